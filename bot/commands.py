@@ -18,6 +18,8 @@ from bot.render.outcome import Outcome
 
 log = logging.getLogger(__name__)
 TOO_OLD = timedelta(days=7)
+# A thread that is open for longer after its answer was opened again by a person.
+_JUST_ANSWERED = timedelta(hours=2)
 DEVELOPER = guards.ROLES["developer"]
 
 
@@ -37,6 +39,8 @@ def unanswered(project: Project, mr: MergeRequest, found: list[Note]) -> list[Co
         if lines := syntax.commands_in(note.body):
             if replies := _replies(project, found, note):
                 _keep_one(project, mr, replies)
+                if replies[-1].note.created_at > datetime.now(UTC) - _JUST_ANSWERED:
+                    _resolve(project, mr, found, note)
             else:
                 waiting.append(Command(note, lines, _shown(project, found, note)))
     return waiting
@@ -72,6 +76,18 @@ def _keep_one(project: Project, mr: MergeRequest, replies: list[Marked]) -> None
     notes.keep_one(project, mr.iid, replies, lambda r: ("commit" not in r.fields, r.note.id))
 
 
+def _resolve(project: Project, mr: MergeRequest, found: list[Note], command: Note) -> None:
+    """A reply turns a comment into a thread, which can block the merge. A reviewer's stays open."""
+    thread = [note for note in found if note.thread == command.thread and not note.system]
+    replies = {reply.note.id for reply in notes.by_anyone(thread, "reply")}
+    only_commands = all(note.id in replies or syntax.commands_in(note.body) for note in thread)
+    if only_commands and any(note.unresolved for note in thread):
+        try:
+            project.merge_requests.conversation(mr.iid).resolve(command.thread)
+        except GitLabError as error:
+            log.warning("!%d: the command's thread stays open: %s", mr.iid, error)
+
+
 def answer(
     project: Project, mr: MergeRequest, command: Command, cache: RunCache, *, last_try: bool
 ) -> None:
@@ -84,12 +100,13 @@ def answer(
         outcome.remarks.append("Only the first command of a comment is carried out.")
     fields = {"to": note.id, "commit": outcome.commit}
     body = notes.marked("reply", fields, markdown.reply(outcome))
-    replies = _replies(project, project.merge_requests.notes(mr.iid), note)
+    replies = _replies(project, project.merge_requests.conversation(mr.iid).notes(), note)
     if not replies or (outcome.commit and not any("commit" in reply.fields for reply in replies)):
         replies = notes.post_once(
             project, mr.iid, body, note.thread, lambda ns: _replies(project, ns, note)
         )
     _keep_one(project, mr, replies)
+    _resolve(project, mr, project.merge_requests.conversation(mr.iid).notes(), note)
     log.info("!%d: answered %s: %s", mr.iid, note.author.username, outcome.headline)
 
 

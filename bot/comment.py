@@ -24,7 +24,7 @@ def comments_in(project: Project, found: list[Note]) -> list[Marked]:
 def publish(target: Target, report: Report, marker: Marker, full_report: str | None = None) -> None:
     """Make the comment say `report`."""
     project, iid = target.project, target.mr.iid
-    comments = comments_in(project, project.merge_requests.notes(iid))
+    comments = comments_in(project, project.merge_requests.conversation(iid).notes())
     settings = (target.config or Config()).comment
     if any(Marker.read(comment).beats(marker) for comment in comments):
         log.info("The comment on !%d is about later results, so it stays.", iid)
@@ -41,8 +41,8 @@ def publish(target: Target, report: Report, marker: Marker, full_report: str | N
 
 def write(project: Project, iid: int, marker: Marker, text: str, *, restamp: bool = False) -> None:
     """An older report never replaces a newer one, and an unchanged one is not written again."""
-    api = project.merge_requests
-    comments = comments_in(project, found := api.notes(iid))
+    api = project.merge_requests.conversation(iid)
+    comments = comments_in(project, found := api.notes())
     if comments:
         marker = marker.after(Marker.read(comments[0]), found[-1].id)
     body = notes.marked("report", vars(marker), text)
@@ -58,11 +58,11 @@ def write(project: Project, iid: int, marker: Marker, text: str, *, restamp: boo
             marker, body = Marker.read(other), other.note.body
     if body != first.note.body:
         try:
-            api.edit(iid, first.note, body)
+            api.edit(first.note, body)
         except GitLabError as error:
             if error.status != 404:
                 raise
-            api.post(iid, body)  # it was deleted just now
+            api.post(body)  # it was deleted just now
     notes.keep_one(project, iid, comments, lambda comment: comment.note.id)
 
 

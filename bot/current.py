@@ -36,6 +36,8 @@ def keep_current(project: Project, mr: MergeRequest, found: list[Note], cache: R
     if stored and len(comments) > 1:
         comment.write(project, mr.iid, stored, comments[0].text)
     chosen = _choose(project, mr, stored, cache)
+    if chosen.survey:
+        status.rerun_report_jobs(chosen.survey)
     if stored and (chosen.survey is None or chosen.survey.results_digest == stored.results):
         _tend(project, mr, stored, comments[0].text, chosen)
     elif chosen.survey:

@@ -44,5 +44,13 @@ class GitLabError(MrbotError):
         return self.status in (0, 408, 409, 429) or self.status >= 500
 
 
+class NotFound(GitLabError):
+    """There is no such thing, or the token may not know of it."""
+
+
+class Forbidden(GitLabError):
+    """The token's user lacks the role."""
+
+
 class TokenError(GitLabError):
     """The token is missing, expired or lacks the scope."""

@@ -78,5 +78,5 @@ class Marker:
 
 def stamp_of(home: Project, pipeline: Pipeline) -> str:
     """One request that shows whether a finished pipeline was touched. Take it before its jobs."""
-    children = home.pipelines(source="parent_pipeline", sha=pipeline.sha, ref=pipeline.ref)
+    children = home.children(pipeline)
     return digest(sorted((p.id, p.status, p.updated_at) for p in (pipeline, *children)))

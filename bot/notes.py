@@ -55,16 +55,16 @@ def post_once(
     find: Callable[[list[Note]], list[Marked]],
 ) -> list[Marked]:
     """Post, then look again: the answer may have been lost, or another bot may have posted too."""
-    api = project.merge_requests
+    api = project.merge_requests.conversation(iid)
     for attempt in range(1, TRIES + 1):
         try:
-            api.post(iid, body, thread)
-            return find(api.notes(iid))
+            api.post(body, thread)
+            return find(api.notes())
         except GitLabError as error:
             if not error.transient:
                 raise
             project.connection.sleep(backoff(attempt))
-            if found := find(api.notes(iid)):
+            if found := find(api.notes()):
                 return found
             if attempt == TRIES:
                 raise
@@ -77,4 +77,4 @@ def keep_one(
     """Every bot ranks alike, so they all keep the same note."""
     for duplicate in sorted(notes, key=rank)[1:]:
         if is_own(project, duplicate):
-            project.merge_requests.delete(iid, duplicate.note)
+            project.merge_requests.conversation(iid).delete(duplicate.note)

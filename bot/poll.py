@@ -21,10 +21,16 @@ def visit(project: Project, mr: MergeRequest, cache: RunCache, *, last_try: bool
 
     On the `last_try`, a command that GitLab's failures stop is told so.
     """
-    notes = project.merge_requests.notes(mr.iid)
+    if mr.is_rehearsal:  # its command is for `doctor --rehearse` to answer
+        return True
+    return attend_to(project, mr, cache, last_try=last_try)
+
+
+def attend_to(project: Project, mr: MergeRequest, cache: RunCache, *, last_try: bool) -> bool:
+    notes = project.merge_requests.conversation(mr.iid).notes()
     waiting = commands.unanswered(project, mr, notes)
     for command in waiting:
-        project.merge_requests.react(mr.iid, command.note, "eyes")
+        project.merge_requests.conversation(mr.iid).acknowledge(command.note)
     settled, failures = True, []
     try:
         settled = mr.state != "opened" or keep_current(project, mr, notes, cache)
@@ -52,14 +58,16 @@ class Poller:
 
     def once(self, *, watch: bool = False) -> list[MrbotError]:
         """One merge request's failure does not stop the pass. With `watch`, note what is quiet."""
-        _ = self.project.info
+        self.project.look_up()
         if self._full_pass_at is None or time.monotonic() - self._full_pass_at > FULL_PASS_EVERY:
             self._quiet, self._full_pass_at = {}, time.monotonic()
         open_now = self.project.merge_requests.open()
         touched = self._touched() if watch else set()
         quiet, self._quiet, failures = self._quiet, {}, []
         for mr in open_now:
-            changed = mr.from_fork or {mr.iid, mr.source_branch} & touched
+            # An older GitLab does not list child pipelines, so a retry in one leaves no sign.
+            unlisted = mr.from_fork or not self.project.lists_children
+            changed = unlisted or {mr.iid, mr.source_branch} & touched
             try:
                 unchanged = quiet.get(mr.iid) == mr.activity and not changed
                 if unchanged or visit(self.project, mr, self.cache):

@@ -106,23 +106,24 @@ def for_merge_request(reported: Reported, target: Target) -> Report:
 def _add_own_changes(report: Report, survey: Survey, target: Target) -> None:
     project = target.project
     mr = project.merge_requests.get(target.mr.iid) or target.mr
+    tested = report.pipeline.sha if report.pipeline else survey.pipeline.sha
+    head = mr.sha or tested
     # A train's commit may be squashed, and then names no head.
-    if report.pipeline and report.pipeline.sha != mr.sha and not survey.pipeline.on_train:
+    if tested != head and not survey.pipeline.on_train:
         report.notes.append("This pipeline did not test the merge request's latest commit.")
-    paths = project.merge_requests.changed_paths(mr.iid)
+    configs = [config for config in (survey.config, target.config) if config]
+    base = project.merge_requests.base_of(mr, head)
+    paths = golden_changes.changed_paths(project, mr, base, head, configs)
     changed = {path for pair in paths for path in pair}
     if CONFIG_PATH in changed:
         report.notes.append(
             f"This merge request changes `{CONFIG_PATH}`, and is judged by its own version."
         )
-    if configs := [config for config in (survey.config, target.config) if config]:
+    if configs:
         matches = [match for _, match in survey.matched]
         beside = {configs[0].test_config_path(match.suite, match.golden) for match in matches}
         if own_rules := sorted(changed & beside):
             report.notes.append(
                 f"This merge request changes how tests are judged, in {listed(own_rules, 3)}."
             )
-        base = mr.base_sha or project.repository.merge_base(mr.target_branch, mr.sha)
-        report.golden_changes = golden_changes.between(
-            project, base, mr.sha, paths, configs, matches
-        )
+        report.golden_changes = golden_changes.between(project, base, head, paths, configs, matches)

@@ -20,7 +20,7 @@ from bot.report import Progress, Reported, Target, for_merge_request, make_repor
 from bot.text import count, listed
 
 log = logging.getLogger(__name__)
-STALLED = 300  # seconds with nothing running, after which the rest is taken to wait for us
+STALLED = 120  # seconds with nothing running, after which the rest is taken to wait for us
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,7 @@ class RunOptions:
     iid: int | None = None
     config: Config | None = None  # in place of the repository's
     own_job: int | None = None
+    own_tags: frozenset[str] = frozenset()  # of the runner of `own_job`
     patience: float = 0  # seconds to wait for unfinished jobs
     dry_run: bool = False
     full_report: str | None = None  # the address of `report.html`
@@ -83,8 +84,14 @@ def _survey_when_ready(
                 " Commit one (`mrbot init` writes it), or give --config."
             )
         # A pipeline that waits for a person, or for this job, would keep us here for ever.
-        stalled = stalled + pause if found.stalled(asked.own_job) else 0
+        stalled = stalled + pause if found.stalled(asked.own_job, asked.own_tags) else 0
         stuck = pipeline.status == "manual" or stalled > STALLED
+        if found.waiting and stalled > STALLED:
+            log.warning(
+                "No other job has run for %d s, so this one may hold the only runner slot, or be"
+                " what they wait for. `strategy: depend` on a trigger job avoids the first.",
+                STALLED,
+            )
         if not found.waiting or stuck or time.monotonic() >= deadline:
             return found, stamp
         names = listed((job.name for job in found.waiting), 3)
@@ -120,7 +127,7 @@ def publish(
 
 def _overtaken(target: Target, marker: Marker) -> bool:
     """Whether the comment has later results of this pipeline, or has the ones that it lacks."""
-    notes = target.project.merge_requests.notes(target.mr.iid)
+    notes = target.project.merge_requests.conversation(target.mr.iid).notes()
     stored = map(Marker.read, comment.comments_in(target.project, notes))
     return any(
         other.pipeline == marker.pipeline

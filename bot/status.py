@@ -2,7 +2,7 @@
 
 import logging
 
-from bot.errors import GitLabError
+from bot.errors import Forbidden, GitLabError
 from bot.gitlab import MergeRequest, Project
 from bot.pipelines.find import source_commit
 from bot.pipelines.survey import Survey, survey
@@ -15,8 +15,10 @@ NAME = "mrbot/golden-values"
 def wanted(target: Target, reported: Reported) -> str:
     """Empty if there is to be none. A broken config on the target does not open the gate."""
     config = reported.survey.config if target.config_error else target.config
-    if not (config and config.comment.commit_status) or reported.report.pending:
+    if not (config and config.comment.commit_status):
         return ""
+    if reported.report.pending:
+        return "pending"
     return "success" if reported.report.verdict == "pass" else "failed"
 
 
@@ -36,6 +38,16 @@ def put(project: Project, mr: MergeRequest, found: Survey, state: str, text: str
     return wrote
 
 
+def rerun_report_jobs(found: Survey) -> None:
+    """GitLab does not run a finished job again when an earlier one is retried."""
+    for job in found.stale_report_jobs:
+        try:
+            found.home.retry(job)
+            log.info("`%s` of pipeline %d runs again.", job.name, found.pipeline.id)
+        except Forbidden as error:
+            log.warning("`%s` keeps an outdated answer: %s", job.name, error)
+
+
 def _gate_without_results(project: Project, mr: MergeRequest, found: Survey) -> Survey | None:
     """GitLab gates on the merge request's pipeline, also when the tests ran in the branch's."""
     if found.pipeline.merge_request_iid:
@@ -51,9 +63,11 @@ def _gate_without_results(project: Project, mr: MergeRequest, found: Survey) -> 
 
 def _put_on(found: Survey, mr: MergeRequest, state: str, text: str) -> bool:
     name, taken = NAME, {job.name for job in (*found.jobs, *found.triggers)}
-    while name in taken:  # a status would hide the job
+    while name in taken:  # a status cannot share a job's name
         name += "+"
-    if found.home.status(found.pipeline, name) == state:
+    present = found.home.status(found.pipeline, name)
+    # `pending` holds the pipeline until mrbot is back, so it only ever takes back a `success`.
+    if present == state or (state == "pending" and present != "success"):
         return False
     found.home.set_status(found.pipeline, name, state, text, mr.url)
     return True

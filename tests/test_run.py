@@ -221,9 +221,7 @@ def test_a_golden_change_is_judged_by_its_own_suite_or_else_by_the_harshest(make
 def test_the_golden_of_a_parallel_job_and_a_renamed_one_show_as_changed(make_team):
     team = make_team({"golden/train-c 1/2.json": training()})
     team.mr.push({"golden/train-c 1/2.json": training(memory=2)})
-    moved = {"old_path": "golden/train-b.json", "new_path": "attic/b.json"}
-    edited = dict.fromkeys(moved, "golden/train-c 1/2.json")
-    team.gitlab.on("/diffs", lambda _: Response.of([moved, edited]))
+    team.mr.push({"golden/train-b.json": None, "attic/b.json": training()})
     changes = team.run(team.pipeline(SAME)).report["golden_changes"]
     assert {change["golden"]: change["problem"] for change in changes} == {
         "golden/train-b.json": "The golden is deleted.",
@@ -233,7 +231,7 @@ def test_the_golden_of_a_parallel_job_and_a_renamed_one_show_as_changed(make_tea
 
 def test_the_verdict_is_posted_although_the_diff_or_the_output_folder_fails(team):
     pipeline = team.pipeline(HEAVIER)
-    team.gitlab.fail("/diffs", 500, times=99)
+    team.gitlab.fail("/tree", 500, times=99)
     Path("taken").touch()
     assert team.run(pipeline, "--output", "taken").code == 2
     assert "1 failed" in team.comment and "goldens is not known" in team.comment
@@ -259,4 +257,4 @@ def test_it_stops_waiting_for_a_trigger_that_waits_for_it(team, naps):
     own = pipeline.start("report")
     pipeline.start("deploy", is_trigger=True).end(None, "created")
     result = team.run(pipeline, "--wait", CI_JOB_ID=own.id)
-    assert "exclude" in result.check("deploy")["problem"] and 250 < sum(naps) < 350
+    assert "exclude" in result.check("deploy")["problem"] and 100 < sum(naps) < 160

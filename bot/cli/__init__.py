@@ -10,8 +10,21 @@ from bot.cli import files, merge_requests, service, setup
 from bot.errors import MrbotError
 from bot.text import one_line
 
+INTERRUPTED = 130
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        try:
+            return super().invoke(context)
+        except KeyboardInterrupt:  # click would exit with 1, which is a failed gate
+            sys.exit(INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="mrbot")
 def mrbot() -> None:
     """Compare the metrics of GitLab pipelines with golden files, and refresh them.

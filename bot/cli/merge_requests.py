@@ -17,6 +17,12 @@ def _from_ci(name: str) -> int | None:
     return int(text) if text.isdecimal() else None
 
 
+def _runner_tags() -> frozenset[str]:
+    """GitLab writes them as `["a", "b"]`, and older versions as `a, b`."""
+    tags = os.environ.get("CI_RUNNER_TAGS", "").strip("[]").split(",")
+    return frozenset(tag.strip(' "') for tag in tags)
+
+
 def _artifact_link(folder: Path | None) -> str | None:
     """Where `report.html` will be, once this job has uploaded it."""
     job, root = (
@@ -66,6 +72,7 @@ def run(
         iid=iid,
         config=local.load_config(config, None, options.limits()) if config else None,
         own_job=_from_ci("CI_JOB_ID"),
+        own_tags=_runner_tags(),
         patience=60 * wait_minutes if wait else 0,
         dry_run=dry_run,
         full_report=_artifact_link(output),

@@ -93,7 +93,7 @@ def worker(
     connection, metrics = options.connection(url, ca_file), Metrics()
     working = Worker(database, Passes(connection, metrics), threads, lease)
     try:
-        _ = connection.me  # with a wrong token it would take jobs only to lose them
+        connection.log_in()  # with a wrong token it would take jobs only to lose them
     except GitLabError as error:
         if not error.transient:
             raise

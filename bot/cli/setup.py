@@ -1,14 +1,19 @@
 """The commands for trying mrbot and setting it up."""
 
 import logging
+import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from bot.cli import options
 from bot.text import one_line
+
+if TYPE_CHECKING:
+    from bot.gitlab import Project
 
 
 @click.command()
@@ -63,10 +68,15 @@ def init(
 
 @click.command()
 @options.pipeline(help="Also show what each job of this pipeline matches.")
+@click.option(
+    "--rehearse", is_flag=True,
+    help="Comment and refresh for real, on scratch branches that are then deleted.",
+)  # fmt: skip
 @options.config
 @options.gitlab
 def doctor(
     pipeline_id: int | None,
+    rehearse: bool,
     config: Path | None,
     url: str | None,
     ca_file: str | None,
@@ -74,17 +84,35 @@ def doctor(
 ) -> None:
     """Check the token, the config and a pipeline. Exits with 0 only when all is well."""
     from bot.render import terminal
-    from bot.setup.doctor import examine
+    from bot.setup import doctor, rehearsal
 
-    out, worst = terminal.console(), 0
-    for finding in examine(
-        lambda: options.project(url, ca_file, project), config, pipeline_id, options.limits()
-    ):
-        label, style = ("note", "dim") if finding.remark else ("ok", "")
-        label, style = ("FIX", "red") if finding.exit_code else (label, style)
-        terminal.say(out, f"{label:<5}{finding.text}", style)
-        worst = max(worst, finding.exit_code)
-    sys.exit(worst)
+    out, exit_codes = terminal.console(), [0]
+
+    def say(finding: doctor.Finding) -> None:
+        if finding.exit_code:
+            terminal.say(out, f"FIX  {finding.text}", "red")
+        elif finding.remark:
+            terminal.say(out, f"note {finding.text}", "dim")
+        else:
+            terminal.say(out, f"ok   {finding.text}")
+        exit_codes.append(finding.exit_code)
+
+    def connect() -> "Project":
+        return options.project(url, ca_file, project)
+
+    if not rehearse:
+        for finding in doctor.examine(connect, config, pipeline_id, options.limits()):
+            say(finding)
+        sys.exit(max(exit_codes))
+    # A rehearsal brings its own config, so it works before the project has one.
+    home = connect()
+    for finding in doctor.examine_token(home):
+        say(finding)
+    if not max(exit_codes):
+        logging.getLogger("bot").setLevel(logging.ERROR)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up
+        rehearsal.rehearse(home, pipeline_id, say)
+    sys.exit(max(exit_codes))
 
 
 COMMANDS = [demo, init, doctor]

@@ -73,6 +73,11 @@ class Config:
         """Those that give the path to some job."""
         return [suite for suite, pattern in self._goldens if pattern.fullmatch(golden)]
 
+    @property
+    def golden_roots(self) -> set[str]:
+        """These are the deepest folders that hold all of a suite's goldens."""
+        return {suites.golden_root(suite) for suite in self.suites if suite.golden}
+
     def suite_of_golden(self, path: str) -> Suite | None:
         return next(iter(self.suites_of(path)), None)
 

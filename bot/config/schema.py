@@ -209,6 +209,18 @@ class RefreshConfig(Model):
     # Nothing below Developer: the bot lends nobody a right to push.
     role: Literal["developer", "maintainer", "owner"] = "developer"
     signoff: bool = False
+    subject: str = "Refresh {files}"
+
+    @field_validator("subject")
+    @classmethod
+    def _is_one_line(cls, subject: str) -> str:
+        if not subject.strip() or not subject.isprintable():
+            raise ValueError("write one line of text")
+        if unknown := set(patterns.PLACEHOLDER.findall(subject)) - {"files"}:
+            raise ValueError(f"`{{{min(unknown)}}}` is not known; there is only `{{files}}`")
+        if re.search(r"(?i)\[(ci[ _-]skip|skip[ _-]ci)\]", subject):
+            raise ValueError("it may not skip the pipeline, which checks the new goldens")
+        return subject.strip()
 
 
 class CommentConfig(Model):

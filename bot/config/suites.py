@@ -53,6 +53,10 @@ def _template(suite: Suite) -> str:
     return (suite.golden or "").removeprefix("./")
 
 
+def golden_root(suite: Suite) -> str:
+    return posixpath.dirname(patterns.PLACEHOLDER.split(_template(suite))[0])
+
+
 def golden_pattern(suite: Suite) -> re.Pattern[str]:
     """Every path that the suite gives to some job. A slash may come only from `parallel`."""
 

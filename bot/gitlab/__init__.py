@@ -1,6 +1,7 @@
 """The only place that knows python-gitlab and HTTP."""
 
 from bot.gitlab.connection import Connection
+from bot.gitlab.conversation import Conversation
 from bot.gitlab.facts import Branch, Commit, File, Job, MergeRequest, Note, Pipeline, User
 from bot.gitlab.project import Project
 
@@ -8,6 +9,7 @@ __all__ = [
     "Branch",
     "Commit",
     "Connection",
+    "Conversation",
     "File",
     "Job",
     "MergeRequest",

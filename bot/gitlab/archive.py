@@ -44,6 +44,10 @@ class Archive:
         ]
         self.names = list(self._members)
 
+    @property
+    def by_range(self) -> bool:
+        return self._file.by_range
+
     def _stated_members(self) -> int:
         """Only ZIP64 can hold very many, and says how many before its directory is read."""
         self._file.seek(max(0, self._file.size - 200))

@@ -1,22 +1,72 @@
 """One GitLab and one token. Every failure leaves here as a `GitLabError`."""
 
+import functools
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 from urllib.parse import urlsplit
 
 import gitlab
 import requests
+import tenacity
 
-from bot.errors import GitLabError, TokenError, UsageError
+from bot.errors import Forbidden, GitLabError, NotFound, TokenError, UsageError
 from bot.gitlab import transport
 from bot.gitlab.facts import Json, Token, User
 from bot.limits import Limits
 from bot.text import shorten
 
 TIMEOUT = 60.0  # seconds without a byte
+OLDEST_VERSION = (16, 0)
+_CHECK_THE_ADDRESS = (
+    "A proxy may be answering in its place. If it lasts, check MRBOT_URL or --url: it is the"
+    " address of GitLab's start page."
+)
+
 T = TypeVar("T")
+P = ParamSpec("P")
+
+
+def reads_answer(method: Callable[P, T]) -> Callable[P, T]:
+    """Turn an answer that lacks what GitLab always sends into a `GitLabError`."""
+
+    @functools.wraps(method)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+        try:
+            return method(*args, **kwargs)
+        except (gitlab.GitlabParsingError, LookupError, TypeError, ValueError) as error:
+            raise GitLabError(
+                f"The answer for `{method.__qualname__}` is not what GitLab sends"
+                f" ({type(error).__name__}: {shorten(str(error), 80)}). {_CHECK_THE_ADDRESS}"
+            ) from None
+
+    return guarded
+
+
+class _Client(gitlab.Gitlab):
+    """Every manager's request passes here, each page of a list too. The session retries."""
+
+    def __init__(self, connection: "Connection") -> None:
+        self._connection = connection
+        super().__init__(
+            connection.url,
+            session=connection.session,
+            timeout=connection.timeout,
+            per_page=100,
+            keep_base_url=True,
+            user_agent="mrbot",
+        )
+
+    def http_request(self, verb: str, path: str, *args: Any, **kwargs: Any) -> requests.Response:
+        address = path.removeprefix(self.api_url).removeprefix(self.url).partition("?")[0]
+        with self._connection.explained(f"{verb.upper()} {address}"):
+            response = super().http_request(verb, path, *args, **kwargs, obey_rate_limit=False)  # type: ignore[misc]
+            if transport.is_web_page(response):
+                response.close()
+                raise gitlab.GitlabParsingError
+        return response
 
 
 class Connection:
@@ -31,25 +81,22 @@ class Connection:
         sleep: Callable[[float], None] = time.sleep,
         timeout: float = TIMEOUT,
     ) -> None:
-        self.url, self.token_variable = _address(url), token_variable
-        self.limits, self.sleep, self.timeout = limits or Limits(), sleep, timeout
+        self.url = _address(url)
+        self.token_variable = token_variable
+        self.limits = limits or Limits()
+        self.sleep = sleep
+        self.timeout = timeout
         self.observers: list[Callable[[str, int], None]] = []
         self._me: User | None = None
-        self._token = token = token.strip()
-        if not (token.isascii() and token.isprintable()) or " " in token:
+        self._version: str | None = None
+        self._token = token.strip()
+        if not (self._token.isascii() and self._token.isprintable()) or " " in self._token:
             raise TokenError(f"{token_variable} is no token. {self._advice}")
-        self.session = transport.Session()
+        self.session = transport.Session(self.url, self._token)
         adapter = transport.RetryingAdapter(ca_file, sleep, self._observe)
         for scheme in ("http://", "https://"):
             self.session.mount(scheme, adapter)
-        self._api = gitlab.Gitlab(
-            self.url,
-            private_token=token,
-            session=self.session,
-            timeout=timeout,
-            keep_base_url=True,
-            user_agent="mrbot",
-        )
+        self.client: gitlab.Gitlab = _Client(self)
 
     def _observe(self, method: str, status: int) -> None:
         for observer in self.observers:
@@ -60,88 +107,96 @@ class Connection:
         wanted = "an access token with the scope api and the Developer role"
         return f"Set {self.token_variable} to {wanted}."
 
-    @property
-    def me(self) -> User:
-        self._me = self._me or User.parse(self.call("get", "/user"))
+    @reads_answer
+    def log_in(self) -> User:
+        """Ask GitLab whose token it is. A wrong token raises `TokenError`."""
+        self.client.auth()
+        assert self.client.user
+        self._me = User.parse(self.client.user.asdict())
         return self._me
 
+    @property
+    def me(self) -> User:
+        return self._me or self.log_in()
+
+    @reads_answer
     def token(self) -> Token | None:
-        """None where GitLab does not describe it, as for an OAuth token."""
+        """Return None where GitLab does not describe the token, as for OAuth."""
         try:
-            return Token.parse(self.call("get", "/personal_access_tokens/self"))
+            return Token.parse(self.client.personal_access_tokens.get("self").asdict())
         except GitLabError as error:
             if error.transient:
                 raise
             return None
 
-    def call(self, verb: str, path: str, body: Json | None = None, /, **query: Any) -> Any:
-        with self.explained(f"{verb.upper()} {path.removeprefix(self.url)}"):
-            response = self._api.http_request(verb, path, query, body, obey_rate_limit=False)
-            return response.json() if response.content else None
+    @property
+    def version(self) -> str:
+        """It is such as `17.4.0-ee`, or `unknown` if GitLab does not say."""
+        if self._version is None:
+            self._version = str(self.client.version()[0])
+        return self._version
 
-    def find(self, path: str, /, **query: Any) -> Any:
-        """None where GitLab says 404."""
-        try:
-            return self.call("get", path, **query)
-        except GitLabError as error:
-            if error.status != 404:
-                raise
-            return None
-
-    def pages(self, path: str, /, **query: Any) -> Iterator[Json]:
-        with self.explained(f"GET {path}"):
-            query = {"per_page": 100, **query}
-            yield from self._api.http_list(path, query, iterator=True, obey_rate_limit=False)
+    def is_at_least(self, version: tuple[int, int]) -> bool:
+        """A server of unknown version counts as old, which only ever costs requests."""
+        numbers = re.match(r"(\d+)\.(\d+)", self.version)
+        return numbers is not None and (int(numbers[1]), int(numbers[2])) >= version
 
     def graphql(self, query: str, **variables: Any) -> Json | None:
-        """None if the query failed, or this GitLab does not offer GraphQL."""
+        """Return None if the query fails, or if GraphQL is refused. The caller then uses REST."""
+        body = {"query": query, "variables": variables}
         try:
-            answer = self.call(
-                "post", f"{self.url}/api/graphql", {"query": query, "variables": variables}
-            )
-        except GitLabError as error:
-            if error.status in (0, 401, 429):
-                raise
+            answer = self.client.http_post(f"{self.url}/api/graphql", post_data=body)
+        except (GitLabError, gitlab.GitlabParsingError):
             return None
-        return None if not isinstance(answer, dict) or answer.get("errors") else answer.get("data")
+        if not isinstance(answer, dict) or answer.get("errors"):
+            return None
+        return answer.get("data")
 
-    def send(self, verb: str, path: str, **options: Any) -> requests.Response:
-        """For bytes in either direction. An absolute URL is object storage, and gets no token."""
-        at_home = path.startswith("/")
-        url = f"{self.url}/api/v4{path}" if at_home else path
-        if at_home or url.startswith(f"{self.url}/api/v4/"):
-            options["headers"] = {**options.get("headers", {}), "PRIVATE-TOKEN": self._token}
-        what = f"{verb} {path}" if at_home else f"a download from {urlsplit(path).hostname}"
+    def stream(self, address: str, headers: dict[str, str]) -> requests.Response:
+        """Start a download from a path of the API or from object storage, and follow no redirect.
+
+        python-gitlab cannot do that, and would ask GitLab for a new signature for each range.
+        """
+        at_home = address.startswith("/")
+        url = f"{self.url}/api/v4{address}" if at_home else address
+        what = f"GET {address}" if at_home else f"a download from {urlsplit(address).hostname}"
         with self.explained(what):
-            response = self.session.request(verb, url, timeout=self.timeout, **options)
-        if response.status_code >= 400:
-            if not at_home:
-                raise GitLabError(
-                    f"Object storage answered {response.status_code} to {what}.",
-                    response.status_code,
-                )
-            raise self._refusal(what, response.status_code, response.text)
-        return response
+            response = self.session.get(
+                url, headers=headers, timeout=self.timeout, stream=True, allow_redirects=False
+            )
+            if response.status_code in (200, 206) and transport.is_web_page(response):
+                response.close()
+                raise gitlab.GitlabParsingError
+        status = response.status_code
+        if status < 400:
+            return response
+        if at_home:
+            raise self._refusal(what, status, response.text)
+        raise _error_of(status)(f"Object storage answered {status} to {what}.", status)
+
+    def retrying(self, when: Callable[[BaseException], bool]) -> tenacity.Retrying:
+        """Make a caller that tries again, after growing pauses, on the errors that `when` takes."""
+        return tenacity.Retrying(
+            retry=tenacity.retry_if_exception(when),
+            stop=tenacity.stop_after_attempt(transport.TRIES),
+            wait=lambda state: transport.backoff(state.attempt_number),
+            sleep=self.sleep,
+            reraise=True,
+        )
 
     def download(self, what: str, fetch: Callable[[], T]) -> T:
-        """The transport cannot retry a body that breaks off while its caller reads it."""
+        """Run `fetch` again if its body breaks off, which the transport does not see."""
         with self.explained(what):
-            for attempt in range(1, transport.TRIES):
-                try:
-                    return fetch()
-                except transport.DROPPED:
-                    self.sleep(transport.backoff(attempt))
-            return fetch()
+            return self.retrying(lambda error: isinstance(error, transport.DROPPED))(fetch)
 
     @contextmanager
     def explained(self, what: str) -> Iterator[None]:
         """The messages of requests hold whole URLs, signed ones too, so none is passed on."""
         try:
             yield
-        except (gitlab.GitlabParsingError, gitlab.RedirectError, requests.JSONDecodeError):
-            advice = "Check MRBOT_URL or --url: it is the address of GitLab's start page."
+        except (gitlab.GitlabParsingError, gitlab.RedirectError):
             raise GitLabError(
-                f"{self.url} did not answer {what} as GitLab does. {advice}"
+                f"{self.url} did not answer {what} as GitLab does. {_CHECK_THE_ADDRESS}"
             ) from None
         except gitlab.GitlabError as error:
             raise self._refusal(what, error.response_code or 0, str(error.error_message)) from None
@@ -164,11 +219,15 @@ class Connection:
             return TokenError(
                 f"{self.token_variable} lacks the scope for {what}. {self._advice}", status
             )
-        said = (
-            "" if "<" in said[:3] else f": {shorten(said.replace(self._token, '…').strip(), 300)}"
-        )
-        advice = f" {self._advice}" if status == 403 else ""
-        return GitLabError(f"GitLab answered {status} to {what}{said.rstrip('.')}.{advice}", status)
+        message = f"GitLab answered {status} to {what}"
+        if "<" not in said[:3]:  # a page of HTML says nothing useful
+            message += f": {shorten(said.replace(self._token, '…').strip(), 300).rstrip('.')}"
+        message += f". {self._advice}" if status == 403 else "."
+        return _error_of(status)(message, status)
+
+
+def _error_of(status: int) -> type[GitLabError]:
+    return {403: Forbidden, 404: NotFound}.get(status, GitLabError)
 
 
 def _address(url: str) -> str:

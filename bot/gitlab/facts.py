@@ -5,6 +5,7 @@ from datetime import date, datetime
 from typing import Any, Self
 
 Json = dict[str, Any]
+SCRATCH_PREFIX = "mrbot-rehearsal-"
 
 
 def _time(text: str | None) -> datetime | None:
@@ -74,6 +75,18 @@ class Pipeline:
         return self.merge_request_iid is not None and not self.ref.endswith("/head")
 
 
+def _archive_size(job: Json) -> int | None:
+    """Look in `artifacts` too, which goes on listing an archive that "keep latest" holds.
+
+    `artifacts_file` is gone once the expiry has passed (lib/api/entities/ci/job.rb).
+    """
+    listed = (file for file in job.get("artifacts") or () if file.get("file_type") == "archive")
+    archive = job.get("artifacts_file") or next(listed, None)
+    if archive is None:
+        return None
+    return int(archive.get("size") or 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Job:
     id: int
@@ -86,21 +99,24 @@ class Job:
     archive_expires_at: datetime | None
     downstream: Pipeline | None
     triggers: tuple[str, ...]  # the trigger jobs above it, outermost first
+    runner_tags: tuple[str, ...] = ()  # what a runner must have to take it
+    earlier: tuple["Job", ...] = ()  # the attempts that it retries, oldest first
 
     @classmethod
     def parse(cls, data: Json, triggers: tuple[str, ...]) -> Self:
-        archive, downstream = data.get("artifacts_file"), data.get("downstream_pipeline")
+        downstream = data.get("downstream_pipeline")
         return cls(
-            data["id"],
-            data["name"],
-            data["stage"],
-            data["status"],
-            data["web_url"],
-            _time(data.get("finished_at")),
-            archive.get("size") or 0 if archive else None,
-            _time(data.get("artifacts_expire_at")),
-            Pipeline.parse(downstream) if downstream else None,
-            triggers,
+            id=data["id"],
+            name=data["name"],
+            stage=data["stage"] or "",
+            status=data["status"],
+            url=data["web_url"],
+            finished_at=_time(data.get("finished_at")),
+            archive_size=_archive_size(data),
+            archive_expires_at=_time(data.get("artifacts_expire_at")),
+            downstream=Pipeline.parse(downstream) if downstream else None,
+            triggers=triggers,
+            runner_tags=tuple(data.get("tag_list") or ()),
         )
 
     @property
@@ -129,25 +145,31 @@ class MergeRequest:
     target_branch: str
     source_project_id: int | None
     from_fork: bool
-    sha: str
+    sha: str | None  # None until GitLab has made the diff
     url: str
     activity: tuple[Any, ...]  # differs when it has been pushed to or commented on
-    base_sha: str | None  # absent in lists
+    base_sha: str | None  # absent in lists, and until GitLab has made the diff
+    title: str = ""
 
     @classmethod
     def parse(cls, data: Json) -> Self:
         return cls(
-            data["iid"],
-            data["state"],
-            data["source_branch"],
-            data["target_branch"],
-            data["source_project_id"],
-            data["source_project_id"] != data["target_project_id"],
-            data["sha"],
-            data["web_url"],
-            (data["updated_at"], data["sha"], data.get("user_notes_count")),
-            (data.get("diff_refs") or {}).get("base_sha"),
+            iid=data["iid"],
+            state=data["state"],
+            source_branch=data["source_branch"],
+            target_branch=data["target_branch"],
+            source_project_id=data["source_project_id"],
+            from_fork=data["source_project_id"] != data["target_project_id"],
+            sha=data.get("sha"),
+            url=data["web_url"],
+            activity=(data["updated_at"], data.get("sha"), data.get("user_notes_count")),
+            base_sha=(data.get("diff_refs") or {}).get("base_sha"),
+            title=data.get("title") or "",
         )
+
+    @property
+    def is_rehearsal(self) -> bool:
+        return all(b.startswith(SCRATCH_PREFIX) for b in (self.source_branch, self.target_branch))
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,12 +180,19 @@ class Note:
     body: str
     created_at: datetime
     system: bool
+    unresolved: bool = False  # its thread can block the merge
 
     @classmethod
     def parse(cls, data: Json, thread: str) -> Self:
-        created_at = datetime.fromisoformat(data["created_at"])
-        author = User.parse(data["author"])
-        return cls(data["id"], thread, author, data["body"] or "", created_at, data["system"])
+        return cls(
+            id=data["id"],
+            thread=thread,
+            author=User.parse(data["author"]),
+            body=data["body"] or "",
+            created_at=datetime.fromisoformat(data["created_at"]),
+            system=data["system"],
+            unresolved=bool(data.get("resolvable")) and not data.get("resolved"),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,3 +221,30 @@ class File:
     data: bytes
     oid: str
     problem: str | None = None
+    is_folder: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A name in a folder of the repository."""
+
+    path: str
+    oid: str
+    mode: int
+
+    @classmethod
+    def parse(cls, path: str, oid: str, mode: str) -> Self:
+        """REST writes a folder's mode as `040000`, and GraphQL as `40000`."""
+        return cls(path, oid, int(mode, 8))
+
+    @property
+    def is_folder(self) -> bool:
+        return self.mode == 0o040000
+
+    @property
+    def is_link(self) -> bool:
+        return self.mode == 0o120000
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == 0o160000

@@ -1,62 +1,102 @@
-"""Merge requests and their notes."""
+"""A project's merge requests."""
 
-from contextlib import suppress
+from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
-from bot.errors import GitLabError
-from bot.gitlab.connection import Connection
-from bot.gitlab.facts import Commit, MergeRequest, Note, Pipeline
+from gitlab.v4.objects import Project as ProjectApi
+from gitlab.v4.objects import ProjectMergeRequest
+
+from bot.errors import NotFound
+from bot.gitlab.connection import Connection, reads_answer
+from bot.gitlab.conversation import Conversation
+from bot.gitlab.facts import Commit, Json, MergeRequest, Pipeline
+from bot.gitlab.repository import Repository
+
+# A larger page gives 500 (lib/gitlab/diff/file_collection/paginated_merge_request_diff.rb).
+_DIFFS_A_PAGE = 30
 
 
 class MergeRequests:
-    def __init__(self, connection: Connection, project_path: str) -> None:
-        self._connection, self._path = connection, f"{project_path}/merge_requests"
+    def __init__(self, connection: Connection, api: ProjectApi, repository: Repository) -> None:
+        self._connection = connection
+        self._manager = api.mergerequests
+        self._repository = repository
 
+    def _api(self, iid: int) -> ProjectMergeRequest:
+        return self._manager.get(iid, lazy=True)
+
+    def _parse(self, data: Json) -> MergeRequest:
+        """GitLab makes the diff in the background. Until then only the branch knows the head."""
+        mr = MergeRequest.parse(data)
+        if mr.sha or mr.from_fork:
+            return mr
+        branch = self._repository.branch(mr.source_branch)
+        return replace(mr, sha=branch.head) if branch else mr
+
+    @reads_answer
     def get(self, iid: int) -> MergeRequest | None:
-        found = self._connection.find(f"{self._path}/{iid}")
-        return MergeRequest.parse(found) if found else None
-
-    def open(self, **filters: Any) -> list[MergeRequest]:
-        found = self._connection.pages(self._path, state="opened", **filters)
-        return list(map(MergeRequest.parse, found))
-
-    def pipelines(self, iid: int) -> list[Pipeline]:
-        """Newest first. GitLab itself puts merge request pipelines before branch pipelines."""
-        found = map(Pipeline.parse, self._connection.pages(f"{self._path}/{iid}/pipelines"))
-        return sorted((p for p in found if not p.is_child), key=lambda p: p.id, reverse=True)
-
-    def commits(self, iid: int) -> list[Commit]:
-        return list(map(Commit.parse, self._connection.pages(f"{self._path}/{iid}/commits")))
-
-    def changed_paths(self, iid: int) -> list[tuple[str, str]]:
-        """Each file's old and new path."""
-        diffs = self._connection.pages(f"{self._path}/{iid}/diffs")
-        return [(diff["old_path"], diff["new_path"]) for diff in diffs]
-
-    def notes(self, iid: int) -> list[Note]:
-        """Oldest first, replies included."""
-        threads = self._connection.pages(f"{self._path}/{iid}/discussions")
-        notes = {
-            n["id"]: Note.parse(n, thread["id"]) for thread in threads for n in thread["notes"]
-        }
-        return sorted(notes.values(), key=lambda note: note.id)
-
-    def post(self, iid: int, body: str, thread: str | None = None) -> None:
-        inside = f"/discussions/{thread}" if thread else ""
-        self._connection.call("post", f"{self._path}/{iid}{inside}/notes", {"body": body})
-
-    def edit(self, iid: int, note: Note, body: str) -> None:
-        self._connection.call("put", f"{self._path}/{iid}/notes/{note.id}", {"body": body})
-
-    def delete(self, iid: int, note: Note) -> None:
         try:
-            self._connection.call("delete", f"{self._path}/{iid}/notes/{note.id}")
-        except GitLabError as error:
-            if error.status != 404:  # another bot got there first
-                raise
+            return self._parse(self._manager.get(iid).asdict())
+        except NotFound:
+            return None
 
-    def react(self, iid: int, note: Note, emoji: str) -> None:
-        """A courtesy, so it never stops the work. GitLab refuses the same emoji twice."""
-        with suppress(GitLabError):
-            path = f"{self._path}/{iid}/notes/{note.id}/award_emoji"
-            self._connection.call("post", path, {"name": emoji})
+    @reads_answer
+    def open(self, **filters: Any) -> list[MergeRequest]:
+        listed = self._manager.list(state="opened", iterator=True, **filters)
+        return [self._parse(mr.asdict()) for mr in listed]
+
+    def base_of(self, mr: MergeRequest, head: str) -> str:
+        """Return the commit of the target branch that `head` builds on."""
+        if mr.base_sha and head == mr.sha:
+            return mr.base_sha
+        target = self._repository.branch(mr.target_branch)
+        if target is None:
+            raise NotFound(f"The target branch `{mr.target_branch}` is gone.", 404)
+        return self._repository.merge_base(target.head, head)
+
+    @reads_answer
+    def create(self, source: str, target: str, title: str, description: str) -> MergeRequest:
+        settings = {
+            "source_branch": source,
+            "target_branch": target,
+            "title": title,
+            "description": description,
+            "remove_source_branch": True,
+        }
+        return self._parse(self._manager.create(settings).asdict())
+
+    @reads_answer
+    def close(self, iid: int) -> None:
+        self._manager.update(iid, {"state_event": "close"})
+
+    @reads_answer
+    def pipelines(self, iid: int) -> list[Pipeline]:
+        """List them newest first. GitLab puts merge request pipelines before branch pipelines."""
+        listed = self._api(iid).pipelines.list(iterator=True)
+        pipelines = (Pipeline.parse(pipeline.asdict()) for pipeline in listed)
+        return sorted((p for p in pipelines if not p.is_child), key=lambda p: p.id, reverse=True)
+
+    @reads_answer
+    def commits(self, iid: int) -> list[Commit]:
+        return [Commit.parse(commit.asdict()) for commit in self._api(iid).commits(per_page=100)]
+
+    @reads_answer
+    def renames(self, iid: int, removed: Collection[str]) -> dict[str, str]:
+        """Find the new path of each of `removed` that git takes for renamed.
+
+        This is only a hint: GitLab cuts the list at 1,000 files or 50,000 lines, and does not say
+        so (app/models/merge_request_diff.rb). python-gitlab's `diffs` is another list.
+        """
+        renamed, unseen = {}, set(removed)
+        path = f"{self._manager.path}/{iid}/diffs"
+        for diff in self._connection.client.http_list(path, iterator=True, per_page=_DIFFS_A_PAGE):
+            if diff["old_path"] in unseen and diff["new_path"] != diff["old_path"]:
+                renamed[diff["old_path"]] = diff["new_path"]
+            unseen.discard(diff["old_path"])
+            if not unseen:
+                break
+        return renamed
+
+    def conversation(self, iid: int) -> Conversation:
+        return Conversation(self._connection, self._api(iid))

@@ -1,106 +1,189 @@
-"""A project: its pipelines, members and uploads."""
+"""A project: its pipelines, jobs, members and uploads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import islice
 from typing import Any
-from urllib.parse import quote
 
-from bot.errors import GitLabError
+from gitlab.base import RESTObject
+from gitlab.v4.objects import Project as ProjectApi
+
+from bot.errors import GitLabError, NotFound
 from bot.gitlab.archive import Archive
-from bot.gitlab.connection import Connection
+from bot.gitlab.connection import Connection, reads_answer
 from bot.gitlab.facts import Job, Json, Pipeline
 from bot.gitlab.merge_requests import MergeRequests
 from bot.gitlab.repository import Repository
-from bot.gitlab.transport import TRIES, backoff
+
+_LISTS_CHILDREN_FROM = (17, 0)  # doc/api/pipelines.md
 
 
 class Project:
     def __init__(self, connection: Connection, name: str | int) -> None:
-        self.connection, self.name = connection, str(name).strip("/")
-        self.path = f"/projects/{quote(self.name, safe='')}"
+        self.connection = connection
+        self.name = str(name).strip("/")
         self._info: Json | None = None
-        self.merge_requests = MergeRequests(connection, self.path)
-        self.repository = Repository(
-            connection, self.path, lambda: self.info["path_with_namespace"]
-        )
+        self._lazy_api: ProjectApi | None = None
 
-    @property
-    def info(self) -> Json:
-        self._info = self._info or self.connection.find(self.path)
-        if self._info is None:
-            raise GitLabError(
+    @reads_answer
+    def look_up(self) -> Json:
+        """Read the project once, so that a wrong name or token gets a message of its own."""
+        if self._info is not None:
+            return self._info
+        try:
+            info = self.connection.client.projects.get(self.name).asdict()
+        except NotFound:
+            raise NotFound(
                 f"The token sees no project `{self.name}` at {self.connection.url}."
                 f" Check MRBOT_PROJECT or --project, and that {self.connection.token_variable}"
                 " belongs to a member and has the scope api.",
                 404,
-            )
+            ) from None
+        self._info = info | {"id": int(info["id"]), "path": info["path_with_namespace"]}
         return self._info
 
     @property
     def id(self) -> int:
-        return int(self.info["id"])
+        return int(self.look_up()["id"])
+
+    @property
+    def full_path(self) -> str:
+        return str(self.look_up()["path"])
+
+    @property
+    def default_branch(self) -> str | None:
+        """An empty repository has none."""
+        return self.look_up().get("default_branch")
+
+    @property
+    def ci_config_path(self) -> str:
+        return self.look_up().get("ci_config_path") or ".gitlab-ci.yml"
+
+    @property
+    def _api(self) -> ProjectApi:
+        """Go by the id: a renamed project's old path reads, but gives 405 to every write."""
+        if self._lazy_api is None:
+            project_id = int(self.name) if self.name.isdecimal() else self.id
+            self._lazy_api = self.connection.client.projects.get(project_id, lazy=True)
+        return self._lazy_api
+
+    @property
+    def repository(self) -> Repository:
+        return Repository(self.connection, self._api, lambda: self.full_path)
+
+    @property
+    def merge_requests(self) -> MergeRequests:
+        return MergeRequests(self.connection, self._api, self.repository)
 
     def of(self, project_id: int) -> "Project":
-        """This project, or the fork that a pipeline ran in."""
+        """Return this project, or the fork that a pipeline ran in."""
         return self if project_id == self.id else Project(self.connection, project_id)
 
     def upstream(self) -> "Project | None":
-        origin = self.info.get("forked_from_project")
+        origin = self.look_up().get("forked_from_project")
         return self.of(origin["id"]) if origin else None
 
+    @reads_answer
     def pipeline(self, pipeline_id: int) -> Pipeline | None:
-        found = self.connection.find(f"{self.path}/pipelines/{pipeline_id}")
-        return Pipeline.parse(found) if found else None
+        try:
+            return Pipeline.parse(self._api.pipelines.get(pipeline_id).asdict())
+        except NotFound:
+            return None
 
-    def pipelines(self, **filters: Any) -> Iterator[Pipeline]:
-        """Children are listed only with `source="parent_pipeline"`."""
-        return map(Pipeline.parse, self.connection.pages(f"{self.path}/pipelines", **filters))
+    @reads_answer
+    def pipelines(self, most: int | None = None, **filters: Any) -> list[Pipeline]:
+        """List them newest first. Children are listed only with `source="parent_pipeline"`."""
+        listed = self._api.pipelines.list(iterator=True, **filters)
+        return [Pipeline.parse(pipeline.asdict()) for pipeline in islice(listed, most)]
 
+    @property
+    def lists_children(self) -> bool:
+        return self.connection.is_at_least(_LISTS_CHILDREN_FROM)
+
+    def children(self, pipeline: Pipeline) -> list[Pipeline]:
+        """List those below it at any depth, and perhaps other children of its commit and ref."""
+        if self.lists_children:
+            return self.pipelines(source="parent_pipeline", sha=pipeline.sha, ref=pipeline.ref)
+        return self.descendants(pipeline)
+
+    def descendants(self, pipeline: Pipeline) -> list[Pipeline]:
+        """Walk down the trigger jobs, which takes a request for each pipeline."""
+        below = []
+        for trigger in self.triggers(pipeline):
+            child = trigger.downstream
+            if child and child.is_child and child.project_id == pipeline.project_id:
+                below += [child, *self.descendants(child)]
+        return below
+
+    @reads_answer
     def jobs(self, pipeline: Pipeline, above: tuple[str, ...] = ()) -> list[Job]:
         # With old attempts left out, a retry between two pages would be on neither.
-        path = f"{self.path}/pipelines/{pipeline.id}/jobs"
-        return self._newest_attempts(path, above, include_retried="true")
+        manager = self._api.pipelines.get(pipeline.id, lazy=True).jobs
+        return _newest_attempts(manager.list(iterator=True, include_retried="true"), above)
 
+    @reads_answer
     def triggers(self, pipeline: Pipeline, above: tuple[str, ...] = ()) -> list[Job]:
-        return self._newest_attempts(f"{self.path}/pipelines/{pipeline.id}/bridges", above)
+        """A token that may not see jobs gets 403 here, but an empty list from `jobs`.
 
-    def _newest_attempts(self, path: str, above: tuple[str, ...], **filters: str) -> list[Job]:
-        found = (Job.parse(job, above) for job in self.connection.pages(path, **filters))
-        jobs = sorted(found, key=lambda job: job.id)
-        return list({(job.stage, job.name): job for job in jobs}.values())
+        See app/finders/ci/jobs_finder.rb. So ask for these before you trust an empty `jobs`.
+        """
+        manager = self._api.pipelines.get(pipeline.id, lazy=True).bridges
+        return _newest_attempts(manager.list(iterator=True), above)
+
+    @reads_answer
+    def retry(self, job: Job) -> None:
+        self._api.jobs.get(job.id, lazy=True).retry()
 
     def archive(self, job: Job) -> Archive:
-        return Archive(
-            self.connection, f"{self.path}/jobs/{job.id}/artifacts", job.archive_size or 0
-        )
+        path = f"{self._api.jobs.path}/{job.id}/artifacts"
+        return Archive(self.connection, path, job.archive_size or 0)
 
+    @reads_answer
     def role(self, user_id: int) -> int:
-        """The access level, inherited membership included; 0 for a stranger."""
-        member = self.connection.find(f"{self.path}/members/all/{user_id}") or {}
+        """Return the access level, inherited membership included. A stranger has 0."""
+        try:
+            member = self._api.members_all.get(user_id).asdict()
+        except NotFound:
+            return 0
         active = all(member.get(key, "active") == "active" for key in ("state", "membership_state"))
-        return int(member.get("access_level", 0)) if active else 0
+        return int(member["access_level"]) if active else 0
 
+    @reads_answer
     def upload(self, name: str, png: bytes) -> str:
-        """The link to put in markdown."""
-        files = {"file": (name, png, "image/png")}
-        with self.connection.explained("an upload"):
-            return str(
-                self.connection.send("POST", f"{self.path}/uploads", files=files).json()["url"]
-            )
+        """Return the link to put in markdown."""
+        return str(self._api.upload(name, filedata=png)["url"])
 
+    @reads_answer
     def status(self, pipeline: Pipeline, name: str) -> str | None:
-        path = f"{self.path}/repository/commits/{pipeline.sha}/statuses"
-        found = self.connection.pages(path, name=name, pipeline_id=pipeline.id)
-        ours = [s for s in found if s.get("pipeline_id", pipeline.id) == pipeline.id]
+        manager = self._api.commits.get(pipeline.sha, lazy=True).statuses
+        listed = manager.list(iterator=True, name=name, ref=pipeline.ref, pipeline_id=pipeline.id)
+        # Older versions ignore the filter `pipeline_id` (lib/api/commit_statuses.rb).
+        statuses = (status.asdict() for status in listed)
+        ours = [status for status in statuses if status.get("pipeline_id") == pipeline.id]
         return str(max(ours, key=lambda status: status["id"])["status"]) if ours else None
 
+    @reads_answer
     def set_status(self, pipeline: Pipeline, name: str, state: str, text: str, url: str) -> None:
-        where = {"pipeline_id": pipeline.id, "ref": pipeline.ref}
-        body = {"name": name, "state": state, "description": text[:255], "target_url": url} | where
-        for attempt in range(1, TRIES + 1):
-            try:
-                self.connection.call("post", f"{self.path}/statuses/{pipeline.sha}", body)
-                return
-            except GitLabError as error:
-                if error.status != 409 or attempt == TRIES:  # another status is being written
-                    raise
-                self.connection.sleep(backoff(attempt))
+        manager = self._api.commits.get(pipeline.sha, lazy=True).statuses
+        status = {
+            "name": name,
+            "state": state,
+            "description": text[:255],
+            "target_url": url if len(url) <= 255 else None,
+            "pipeline_id": pipeline.id,
+            "ref": pipeline.ref,
+        }
+        self.connection.retrying(_is_conflict)(manager.create, status)
+
+
+def _is_conflict(error: BaseException) -> bool:
+    """Another status is being written (app/services/ci/create_commit_status_service.rb)."""
+    return isinstance(error, GitLabError) and error.status == 409
+
+
+def _newest_attempts(listed: Iterable[RESTObject], above: tuple[str, ...]) -> list[Job]:
+    by_id = {job.id: job for job in (Job.parse(each.asdict(), above) for each in listed)}
+    attempts: dict[tuple[str, str], list[Job]] = {}
+    for _, job in sorted(by_id.items()):
+        attempts.setdefault((job.stage, job.name), []).append(job)
+    return [replace(jobs[-1], earlier=tuple(jobs[:-1])) for jobs in attempts.values()]

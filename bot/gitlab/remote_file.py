@@ -22,6 +22,7 @@ class RemoteFile(io.RawIOBase):
         self._disk = tempfile.TemporaryFile()  # noqa: SIM115
         self._held: list[tuple[int, int]] = []
         self._at = self.size = 0
+        self.by_range = False
         # Azure's storage knows no suffix ranges, so ask from an offset.
         for start in dict.fromkeys((max(0, likely_size - TAIL), 0)):
             try:
@@ -56,9 +57,7 @@ class RemoteFile(io.RawIOBase):
         remembered = self._url != self._path
         for _ in range(6):
             try:
-                response = self._connection.send(
-                    "GET", self._url, headers=headers, stream=True, allow_redirects=False
-                )
+                response = self._connection.stream(self._url, headers)
             except GitLabError as error:
                 if self._url == self._path or error.status not in (400, 401, 403):
                     raise
@@ -77,6 +76,7 @@ class RemoteFile(io.RawIOBase):
         if response.status_code == 206 and not (found and int(found[1]) == start):
             raise ReadError("The archive's server sent another part than was asked for.")
         partial = found if response.status_code == 206 else None
+        self.by_range = partial is not None
         start = self._disk.seek(start if partial else 0)
         for chunk in response.iter_content(2**18):
             self._disk.write(chunk)

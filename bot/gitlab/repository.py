@@ -2,152 +2,263 @@
 
 import base64
 import hashlib
+import posixpath
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
-from urllib.parse import quote
+from typing import NamedTuple
 
-from bot.errors import GitLabError
-from bot.gitlab.connection import Connection
-from bot.gitlab.facts import Branch, Commit, File, Json
+from gitlab.v4.objects import Project as ProjectApi
+
+from bot.errors import NotFound
+from bot.gitlab.connection import Connection, reads_answer
+from bot.gitlab.facts import Branch, Commit, Entry, File, Json
 from bot.limits import MB
 
-_BATCH = 80  # paths: each adds to a query's complexity, which may not pass 250
+# Each path adds to a query's complexity, which may not pass 250, and a page holds 100
+# (app/graphql/resolvers/blobs_resolver.rb).
+_BATCH = 80
 _BLOBS = """query($project: ID!, $ref: String!, $paths: [String!]!) {
   project(fullPath: $project) { repository { blobs(ref: $ref, paths: $paths) {
     nodes { path oid mode %s } pageInfo { hasNextPage }
   } } }
 }"""
-_SYMLINK = "120000"
+_PARALLEL = 4
+_MANY_FOLDERS = 8  # that differ, past which one deep listing is cheaper than one for each
+
+
+class Difference(NamedTuple):
+    """The paths of the files that differ between two commits."""
+
+    added: set[str]
+    removed: set[str]
+    edited: set[str]
+
+    @property
+    def paths(self) -> set[str]:
+        return self.added | self.removed | self.edited
 
 
 class Repository:
     def __init__(
-        self, connection: Connection, project_path: str, full_path: Callable[[], str]
+        self, connection: Connection, api: ProjectApi, full_path: Callable[[], str]
     ) -> None:
-        self._connection, self._full_path = connection, full_path
-        self._path = f"{project_path}/repository"
+        self._connection = connection
+        self._api = api
+        self._full_path = full_path
 
     def read(self, ref: str, path: str, most: int) -> bytes | None:
-        """One file, cut a little past `most` bytes. None if there is no such file."""
-        url = f"{self._path}/files/{quote(path, safe='')}/raw"
-        try:
-            return self._connection.download(f"GET {url}", lambda: self._start_of(url, ref, most))
-        except GitLabError as error:
-            if error.status != 404:
-                raise
-            return None
+        """Read one file, cut a little past `most` bytes. Return None if there is no such file."""
 
-    def _start_of(self, url: str, ref: str, most: int) -> bytes:
-        with self._connection.send("GET", url, params={"ref": ref}, stream=True) as response:
+        def fetch() -> bytes:
             data = bytearray()
-            for chunk in response.iter_content(MB):
+            for chunk in self._api.files.raw(
+                path, ref, streamed=True, chunk_size=MB, iterator=True
+            ):
                 data += chunk
                 if len(data) > most:
                     break
             return bytes(data)
 
+        try:
+            return self._connection.download(f"the file `{path}`", fetch)
+        except NotFound as error:
+            # A branch may be deleted, but a commit that is not found is no proof of anything.
+            if _is_about_the_ref(error) and not ref.startswith("refs/"):
+                raise
+            return None
+
     def files(self, sha: str, paths: Iterable[str]) -> dict[str, File]:
-        """Those of `paths` that exist, in few requests."""
+        """Read those of `paths` that exist, in few requests."""
         wanted = list(dict.fromkeys(paths))
         batches = [wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH)]
-        with ThreadPoolExecutor(4) as pool:
-            found = pool.map(lambda batch: self._batch(sha, batch), batches)
-            return {path: file for batch in found for path, file in batch.items()}
+        with ThreadPoolExecutor(_PARALLEL) as pool:
+            answers = pool.map(lambda batch: self._batch(sha, batch), batches)
+            return {path: file for answer in answers for path, file in answer.items()}
 
     def _batch(self, sha: str, paths: list[str]) -> dict[str, File]:
         # GitLab caps a batch at 20 MB, but not one path, which is therefore streamed.
-        nodes = self._blobs(sha, paths, "rawTextBlob") if len(paths) > 1 else None
-        if nodes is None:
-            nodes = self._blobs(sha, paths, "")
-        if nodes is None:
-            folders = {path.rpartition("/")[0] for path in paths}
-            entries = [entry for folder in folders for entry in self._entries(sha, folder)]
-            nodes = [entry | {"oid": entry["id"]} for entry in entries if entry["path"] in paths]
-        return {node["path"]: self._file(sha, node) for node in nodes}
+        blobs = self._blobs(sha, paths, "rawTextBlob") if len(paths) > 1 else None
+        if blobs is None:
+            blobs = self._blobs(sha, paths, "")
+        if blobs is None:
+            folders = {posixpath.dirname(path) for path in paths}
+            entries = (entry for folder in folders for entry in self.entries(sha, folder))
+            blobs = [(entry, "") for entry in entries if entry.path in paths]
+        return {entry.path: self._file(sha, entry, text) for entry, text in blobs}
 
-    def _blobs(self, sha: str, paths: list[str], content: str) -> list[Json] | None:
+    def _blobs(self, sha: str, paths: list[str], content: str) -> list[tuple[Entry, str]] | None:
+        """Return each path's entry and text, or None if the answer is a surprise.
+
+        Folders and submodules come back too, with no text; only a missing path is left out
+        (lib/gitlab/gitaly_client/blobs_stitcher.rb).
+        """
         variables = {"project": self._full_path(), "ref": sha, "paths": paths}
         data = self._connection.graphql(_BLOBS % content, **variables)
-        blobs = (((data or {}).get("project") or {}).get("repository") or {}).get("blobs")
-        return None if not blobs or blobs["pageInfo"]["hasNextPage"] else list(blobs["nodes"])
-
-    def _file(self, sha: str, node: Json) -> File:
-        path, oid, limits = node["path"], node["oid"], self._connection.limits
-        if node["mode"] == _SYMLINK:
-            return File(b"", oid, f"`{path}` is a symbolic link. Make it a regular file.")
-        data: bytes | None = (node.get("rawTextBlob") or "").encode(errors="replace")
-        # GraphQL carries text, so other encodings arrive changed. The blob's id shows it.
-        if data is None or _blob_id(data, len(oid)) != oid:
-            data = self.read(sha, path, limits.file_mb * MB)
         if data is None:
-            return File(b"", oid, f"`{path}` is not a regular file.")
+            return None
+        try:
+            page = data["project"]["repository"]["blobs"]
+            blobs = [
+                (
+                    Entry.parse(node["path"], node["oid"], node["mode"]),
+                    node.get("rawTextBlob") or "",
+                )
+                for node in page["nodes"]
+            ]
+            whole = not page["pageInfo"]["hasNextPage"]
+        except (LookupError, TypeError, ValueError):
+            return None
+        as_asked = all(entry.path in paths and entry.oid for entry, _ in blobs)
+        return blobs if whole and as_asked else None
+
+    def _file(self, sha: str, entry: Entry, text: str) -> File:
+        path, oid, limits = entry.path, entry.oid, self._connection.limits
+        if entry.is_folder:
+            return File(b"", oid, f"`{path}` is a folder, not a file.", is_folder=True)
+        if entry.is_submodule:
+            return File(b"", oid, f"`{path}` is a submodule, not a file.")
+        if entry.is_link:
+            return File(b"", oid, f"`{path}` is a symbolic link. Make it a regular file.")
+        data = text.encode(errors="replace")
+        # GraphQL carries text, so other encodings arrive changed. The blob's id shows it.
+        if _blob_id(data, len(oid)) != oid:
+            raw = self.read(sha, path, limits.file_mb * MB)
+            if raw is None:
+                return File(b"", oid, f"`{path}` is not a regular file.")
+            data = raw
         if len(data) > limits.file_mb * MB:
             return File(b"", oid, f"`{path}` {limits.explain('file_mb')}.")
         return File(data, oid)
 
-    def _entries(self, sha: str, folder: str) -> list[Json]:
+    @reads_answer
+    def entries(
+        self, sha: str, folder: str, *, recursive: bool = False, most: int | None = None
+    ) -> list[Entry]:
+        """List a folder. A missing one gives an empty list or 404, by version."""
+        # By offset, each page loads the whole tree (lib/gitlab/pagination/gitaly_keyset_pager.rb).
+        paging = {"per_page": 100, "pagination": "keyset"}
         try:
-            entries = self._connection.pages(f"{self._path}/tree", ref=sha, path=folder)
-            return [entry for entry in entries if entry["type"] == "blob"]
-        except GitLabError as error:
-            if error.status != 404:
+            listed = self._api.repository_tree(folder, sha, recursive, iterator=True, **paging)
+            entries = (Entry.parse(entry["path"], entry["id"], entry["mode"]) for entry in listed)
+            if recursive:  # folders come first, and must not use up `most`
+                entries = (entry for entry in entries if not entry.is_folder)
+            return list(islice(entries, most))
+        except NotFound as error:
+            if not folder or _is_about_the_ref(error):
                 raise
             return []
 
     def paths_in(self, sha: str, folders: Collection[str]) -> list[str]:
-        with ThreadPoolExecutor(4) as pool:
-            listings = pool.map(lambda folder: self._entries(sha, folder), folders)
-            return [entry["path"] for entries in listings for entry in entries]
+        with ThreadPoolExecutor(_PARALLEL) as pool:
+            listings = pool.map(lambda folder: self.entries(sha, folder), folders)
+            return [entry.path for entries in listings for entry in entries if not entry.is_folder]
 
     def all_paths(self, sha: str, most: int) -> list[str]:
-        entries = self._connection.pages(f"{self._path}/tree", ref=sha, recursive=True)
-        return [entry["path"] for entry in islice(entries, most) if entry["type"] == "blob"]
+        return [entry.path for entry in self.entries(sha, "", recursive=True, most=most)]
 
-    def branch(self, name: str) -> Branch | None:
-        found = self._connection.find(f"{self._path}/branches/{quote(name, safe='')}")
-        return (
-            Branch(found["commit"]["id"], found["protected"], found["can_push"]) if found else None
-        )
+    def difference(
+        self, old_sha: str, new_sha: str, looks_in: Callable[[str], bool] = lambda folder: True
+    ) -> Difference:
+        """Compare the ids in two commits' trees, since every diff that GitLab offers may be cut.
 
-    def commit(self, sha: str) -> Commit:
-        return Commit.parse(self._connection.call("get", f"{self._path}/commits/{sha}"))
-
-    def recent_commits(self, branch: str, most: int = 100) -> list[Commit]:
-        found = self._connection.pages(f"{self._path}/commits", ref_name=branch, first_parent=True)
-        return list(map(Commit.parse, islice(found, most)))
-
-    def merge_base(self, *refs: str) -> str:
-        return str(
-            self._connection.call("get", f"{self._path}/merge_base", **{"refs[]": list(refs)})["id"]
-        )
-
-    def changed_by(self, sha: str) -> list[str]:
-        return [d["new_path"] for d in self._connection.pages(f"{self._path}/commits/{sha}/diff")]
-
-    def create_commit(
-        self, branch: str, head: str, message: str, files: Mapping[str, bytes], new: Collection[str]
-    ) -> Commit:
-        """GitLab takes no expected head, only a guard for each file.
-
-        `update` with `last_commit_id` fails if the file changed since `head`, and `create` fails
-        if the path has appeared. `start_sha` and `force` would switch both off.
+        Only folders whose ids differ are opened, and of those only the ones that `looks_in` takes.
         """
-        actions = [
-            {"file_path": path, "encoding": "base64", "content": base64.b64encode(data).decode()}
-            | (
-                {"action": "create"}
-                if path in new
-                else {"action": "update", "last_commit_id": head}
+        difference = Difference(set(), set(), set())
+
+        def both(folder: str, *, recursive: bool) -> tuple[dict[str, Entry], dict[str, Entry]]:
+            old, new = (
+                self.entries(sha, folder, recursive=recursive) for sha in (old_sha, new_sha)
             )
-            for path, data in files.items()
-        ]
-        body = {"branch": branch, "commit_message": message, "actions": actions}
-        return Commit.parse(self._connection.call("post", f"{self._path}/commits", body))
+            return {entry.path: entry for entry in old}, {entry.path: entry for entry in new}
+
+        folders = [] if old_sha == new_sha else [""]
+        while folders:
+            folder = folders.pop()
+            old, new = both(folder, recursive=False)
+            differing = {
+                entry.path for entry in {*old.values()} ^ {*new.values()} if entry.is_folder
+            }
+            inner = sorted(filter(looks_in, differing))
+            if folder and len(inner) > _MANY_FOLDERS:
+                old, new = both(folder, recursive=True)
+            else:
+                folders += inner
+            before = {path: entry.oid for path, entry in old.items() if not entry.is_folder}
+            after = {path: entry.oid for path, entry in new.items() if not entry.is_folder}
+            difference.added.update(after.keys() - before.keys())
+            difference.removed.update(before.keys() - after.keys())
+            difference.edited.update(
+                p for p in before.keys() & after.keys() if before[p] != after[p]
+            )
+        return difference
+
+    @reads_answer
+    def branch(self, name: str) -> Branch | None:
+        try:
+            branch = self._api.branches.get(name).asdict()
+        except NotFound:
+            return None
+        return Branch(branch["commit"]["id"], branch["protected"], branch["can_push"])
+
+    def delete_branch(self, name: str) -> None:
+        with suppress(NotFound):  # the first answer may have been lost
+            self._api.branches.delete(name)
+
+    @reads_answer
+    def commit(self, sha: str) -> Commit:
+        return Commit.parse(self._api.commits.get(sha).asdict())
+
+    @reads_answer
+    def recent_commits(self, ref: str, most: int = 100) -> list[Commit]:
+        """Follow first parents, newest first. `ref` may be a range such as `A..B`."""
+        listed = self._api.commits.list(iterator=True, ref_name=ref, first_parent=True)
+        return [Commit.parse(commit.asdict()) for commit in islice(listed, most)]
+
+    @reads_answer
+    def merge_base(self, *shas: str) -> str:
+        """Give ids: GitLab splits a name at its commas (comma_separated_to_array.rb)."""
+        commit: Json = self._api.repository_merge_base(list(shas))  # type: ignore[assignment]
+        return str(commit["id"])
+
+    @reads_answer
+    def create_commit(
+        self,
+        branch: str,
+        head: str,
+        message: str,
+        files: Mapping[str, bytes],
+        new: Collection[str],
+        *,
+        new_branch: bool = False,
+    ) -> Commit:
+        """Commit `files`, of which the paths in `new` do not exist at `head`.
+
+        GitLab takes no expected head, only a guard for each file: `update` with `last_commit_id`
+        fails if the file changed since `head`, and `create` fails if the path has appeared
+        (app/services/files/multi_service.rb). With `new_branch`, it fails if the branch exists.
+        """
+        actions = []
+        for path, data in files.items():
+            content = base64.b64encode(data).decode()
+            action = {"file_path": path, "encoding": "base64", "content": content}
+            if path in new:
+                actions.append(action | {"action": "create"})
+            else:
+                actions.append(action | {"action": "update", "last_commit_id": head})
+        commit: Json = {"branch": branch, "commit_message": message, "actions": actions}
+        if new_branch:
+            commit["start_sha"] = head
+        return Commit.parse(self._api.commits.create(commit).asdict())
+
+
+def _is_about_the_ref(error: NotFound) -> bool:
+    """Only the words tell this from a missing path (lib/api/files.rb, lib/api/repositories.rb)."""
+    return any(f"404 {what} Not Found" in str(error) for what in ("Commit", "Tree", "Project"))
 
 
 def _blob_id(data: bytes, length: int) -> str:
     algorithm = "sha1" if length == 40 else "sha256"
-    return hashlib.new(
-        algorithm, b"blob %d\0" % len(data) + data, usedforsecurity=False
-    ).hexdigest()
+    header = b"blob %d\0" % len(data)
+    return hashlib.new(algorithm, header + data, usedforsecurity=False).hexdigest()

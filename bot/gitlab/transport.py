@@ -103,9 +103,26 @@ def _trusting(ca_file: str) -> ssl.SSLContext:
     return context
 
 
+def is_web_page(response: requests.Response) -> bool:
+    """Tell a proxy's page from GitLab's answer. GitLab serves even an HTML file as plain text."""
+    return response.headers.get("Content-Type", "").startswith("text/html")
+
+
 class Session(requests.Session):
+    """The one place that adds the token: to requests for GitLab itself, and to no others."""
+
+    def __init__(self, home: str, token: str) -> None:
+        super().__init__()
+        self._home, self._token = home, token
+        self.auth = self._authenticate
+
+    def _authenticate(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        if self.should_strip_auth(self._home, request.url):  # type: ignore[no-untyped-call]
+            request.headers.pop("PRIVATE-TOKEN", None)
+        else:
+            request.headers["PRIVATE-TOKEN"] = self._token
+        return request
+
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
-        """requests drops only `Authorization` on a redirect to another host."""
-        if self.should_strip_auth(response.request.url, prepared_request.url):  # type: ignore[no-untyped-call]
-            for header in ("PRIVATE-TOKEN", "Authorization"):
-                prepared_request.headers.pop(header, None)
+        """Decide again after a redirect, where requests would drop only `Authorization`."""
+        self._authenticate(prepared_request)

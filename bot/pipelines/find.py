@@ -6,7 +6,7 @@ from bot.gitlab import MergeRequest, Pipeline, Project
 
 def pipeline_by_id(project: Project, pipeline_id: int, iid: int | None = None) -> Pipeline:
     """The whole pipeline, also when given a child's id, or that of a pipeline in a fork."""
-    _ = project.info  # a wrong project or token gets its own message
+    project.look_up()
     pipeline = project.pipeline(pipeline_id)
     if pipeline is None:
         api = project.merge_requests
@@ -27,14 +27,9 @@ def root_of(home: Project, pipeline: Pipeline) -> Pipeline:
     if not pipeline.is_child:
         return pipeline
 
-    def holds(parent: Pipeline) -> bool:
-        below = (trigger.downstream for trigger in home.triggers(parent))
-        children = [c for c in below if c and c.is_child and c.project_id == parent.project_id]
-        return any(child.id == pipeline.id for child in children) or any(map(holds, children))
-
-    candidates = [p for p in home.pipelines(sha=pipeline.sha, ref=pipeline.ref) if not p.is_child]
-    if root := next(filter(holds, candidates), None):
-        return root
+    for candidate in home.pipelines(sha=pipeline.sha, ref=pipeline.ref):
+        if any(child.id == pipeline.id for child in home.descendants(candidate)):
+            return candidate
     raise UsageError(
         f"Pipeline {pipeline.id} is a child that no trigger job leads to any more; it may have"
         " been retried. Give the id of the top pipeline."

@@ -1,11 +1,13 @@
 """What changed in the goldens between two commits, judged as runs are."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from bot import checks
 from bot.config import Config, Match, Suite
-from bot.gitlab import File, Project
+from bot.errors import GitLabError
+from bot.gitlab import File, MergeRequest, Project
 from bot.model import Check
 from bot.render.ordering import worst_first
 
@@ -18,6 +20,25 @@ class _Golden(NamedTuple):
 
     def test_config(self, suite: Suite | None) -> str:
         return self.config.test_config_path(suite, self.new) or ""
+
+
+def changed_paths(
+    project: Project, mr: MergeRequest, base: str, head: str, configs: Sequence[Config]
+) -> list[tuple[str, str]]:
+    """List the old and new path of each changed file, at the root and in the goldens' folders."""
+    roots = {root for config in configs for root in config.golden_roots}
+
+    def may_hold_goldens(folder: str) -> bool:
+        above = any(f"{root}/".startswith(f"{folder}/") for root in roots)
+        return above or any(not root or folder.startswith(f"{root}/") for root in roots)
+
+    difference = project.repository.difference(base, head, may_hold_goldens)
+    renamed: dict[str, str] = {}
+    if difference.removed and difference.added:
+        with suppress(GitLabError):  # a renamed golden then shows as one deleted and one new
+            renamed = project.merge_requests.renames(mr.iid, difference.removed)
+    paths = sorted(difference.paths - set(renamed.values()))
+    return [(path, renamed.get(path, path)) for path in paths]
 
 
 def between(

@@ -10,6 +10,8 @@ from bot.errors import ConfigError
 from bot.gitlab import Job, Pipeline, Project
 from bot.limits import MB
 
+REPORT_JOB = "mrbot-report"
+
 
 def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
@@ -59,10 +61,31 @@ class Survey:
         jobs = [*self.reported, *unmatched]
         return list({job.id: job for job in jobs if job.pending}.values())
 
-    def stalled(self, own_job: int | None) -> bool:
-        """Whether all that is left has yet to start, and so may be waiting for `own_job`."""
-        others = (job for job in (*self.jobs, *self.triggers, *self.childless) if job.id != own_job)
-        return bool(own_job) and all(job.status == "created" for job in others if job.pending)
+    def stalled(self, own_job: int | None, own_tags: frozenset[str]) -> bool:
+        """Tell whether all that is left may be waiting for `own_job`, or for its runner's slot."""
+
+        def may_wait_for_us(job: Job) -> bool:
+            queued_here = job.status == "pending" and own_tags.issuperset(job.runner_tags)
+            return queued_here or job.status == "created"
+
+        # A trigger job that has a child only mirrors it.
+        triggers = (trigger for trigger in self.triggers if trigger.downstream is None)
+        others = (job for job in (*self.jobs, *triggers, *self.childless) if job.id != own_job)
+        return own_job is not None and all(may_wait_for_us(job) for job in others if job.pending)
+
+    @property
+    def stale_report_jobs(self) -> list[Job]:
+        """These are the component's report jobs whose answer a compared job has outdated."""
+
+        def is_stale(report: Job) -> bool:
+            compared = [job for job, _ in self.ran]
+            if running := [job for job in compared if job.pending]:
+                # A new report job waits for the retry, so the pipeline is not green meanwhile.
+                return report.status == "success" and any(job.id > report.id for job in running)
+            return any(job.finished_ms > report.finished_ms for job in compared)
+
+        reports = (job for job in self.jobs if job.name.startswith(REPORT_JOB))
+        return [job for job in reports if job.status in ("success", "failed") and is_stale(job)]
 
     @property
     def settled(self) -> bool:

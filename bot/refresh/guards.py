@@ -48,7 +48,7 @@ def check_asker(target: Target, user: User) -> None:
 def cannot_push(
     reason: str, project: Project, pipeline_id: int | None, request: Request
 ) -> Refusal:
-    where = ["--url", project.connection.url, "--project", project.info["path_with_namespace"]]
+    where = ["--url", project.connection.url, "--project", project.full_path]
     words = ["mrbot", "refresh", "--local", "--pipeline", str(pipeline_id or "N"), *where]
     return Refusal(
         f"{reason} To make the same change yourself, run"

@@ -27,6 +27,7 @@ def write(
     pipeline_url: str,
     head: str,
     jobs: Iterable[tuple[str, str]],
+    subject: str,
     signer: User | None,
 ) -> str:
     lines = sections.changed_lines(outcome.changes)
@@ -50,7 +51,7 @@ def write(
         *(f"Refresh-stale: {_inert(path)}" for path in outcome.stale),
         *([f"Signed-off-by: {_inert(signer.name)} <{signer.email}>"] if signer else []),
     ]
-    subject = f"Refresh {count(len(outcome.changes), 'golden file')}"
+    subject = subject.replace("{files}", count(len(outcome.changes), "golden file"))
     return "\n\n".join(filter(None, [subject, "\n".join(summary), "\n".join(trailers)])) + "\n"
 
 

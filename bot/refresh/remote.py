@@ -51,6 +51,7 @@ def refresh(project: Project, iid: int, request: Request, asker: Asker, cache: R
     if request.dry_run or not gathered.plan.files:
         return outcome
     results = [result for path in gathered.plan.files for result in gathered.results_for(path)]
+    settings = (target.config or Config()).refresh
     text = message.write(
         outcome,
         requester=asker.user,
@@ -58,7 +59,8 @@ def refresh(project: Project, iid: int, request: Request, asker: Asker, cache: R
         pipeline_url=surveyed.pipeline.url,
         head=head,
         jobs=[(result.checks[0].name, result.job.url) for result in results],
-        signer=project.connection.me if (target.config or Config()).refresh.signoff else None,
+        subject=settings.subject,
+        signer=project.connection.me if settings.signoff else None,
     )
     try:
         commit = _commit(project, mr, head, text, gathered.plan.files, new, asker)
@@ -69,6 +71,8 @@ def refresh(project: Project, iid: int, request: Request, asker: Asker, cache: R
         if branch and branch.head != head:
             raise _overtaken(head, branch.head) from None
         reason = f"GitLab did not take the commit. {error}"
+        if "commit message" in str(error).lower():
+            reason += " If a push rule wants another subject, set `refresh.subject`."
         raise guards.cannot_push(reason, project, surveyed.pipeline.id, request) from None
     log.info("Committed %s to %s.", commit.sha[:8], mr.source_branch)
     return _committed(project, commit, outcome)
@@ -113,14 +117,14 @@ def _keep_what_may_be_written(gathered: Gathered, target: Target, head: str) -> 
     )
     for path in list(plan.files):
         results, file = gathered.results_for(path), at_head.get(path)
-        config, ci_path = target.config or gathered.config, project.info.get("ci_config_path") or ""
+        config, ci_path = target.config or gathered.config, project.ci_config_path
         tested = results[0].golden_file
         if reason := guards.why_not_golden(
             path, [result.job for result in results], config, ci_path
         ):
             plan.skip(path, reason)
-        elif links := [folder for folder in folders[path] if folder in at_head]:
-            plan.skip(path, f"`{links[0]}` is a symbolic link or a file, not a folder")
+        elif links := [f for f in folders[path] if f in at_head and not at_head[f].is_folder]:
+            plan.skip(path, f"`{links[0]}` is a link, a submodule or a file, not a folder")
         elif file and file.problem:
             plan.skip(path, file.problem.rstrip("."))
         elif (file and file.oid) != (tested and tested.oid):
@@ -175,12 +179,14 @@ def _commit_for(project: Project, mr: MergeRequest, asker: Asker) -> Commit | No
 def already_done(project: Project, mr: MergeRequest, asker: Asker) -> Outcome | None:
     """The outcome of a commit whose reply never got out, from the commit itself."""
     commit = _commit_for(project, mr, asker)
-    if commit is None or not commit.parents:
+    if commit is None:
         return None
+    if not commit.parents:  # an older GitLab leaves them out of a merge request's list
+        commit = project.repository.commit(commit.sha)
     config = None
     with suppress(ConfigError):
         config = config_at(project, commit.sha) or Target.of(project, mr).config
-    paths = project.repository.changed_by(commit.sha)
+    paths = sorted(project.repository.difference(commit.parents[0], commit.sha).paths)
     changes = golden_changes.between(
         project, commit.parents[0], commit.sha, [(p, p) for p in paths], [config or Config()], None
     )

@@ -70,7 +70,7 @@ class Passes:
         made, project = self._projects.get(project_id, (0, None))
         if project is None or time.monotonic() - made > _PROJECT_KEPT:
             project = Project(self._connection, project_id)
-            _ = project.info
+            project.look_up()
             self._projects[project_id] = time.monotonic(), project
         return project
 

@@ -90,7 +90,7 @@ class Service:
     def _look_up_projects(self) -> bool:
         """An outage is waited out. A wrong token or name stops the service."""
         try:
-            _ = self.connection.me
+            self.connection.log_in()
             ids = {Project(self.connection, name).id for name in self._names}
         except GitLabError as error:
             if error.transient:

@@ -9,7 +9,8 @@ from bot import local, patterns
 from bot.config import CONFIG_PATH, Config, Suite
 from bot.config.resolve import OWN_JOBS
 from bot.errors import ConfigError, GitLabError, MrbotError, ReadError, TokenError
-from bot.gitlab import Job, Project
+from bot.gitlab import Connection, Job, Project
+from bot.gitlab.connection import OLDEST_VERSION
 from bot.limits import MB, Limits
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
@@ -34,7 +35,7 @@ def examine(
     project, loaded = None, None
     try:
         project = connect()
-        yield from _token(project)
+        yield from examine_token(project)
     except MrbotError as error:
         project = None
         yield Finding(str(error), error.exit_code)
@@ -55,10 +56,11 @@ def examine(
         yield Finding(str(error), error.exit_code)
 
 
-def _token(project: Project) -> Iterator[Finding]:
+def examine_token(project: Project) -> Iterator[Finding]:
     connection, refused = project.connection, TokenError.exit_code
     me, variable = connection.me, connection.token_variable
     yield Finding(f"{connection.url} knows {variable} as `{me.username}`.")
+    yield _version(connection)
     if (token := connection.token()) is None:
         yield Finding("GitLab does not tell this token's scopes or expiry.", remark=True)
     else:
@@ -75,12 +77,25 @@ def _token(project: Project) -> Iterator[Finding]:
             yield Finding(
                 text + " Rotate it." * (days <= _SOON), refused * (days < 1), days <= _SOON
             )
-    name, level = project.info["path_with_namespace"], project.role(me.id)
+    name, level = project.full_path, project.role(me.id)
     if roles := [role for role, least in ROLES.items() if level >= least]:
         yield Finding(f"`{me.username}` has the role {roles[-1].title()} in `{name}`.")
     else:
         problem = f"`{me.username}` is not a Developer in `{name}`, so it cannot commit a refresh."
         yield Finding(f"{problem} Give it the role Developer.", GitLabError.exit_code)
+
+
+def _version(connection: Connection) -> Finding:
+    oldest = ".".join(map(str, OLDEST_VERSION))
+    if connection.version == "unknown":
+        return Finding(f"GitLab does not tell its version. mrbot needs {oldest}.", remark=True)
+    text = f"It is GitLab {connection.version}."
+    if not connection.is_at_least(OLDEST_VERSION):
+        return Finding(f"{text} mrbot needs {oldest} or later.", GitLabError.exit_code)
+    if not connection.is_at_least((17, 0)):
+        cost = "Before 17.0, a poll costs more requests, and members of a private invited group"
+        return Finding(f"{text} {cost} cannot refresh.", remark=True)
+    return Finding(text)
 
 
 class _NoConfig(ConfigError):
@@ -90,7 +105,7 @@ class _NoConfig(ConfigError):
 def _config(project: Project | None, given: Path | None, limits: Limits) -> tuple[Config, str]:
     if given or Path(CONFIG_PATH).is_file():
         return local.load_config(given, None, limits), f"`{given or CONFIG_PATH}`"
-    branch = project and project.info.get("default_branch")
+    branch = project and project.default_branch
     if project and branch and (config := config_at(project, f"refs/heads/{branch}")):
         return config, f"on `{branch}`"
     raise _NoConfig(f"There is no `{CONFIG_PATH}`. `mrbot init` writes one.")
@@ -98,7 +113,7 @@ def _config(project: Project | None, given: Path | None, limits: Limits) -> tupl
 
 def _default_branch(project: Project, *, parsed: bool) -> Iterator[Finding]:
     """`refresh` and `comment` are read there, whatever the checkout holds."""
-    branch = project.info.get("default_branch")
+    branch = project.default_branch
     try:
         config = config_at(project, f"refs/heads/{branch}") if branch else None
     except ConfigError as error:

@@ -20,6 +20,8 @@ class Site:
     users: list[User] = field(default_factory=list)
     projects: list[Project] = field(default_factory=list)
     honours_range: bool = True
+    version: tuple[int, int] = (18, 4)
+    diff_limit: int = 1000  # files
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     def answer(self, request: Request) -> Response:
@@ -57,15 +59,31 @@ class Site:
             raise Refused(403, "insufficient_scope")
         inside = _IN_PROJECT.fullmatch(request.path)
         name = request.json["variables"]["project"] if graphql else inside and unquote(inside[1])
+        if moved := next((p for p in self.projects if name and name == p.former_path), None):
+            return self._moved(request, f"{moved.id}{inside[2] if inside else ''}")
         project = next((p for p in self.projects if name in (p.path, str(p.id))), None)
         if name and not (project and user.role):
             raise Refused(404, "404 Project Not Found")
-        call = Call(request, user, project or Project(""), self.users, self.url)
+        call = Call(
+            request,
+            user,
+            project or Project(""),
+            self.users,
+            self.url,
+            self.version,
+            self.diff_limit,
+        )
         path = f"/:project{inside[2]}" if inside else request.path.removeprefix("/api/v4")
         for pattern, handler in routes.ROUTES:
             if found := pattern.fullmatch(f"{request.method} {path}"):
                 return handler(call, *map(unquote, found.groups()))
         raise Refused(404, "404 Not Found")
+
+    def _moved(self, request: Request, address: str) -> Response:
+        if request.method != "GET":
+            raise Refused(405, "Non GET methods are not allowed for moved projects")
+        location = f"{self.url}/api/v4/projects/{address}?{urlencode(request.query)}"
+        return Response(301, headers={"Location": location})
 
     def _page(self, request: Request, items: list[object]) -> Response:
         page, size = int(request.get("page", "1")), min(int(request.get("per_page", "20")), 100)

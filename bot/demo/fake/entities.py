@@ -1,5 +1,6 @@
 """The state, as the JSON of GitLab's API. Only the fields that mrbot reads are there."""
 
+import difflib
 from typing import Any
 
 from bot.demo.fake.git import Commit
@@ -38,17 +39,25 @@ def pipeline(pipeline: Pipeline, site: str) -> Json:
 
 def job(job: Job, site: str) -> Json:
     finished = job.finished_at and job.finished_at.isoformat()
-    kept = job.archive is not None and not job.expired
-    return {
+    past_expiry = job.expired or job.held_as_latest
+    shown: Json = {
         "id": job.id,
         "name": job.name,
         "stage": job.stage,
         "status": job.status,
         "web_url": f"{site}/{job.pipeline.project.path}/-/jobs/{job.id}",
         "finished_at": finished,
-        "artifacts_expire_at": finished if job.expired else None,
+        "tag_list": job.tags,
+        "artifacts": [{"file_type": "trace", "size": 1}],
+        "artifacts_expire_at": finished if past_expiry else None,
         "downstream_pipeline": job.child and pipeline(job.child, site),
-    } | ({"artifacts_file": {"size": Response(body=job.archive or b"").size}} if kept else {})
+    }
+    if job.archive is not None and not job.expired:
+        size = Response(body=job.archive).size
+        shown["artifacts"].append({"file_type": "archive", "size": size})
+        if not past_expiry:
+            shown["artifacts_file"] = {"size": size}
+    return shown
 
 
 def merge_request(mr: MergeRequest, site: str) -> Json:
@@ -56,24 +65,26 @@ def merge_request(mr: MergeRequest, site: str) -> Json:
         "iid": mr.iid,
         "state": mr.state,
         "source_branch": mr.branch,
-        "target_branch": "main",
+        "target_branch": mr.target,
+        "title": mr.title,
         "source_project_id": mr.source.id,
         "target_project_id": mr.project.id,
-        "sha": mr.head.sha,
+        "sha": mr.head.sha if mr.has_diff else None,
         "web_url": f"{site}/{mr.project.path}/-/merge_requests/{mr.iid}",
         "updated_at": mr.updated_at.isoformat(),
         "user_notes_count": len(mr.notes),
     }
 
 
-def note(note: Note) -> Json:
+def note(note: Note, *, in_thread: bool = False) -> Json:
     return {
         "id": note.id,
         "author": user(note.author),
         "body": note.body,
         "system": note.system,
         "created_at": note.created_at.isoformat(),
-    }
+        "resolvable": in_thread,
+    } | ({"resolved": note.resolved} if in_thread else {})
 
 
 def commit(commit: Commit, project: Project, site: str) -> Json:
@@ -86,4 +97,20 @@ def commit(commit: Commit, project: Project, site: str) -> Json:
 
 
 def diffs(old: Commit, new: Commit) -> list[Json]:
-    return [{"old_path": path, "new_path": path} for path in new.changed_since(old)]
+    """A file counts as renamed if it is gone and a similar one is new."""
+    changed = new.changed_since(old)
+    added = [path for path in changed if path not in old.files]
+    pairs = []
+    for path in changed:
+        if path in old.files and path not in new.files:
+            moved = next((p for p in added if _similar(old.files[path], new.files[p])), path)
+            added = [other for other in added if other != moved]
+            pairs.append((path, moved))
+        elif path in old.files:
+            pairs.append((path, path))
+    pairs += [(path, path) for path in added]
+    return [{"old_path": before, "new_path": after} for before, after in sorted(pairs)]
+
+
+def _similar(one: bytes, other: bytes) -> bool:
+    return difflib.SequenceMatcher(None, one, other).quick_ratio() > 0.5

@@ -3,6 +3,9 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import NamedTuple
 
 Changes = Mapping[str, bytes | str | None]  # None deletes
 
@@ -11,12 +14,41 @@ class Symlink(bytes):
     """The content is the link's target."""
 
 
+class Submodule(bytes):
+    """The content stands for the commit that it points to."""
+
+
+class Entry(NamedTuple):
+    mode: str
+    type: str
+    oid: str
+
+
 @dataclass(frozen=True)
 class Commit:
     sha: str
     parents: tuple["Commit", ...] = field(repr=False)
     message: str
     files: dict[str, bytes] = field(repr=False)
+
+    @cached_property
+    def tree(self) -> dict[str, Entry]:
+        """Every file and folder by its path. A folder's id changes with anything inside it."""
+        entries: dict[str, Entry] = {}
+        contents: dict[str, list[str]] = {}
+        for path, data in sorted(self.files.items()):
+            if isinstance(data, Submodule):
+                entries[path] = Entry("160000", "commit", blob_id(data))
+            else:
+                mode = "120000" if isinstance(data, Symlink) else "100644"
+                entries[path] = Entry(mode, "blob", blob_id(data))
+            for folder in PurePosixPath(path).parents[:-1]:
+                contents.setdefault(str(folder), []).append(f"{path} {entries[path].oid}")
+        folders = {
+            path: Entry("040000", "tree", _sha1(repr(inside).encode()))
+            for path, inside in contents.items()
+        }
+        return folders | entries
 
     def line(self) -> Iterator["Commit"]:
         """Itself, and then each first parent."""

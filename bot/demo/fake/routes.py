@@ -2,6 +2,7 @@
 
 import base64
 import email
+import itertools
 import posixpath
 import re
 import secrets
@@ -12,22 +13,23 @@ from typing import Any, TypeVar
 
 from bot.demo.fake import entities
 from bot.demo.fake.entities import Json
-from bot.demo.fake.git import Commit, Symlink, blob_id
-from bot.demo.fake.state import MergeRequest, Note, Pipeline, Project, User, now
+from bot.demo.fake.git import Commit
+from bot.demo.fake.state import ENDED, MergeRequest, Note, Pipeline, Project, User, now
 from bot.demo.fake.wire import Request, Response
 
 Handler = Callable[..., object]
 ROUTES: list[tuple[re.Pattern[str], Handler]] = []
 T = TypeVar("T")
+H = TypeVar("H", bound=Handler)
 
 
 class Refused(Exception):
     """A status, and GitLab's message."""
 
 
-def _found(thing: T | None) -> T:
+def _found(thing: T | None, what: str = "") -> T:
     if thing is None:
-        raise Refused(404, "404 Not Found")
+        raise Refused(404, f"404 {what} Not Found" if what else "404 Not Found")
     return thing
 
 
@@ -38,6 +40,8 @@ class Call:
     project: Project
     users: list[User]
     url: str
+    version: tuple[int, int]
+    diff_limit: int
 
     def mr(self, iid: str) -> MergeRequest:
         return _found(self.project.merge_requests.get(int(iid)))
@@ -49,14 +53,14 @@ class Call:
         return _found(self.project.pipelines.get(int(pipeline_id)))
 
     def commit(self, ref: str) -> Commit:
-        return _found(self.project.repository.at(ref))
+        return _found(self.project.repository.at(ref), "Commit")
 
     def may_push(self, branch: str) -> bool:
         return self.user.role >= (40 if branch in self.project.repository.protected else 30)
 
 
-def route(address: str) -> Callable[[Handler], Handler]:
-    def register(handler: Handler) -> Handler:
+def route(address: str) -> Callable[[H], H]:
+    def register(handler: H) -> H:
         ROUTES.append((re.compile(address.replace("*", "([^/]+)")), handler))
         return handler
 
@@ -66,6 +70,11 @@ def route(address: str) -> Callable[[Handler], Handler]:
 @route("GET /user")
 def _me(call: Call) -> Json:
     return entities.user(call.user)
+
+
+@route("GET /version")
+def _version(call: Call) -> Json:
+    return {"version": "{}.{}.0-ee".format(*call.version), "revision": "0"}
 
 
 @route("GET /personal_access_tokens/self")
@@ -82,7 +91,7 @@ def _project(call: Call) -> Json:
 @route("GET /:project/members/all/*")
 def _member(call: Call, user_id: str) -> Json:
     member = _found(next((u for u in call.users if u.id == int(user_id) and u.role), None))
-    return {"access_level": member.role, "state": "active"}
+    return {"access_level": member.role, "state": "blocked" if member.blocked else "active"}
 
 
 @route("POST /:project/uploads")
@@ -102,6 +111,7 @@ def _pipelines(call: Call) -> list[Json]:
         entities.pipeline(pipeline, call.url)
         for pipeline in reversed(list(call.project.pipelines.values()))
         if pipeline.is_child == (get("source") == "parent_pipeline")
+        and (call.version >= (17, 0) or not pipeline.is_child)
         and get("sha") in ("", pipeline.commit.sha)
         and get("ref") in ("", pipeline.ref)
         and (not since or pipeline.updated_at > datetime.fromisoformat(since))
@@ -121,6 +131,14 @@ def _jobs(call: Call, pipeline_id: str, kind: str) -> list[Json]:
     return [entities.job(job, call.url) for job in jobs if job.is_trigger == (kind == "bridges")]
 
 
+@route("POST /:project/jobs/*/retry")
+def _retry(call: Call, job_id: str) -> Json:
+    job = _found(call.project.jobs.get(int(job_id)))
+    if job not in job.pipeline.jobs or job.status not in ENDED:
+        raise Refused(403, "403 Forbidden - Job is not retryable")
+    return entities.job(job.pipeline.start(job.name, job.stage), call.url)
+
+
 @route("GET /:project/jobs/*/artifacts")
 def _artifacts(call: Call, job_id: str) -> Response:
     job = _found(call.project.jobs.get(int(job_id)))
@@ -129,14 +147,20 @@ def _artifacts(call: Call, job_id: str) -> Response:
 
 @route("GET /:project/repository/commits/*/statuses")
 def _statuses(call: Call, sha: str) -> list[Json]:
-    statuses = enumerate(call.pipeline(call.request.get("pipeline_id")).statuses)
-    return [{"id": i, "status": s} for i, (name, s) in statuses if name == call.request.get("name")]
+    pipeline = call.pipeline(call.request.get("pipeline_id"))
+    return [
+        {"id": number, "status": state, "pipeline_id": pipeline.id}
+        for number, (name, state) in enumerate(pipeline.statuses)
+        if name == call.request.get("name")
+    ]
 
 
 @route("POST /:project/statuses/*")
 def _set_status(call: Call, sha: str) -> Json:
     body = call.request.json
     pipeline = call.pipeline(body["pipeline_id"])
+    if dict(pipeline.statuses).get(body["name"]) == body["state"] == "pending":
+        raise Refused(400, "Cannot transition status via :enqueue from :pending")
     pipeline.statuses.append((body["name"], body["state"]))
     pipeline.updated_at = now()
     return {}
@@ -155,7 +179,37 @@ def _merge_requests(call: Call) -> list[Json]:
 @route("GET /:project/merge_requests/*")
 def _merge_request(call: Call, iid: str) -> Json:
     mr = call.mr(iid)
-    return entities.merge_request(mr, call.url) | {"diff_refs": {"base_sha": mr.base.sha}}
+    diff_refs = {"base_sha": mr.base.sha} if mr.has_diff else None
+    return entities.merge_request(mr, call.url) | {"diff_refs": diff_refs}
+
+
+@route("POST /:project/merge_requests")
+def _open(call: Call) -> Json:
+    body, project = call.request.json, call.project
+    source, target = body["source_branch"], body["target_branch"]
+    if not {source, target} <= project.repository.branches.keys():
+        raise Refused(400, "The branch does not exist")
+    others = project.merge_requests.values()
+    if any((mr.branch, mr.target, mr.state) == (source, target, "opened") for mr in others):
+        raise Refused(409, "Another open merge request already exists for this source branch")
+    mr = MergeRequest(project, project, source, len(others) + 1, body["title"], target=target)
+    mr.description = body.get("description", "")
+    project.merge_requests[mr.iid] = mr
+    return _merge_request(call, str(mr.iid))
+
+
+@route("PUT /:project/merge_requests/*")
+def _close(call: Call, iid: str) -> Json:
+    if call.request.json.get("state_event") == "close":
+        call.mr(iid).state = "closed"
+    return _merge_request(call, iid)
+
+
+@route("GET /:project/merge_requests/*/commits")
+def _its_commits(call: Call, iid: str) -> list[Json]:
+    mr = call.mr(iid)
+    own = itertools.takewhile(lambda commit: commit is not mr.base, mr.head.line())
+    return [entities.commit(commit, call.project, call.url) for commit in own]
 
 
 @route("GET /:project/merge_requests/*/pipelines")
@@ -167,15 +221,35 @@ def _its_pipelines(call: Call, iid: str) -> list[Json]:
 
 @route("GET /:project/merge_requests/*/diffs")
 def _its_diffs(call: Call, iid: str) -> list[Json]:
-    return entities.diffs(call.mr(iid).base, call.mr(iid).head)
+    if int(call.request.get("per_page", "20")) > 30:
+        raise Refused(500, "500 Internal Server Error")
+    return entities.diffs(call.mr(iid).base, call.mr(iid).head)[: call.diff_limit]
+
+
+def _by_thread(mr: MergeRequest) -> dict[str, list[Note]]:
+    threads: dict[str, list[Note]] = {}
+    for note in mr.notes:
+        threads.setdefault(note.thread, []).append(note)
+    return threads
 
 
 @route("GET /:project/merge_requests/*/discussions")
 def _threads(call: Call, iid: str) -> list[Json]:
-    threads: dict[str, list[Json]] = {}
-    for note in call.mr(iid).notes:
-        threads.setdefault(note.thread, []).append(entities.note(note))
-    return [{"id": thread, "notes": notes} for thread, notes in threads.items()]
+    """A comment becomes a thread, and so can be resolved, with its first reply."""
+    return [
+        {"id": thread, "notes": [entities.note(note, in_thread=len(notes) > 1) for note in notes]}
+        for thread, notes in _by_thread(call.mr(iid)).items()
+    ]
+
+
+@route("PUT /:project/merge_requests/*/discussions/*")
+def _resolve(call: Call, iid: str, thread: str) -> Json:
+    notes = _found(_by_thread(call.mr(iid)).get(thread))
+    if len(notes) == 1 or call.user.role < 30:
+        raise Refused(403, "403 Forbidden")
+    for note in notes:
+        note.resolved = call.request.json["resolved"]
+    return {"id": thread}
 
 
 def _text(call: Call) -> str:
@@ -202,6 +276,11 @@ def _change(call: Call, method: str, iid: str, note_id: str) -> Json:
     return entities.note(note)
 
 
+@route("GET /:project/merge_requests/*/notes/*/award_emoji")
+def _reactions(call: Call, iid: str, note_id: str) -> list[Json]:
+    return [{"name": name} for name in call.note(iid, note_id).emoji]
+
+
 @route("POST /:project/merge_requests/*/notes/*/award_emoji")
 def _react(call: Call, iid: str, note_id: str) -> Json:
     note, name = call.note(iid, note_id), call.request.json["name"]
@@ -213,30 +292,53 @@ def _react(call: Call, iid: str, note_id: str) -> Json:
 
 @route("GET /:project/repository/files/*/raw")
 def _file(call: Call, path: str) -> Response:
-    return Response(body=_found(call.commit(call.request.get("ref")).files.get(path)))
-
-
-def _blob(path: str, data: bytes) -> Json:
-    mode, oid = "120000" if isinstance(data, Symlink) else "100644", blob_id(data)
-    return {"path": path, "id": oid, "oid": oid, "type": "blob", "mode": mode}
+    return Response(body=_found(call.commit(call.request.get("ref")).files.get(path), "File"))
 
 
 @route("GET /:project/repository/tree")
 def _tree(call: Call) -> list[Json]:
     get = call.request.get
-    files = sorted(call.commit(get("ref")).files.items())
-    return [_blob(*f) for f in files if get("recursive") or posixpath.dirname(f[0]) == get("path")]
+    tree, folder = call.commit(get("ref")).tree, get("path")
+    if folder and (folder not in tree or tree[folder].type != "tree"):
+        raise Refused(404, "404 invalid revision or path Not Found")
+    if get("recursive").lower() == "true":
+        paths = [path for path in tree if not folder or path.startswith(f"{folder}/")]
+    else:
+        paths = [path for path in tree if posixpath.dirname(path) == folder]
+    return [
+        {"path": path, "id": tree[path].oid, "type": tree[path].type, "mode": tree[path].mode}
+        for path in paths
+    ]
 
 
 @route("POST /api/graphql")
 def _blobs(call: Call) -> Response:
+    """Folders and submodules come back too, with no text."""
     query, variables = call.request.json["query"], call.request.json["variables"]
-    files = call.commit(variables["ref"]).files
-    nodes = [_blob(path, files[path]) for path in variables["paths"] if path in files]
-    for node in nodes if "rawTextBlob" in query else ():
-        node["rawTextBlob"] = files[node["path"]].decode(errors="replace")
+    commit, nodes = call.commit(variables["ref"]), []
+    for path in variables["paths"]:
+        if entry := commit.tree.get(path):
+            node = {"path": path, "oid": entry.oid, "mode": entry.mode.lstrip("0")}
+            if "rawTextBlob" in query:
+                data = commit.files[path] if entry.type == "blob" else b""
+                node["rawTextBlob"] = data.decode(errors="replace")
+            nodes.append(node)
     blobs = {"nodes": nodes[:100], "pageInfo": {"hasNextPage": len(nodes) > 100}}
     return Response.of({"data": {"project": {"repository": {"blobs": blobs}}}})
+
+
+@route("GET /:project/repository/merge_base")
+def _merge_base(call: Call) -> Json:
+    one, other = (call.commit(ref) for name, ref in call.request.query if name == "refs[]")
+    return entities.commit(one.merge_base(other), call.project, call.url)
+
+
+@route("DELETE /:project/repository/branches/*")
+def _delete_branch(call: Call, name: str) -> Response:
+    if name in call.project.repository.protected:
+        raise Refused(403, "403 Forbidden")
+    _found(call.project.repository.branches.pop(name, None))
+    return Response(204)
 
 
 @route("GET /:project/repository/branches/*")
@@ -249,7 +351,9 @@ def _branch(call: Call, name: str) -> Json:
 
 @route("GET /:project/repository/commits")
 def _commits(call: Call) -> list[Json]:
-    line = call.commit(call.request.get("ref_name")).line()
+    """An unknown ref gives an empty list."""
+    newest = call.project.repository.at(call.request.get("ref_name"))
+    line = newest.line() if newest else ()
     return [entities.commit(commit, call.project, call.url) for commit in line]
 
 
@@ -258,16 +362,15 @@ def _commit(call: Call, sha: str) -> Json:
     return entities.commit(call.commit(sha), call.project, call.url)
 
 
-@route("GET /:project/repository/commits/*/diff")
-def _diff(call: Call, sha: str) -> list[Json]:
-    return entities.diffs(call.commit(sha).parents[0], call.commit(sha))
-
-
 @route("POST /:project/repository/commits")
 def _create_commit(call: Call) -> Json:
     """As in GitLab, there is no expected head, and `last_commit_id` guards only its own file."""
     body, repository = call.request.json, call.project.repository
-    head, changes = call.commit(body["branch"]), {}
+    if "start_sha" in body and body["branch"] in repository.branches:
+        raise Refused(400, f"A branch called '{body['branch']}' already exists")
+    if not re.search(call.project.subject_rule, body["commit_message"]):
+        raise Refused(400, "Commit message does not follow the pattern")
+    head, changes = call.commit(body.get("start_sha") or body["branch"]), {}
     if not call.may_push(body["branch"]):
         raise Refused(403, "403 Forbidden - You are not allowed to push into this branch")
     for action in body["actions"]:
@@ -278,5 +381,6 @@ def _create_commit(call: Call) -> Json:
         if seen and seen.files.get(path) != head.files.get(path):
             raise Refused(400, f"The file has changed since you started editing it: {path}")
         changes[path] = base64.b64decode(action["content"])
+    repository.branches[body["branch"]] = head
     commit = repository.push(body["branch"], changes, body["commit_message"])
     return entities.commit(commit, call.project, call.url)

@@ -39,6 +39,7 @@ class User:
     role: int = 30  # in every project; 0 for a stranger
     scopes: tuple[str, ...] = ("api",)
     expires: date | None = None
+    blocked: bool = False
     id: int = field(default_factory=next_id)
     token: str = field(default_factory=lambda: f"fake-{secrets.token_hex(10)}")
 
@@ -53,6 +54,8 @@ class Job:
     archive: bytes | Path | None = field(default=None, repr=False)
     finished_at: datetime | None = None
     expired: bool = False
+    held_as_latest: bool = False  # past its expiry, but it still downloads
+    tags: tuple[str, ...] = ()
     child: Pipeline | None = None
     id: int = field(default_factory=next_id)
 
@@ -107,6 +110,7 @@ class Note:
     system: bool = False
     created_at: datetime = field(default_factory=now)
     emoji: list[str] = field(default_factory=list)
+    resolved: bool = False
     id: int = field(default_factory=next_id)
 
 
@@ -118,17 +122,24 @@ class MergeRequest:
     iid: int
     title: str = ""
     state: str = "opened"
+    target: str = "main"
+    description: str = ""
+    has_diff: bool = True  # until then, GitLab gives no `sha` and no `diff_refs`
     notes: list[Note] = field(default_factory=list)
     pipelines: list[Pipeline] = field(default_factory=list)
     updated_at: datetime = field(default_factory=now)
+    _last_head: Commit | None = field(default=None, repr=False)
 
     @property
     def head(self) -> Commit:
-        return self.source.repository.branches[self.branch]
+        """GitLab keeps the last one when the branch is deleted."""
+        self._last_head = self.source.repository.branches.get(self.branch) or self._last_head
+        assert self._last_head
+        return self._last_head
 
     @property
     def base(self) -> Commit:
-        return self.head.merge_base(self.project.repository.branches["main"])
+        return self.head.merge_base(self.project.repository.branches[self.target])
 
     def push(self, changes: Changes, message: str = "Change some files") -> Commit:
         return self.source.repository.push(self.branch, changes, message)
@@ -137,7 +148,7 @@ class MergeRequest:
         """`kind` is `branch`, `head` (detached), `merge` or `train`."""
         commit, repository = self.head, self.project.repository
         if kind in ("merge", "train"):
-            commit = repository.merged(repository.branches["main"], commit)
+            commit = repository.merged(repository.branches[self.target], commit)
         ref = self.branch if kind == "branch" else f"refs/merge-requests/{self.iid}/{kind}"
         self.pipelines.append(pipeline := Pipeline(self.source, commit, ref))
         return pipeline
@@ -145,6 +156,7 @@ class MergeRequest:
     def say(self, author: User, body: str, thread: str | None = None) -> Note:
         note = Note(author, body.replace("\r", "").rstrip())
         note.thread, self.updated_at = thread or note.thread, now()
+        note.resolved = any(other.resolved for other in self.notes if other.thread == thread)
         self.notes.append(note)
         return note
 
@@ -157,6 +169,8 @@ class Project:
     merge_requests: dict[int, MergeRequest] = field(default_factory=dict, repr=False)
     pipelines: dict[int, Pipeline] = field(default_factory=dict, repr=False)
     jobs: dict[int, Job] = field(default_factory=dict, repr=False)
+    former_path: str | None = None
+    subject_rule: str = ""  # a push rule: what a commit's message must match
     uploads: dict[str, bytes] = field(default_factory=dict, repr=False)
     id: int = field(default_factory=next_id)
 

@@ -1,0 +1,83 @@
+"""The GitLab under test: the fake, or the one that `MRBOT_LIVE_URL` names."""
+
+import os
+import time
+from dataclasses import dataclass
+
+import pytest
+import requests
+
+from bot.demo.fake import FakeGitLab
+from bot.gitlab import Connection, Project
+from bot.setup.scratch import Scratch
+
+LIVE = {name: os.environ.get(f"MRBOT_LIVE_{name}") for name in ("URL", "PROJECT", "TOKEN")}
+LIVE_PIPELINE = os.environ.get("MRBOT_LIVE_PIPELINE")
+LIVE_FORMER_PATH = os.environ.get("MRBOT_LIVE_FORMER_PATH")
+
+
+@dataclass
+class Server:
+    project: Project
+    token: str
+    pipeline_id: int | None
+    former_path: str | None
+
+    def request(self, method, path, project=None, **options):
+        """It goes past mrbot's own code, so that the bare answer shows."""
+        url = f"{self.project.connection.url}/api/v4/projects/{project or self.project.id}{path}"
+        headers = {"PRIVATE-TOKEN": self.token}
+        return requests.request(method, url, headers=headers, timeout=60, **options)
+
+    def eventually(self, read):
+        """A real GitLab makes diffs in the background. The fake never makes this wait."""
+        deadline = time.monotonic() + 60
+        while not (value := read()) and LIVE["URL"] and time.monotonic() < deadline:
+            self.project.connection.sleep(1)
+        return value
+
+
+@pytest.fixture(scope="module")
+def server():
+    if any(LIVE.values()):
+        assert all(LIVE.values()), "Set MRBOT_LIVE_URL, MRBOT_LIVE_PROJECT and MRBOT_LIVE_TOKEN."
+        project = Project(Connection(LIVE["URL"], LIVE["TOKEN"]), LIVE["PROJECT"])
+        yield Server(project, LIVE["TOKEN"], LIVE_PIPELINE and int(LIVE_PIPELINE), LIVE_FORMER_PATH)
+        return
+    with FakeGitLab() as gitlab:
+        stored = gitlab.project("ml/models", {"README.md": "Models."})
+        stored.former_path = "old/models"
+        pipeline = stored.open().pipeline()
+        pipeline.start("train").end(None, "failed")
+        pipeline.start("train").end({"metrics.json": "{}"}).held_as_latest = True
+        pipeline.trigger("more").start("train").end(None)
+        project = Project(Connection(gitlab.url, gitlab.bot.token), stored.path)
+        yield Server(project, gitlab.bot.token, pipeline.id, stored.former_path)
+
+
+@pytest.fixture
+def scratch(server):
+    branches = Scratch(server.project)
+    try:
+        branches.base = branches.start({"contract/a.json": b"1", "contract/deep/b.json": b"2"})
+        branches.head = branches.push({"contract/a.json": b"3"})
+        yield branches
+    finally:
+        assert branches.clean_up() == []
+
+
+@pytest.fixture
+def mr(scratch):
+    return scratch.open()
+
+
+@pytest.fixture
+def conversation(server, mr):
+    return server.project.merge_requests.conversation(mr.iid)
+
+
+@pytest.fixture
+def pipeline(server):
+    if not server.pipeline_id:
+        pytest.skip("Set MRBOT_LIVE_PIPELINE to a finished one with artifacts and a child.")
+    return server.project.pipeline(server.pipeline_id)
