@@ -6,7 +6,8 @@ import tracemalloc
 from pathlib import Path
 
 from benchmarks.data import FIVE, write_events
-from bot import folders, readers
+from bot import readers
+from bot.local import folders
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

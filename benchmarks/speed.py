@@ -13,10 +13,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from benchmarks import data
 from benchmarks.measure import fastest, machine, process, table
-from bot import folders, readers
+from bot import readers
 from bot.demo.fake import FakeGitLab, MergeRequest, Pipeline
 from bot.gitlab import Connection, Project
-from bot.poll import Poller
+from bot.local import folders
+from bot.visits.poller import Poller
 
 Row = tuple[str, str, str, str]
 OPTIONS = readers.ReadOptions(wanted=readers.Wanted(frozenset(data.FIVE)))
@@ -26,7 +27,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 events = EventAccumulator(sys.argv[1], {{"scalars": 0}}).Reload()
 print(json.dumps({{t: {{e.step: e.value for e in events.Scalars(t)}} for t in {data.FIVE}}}))"""
 _READ = f"""import pathlib, sys, tensorboard.compat.proto.event_pb2
-from bot import folders, readers
+from bot.local import folders
+from bot import readers
 options = readers.ReadOptions(wanted=readers.Wanted(frozenset({data.FIVE})))
 for path in sys.argv[1:]: readers.read([folders.source(pathlib.Path(path))], options)"""
 _DOWNLOAD_EACH = """import io, json, os, sys, zipfile, gitlab

@@ -26,14 +26,14 @@ def compare_files(
     Raises `MrbotError` for a path that cannot be read or a config that cannot be used.
     """
     # Imported here, so that `mrbot --help` loads nothing heavy.
-    from bot import local
     from bot.limits import Limits
+    from bot.local import trees
 
     for path in (golden, actual):
-        local.require(Path(path))
+        trees.require(Path(path))
     limits = Limits.from_environment(os.environ)
-    loaded = local.load_config(Path(config) if config else None, preset, limits)
-    return local.compare(Path(golden), Path(actual), loaded)[0]
+    loaded = trees.load_config(Path(config) if config else None, preset, limits)
+    return trees.compare(Path(golden), Path(actual), loaded)[0]
 
 
 def assert_matches_golden(

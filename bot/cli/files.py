@@ -35,17 +35,17 @@ def compare(
     dry_run: bool,
 ) -> None:
     """Compare a run with its golden, or a tree of runs with a tree of goldens."""
-    from bot import local
+    from bot.local import trees
 
     if not update and (jobs or everything or metrics or allow_shrink or dry_run):
         raise UsageError(
             "JOB-GLOB, --all, --metric, --allow-shrink and --dry-run go with --update."
         )
     for path in [actual] if update else [golden, actual]:
-        local.require(path)
-    loaded = local.load_config(config, preset, options.limits())
+        trees.require(path)
+    loaded = trees.load_config(config, preset, options.limits())
     with options.progress("Comparing") as progress:
-        report, comparisons = local.compare(golden, actual, loaded, progress)
+        report, comparisons = trees.compare(golden, actual, loaded, progress)
     chosen = [
         *(["--preset", preset] if preset else []),
         *(["--config", str(config)] if config else []),
@@ -73,12 +73,12 @@ def compare(
 @options.config
 def extract(path: Path, globs: tuple[str, ...], config: Path | None) -> None:
     """Print what mrbot reads in a file or a TensorBoard folder, as a golden file."""
-    from bot import local
+    from bot.local import trees
     from bot.readers import step_series
 
-    loaded = local.load_config(config, None, options.limits())
+    loaded = trees.load_config(config, None, options.limits())
     with options.progress("Reading"):
-        run = local.extract(path, globs, loaded)
+        run = trees.extract(path, globs, loaded)
     sys.stdout.writelines(step_series.printed(run))
     if problems := run.damage + run.cut_off:
         raise ReadError(" ".join(problems))
@@ -94,12 +94,12 @@ def extract(path: Path, globs: tuple[str, ...], config: Path | None) -> None:
 @options.config
 def history(paths: tuple[Path, ...], globs: tuple[str, ...], config: Path | None) -> None:
     """Show how golden files drifted over the local git history."""
-    from bot import local
-    from bot.history import of_paths
+    from bot.local import trees
+    from bot.local.history import of_paths
     from bot.render import terminal
     from bot.render.history import show
 
-    loaded, out = local.load_config(config, None, options.limits()), terminal.console()
+    loaded, out = trees.load_config(config, None, options.limits()), terminal.console()
     shown = False
     for found in of_paths(paths, globs, loaded):
         show(out, str(found.path), found.versions, found.drifts)

@@ -62,15 +62,15 @@ def run(
     project: str | None,
 ) -> None:
     """Compare a pipeline with its goldens, and post or update its comment."""
-    from bot import local
-    from bot.run import RunOptions, run_pipeline
+    from bot.local import trees
+    from bot.visits.pipeline import RunOptions, run_pipeline
 
     pipeline_id = pipeline_id or _from_ci("CI_PIPELINE_ID")
     if pipeline_id is None:
         raise UsageError("Which pipeline? Give --pipeline N, with the id from its address.")
     asked = RunOptions(
         iid=iid,
-        config=local.load_config(config, None, options.limits()) if config else None,
+        config=trees.load_config(config, None, options.limits()) if config else None,
         own_job=_from_ci("CI_JOB_ID"),
         own_tags=_runner_tags(),
         patience=60 * wait_minutes if wait else 0,
@@ -111,7 +111,7 @@ def refresh(
     from bot.pipelines import find
     from bot.pipelines.cache import RunCache
     from bot.pipelines.survey import survey
-    from bot.refresh import disk, guards, remote
+    from bot.refresh import commit, disk, guards
     from bot.refresh.syntax import Request
 
     home = options.project(url, ca_file, project)
@@ -129,7 +129,7 @@ def refresh(
     where, mr = found[0]
     asker = guards.Asker(where.connection.me, f"mrbot refresh {uuid.uuid4()}")
     with options.progress("Refreshing"):
-        outcome = remote.refresh(where, mr.iid, request, asker, RunCache(0))
+        outcome = commit.refresh(where, mr.iid, request, asker, RunCache(0))
     options.finish_refresh(outcome)
 
 
@@ -144,7 +144,7 @@ def poll(
     once: bool, interval: float, url: str | None, ca_file: str | None, project: str | None
 ) -> None:
     """Keep the comments of open merge requests current and answer commands, with no webhook."""
-    from bot.poll import Poller
+    from bot.visits.poller import Poller
 
     poller = Poller(options.project(url, ca_file, project))
     if not once:

@@ -18,7 +18,7 @@ from bot.limits import Limits
 if TYPE_CHECKING:
     from bot.gitlab import Connection, Project
     from bot.model import Report
-    from bot.render.outcome import Outcome
+    from bot.model.outcome import Outcome
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)

@@ -87,8 +87,8 @@ def worker(
     from prometheus_client import start_http_server
 
     from bot.server.monitoring import Metrics, log_as_json
-    from bot.server.passes import Passes
     from bot.server.postgres_queue import Worker
+    from bot.server.work import Passes
 
     connection, metrics = options.connection(url, ca_file), Metrics()
     working = Worker(database, Passes(connection, metrics), threads, lease)

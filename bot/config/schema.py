@@ -17,7 +17,7 @@ from pydantic import (
 
 from bot import patterns
 from bot.model import Misses, RuleKeys, Window
-from bot.model.rules import Kind
+from bot.model.kinds import Kind
 
 SETTING = re.compile(r"\{([\w.-]+)\}")  # a key of a test's own config file
 

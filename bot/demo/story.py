@@ -5,8 +5,8 @@ from collections.abc import Callable
 from bot.demo.fake import FakeGitLab, Note, Pipeline
 from bot.demo.jobs import CONFIG, demo_jobs
 from bot.gitlab import Connection, Project
-from bot.poll import Poller
-from bot.run import RunOptions, run_pipeline
+from bot.visits.pipeline import RunOptions, run_pipeline
+from bot.visits.poller import Poller
 
 
 class Story:

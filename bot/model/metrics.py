@@ -4,6 +4,8 @@ from collections.abc import Mapping, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from bot.model.unchecked import Unchecked
+
 Key = Any  # a step (int) in a series or a sequence, a label (str) in a table
 SCALAR = ""  # the label of a number that stands alone
 
@@ -53,6 +55,8 @@ class Run:
     own_rules: bool = False  # its format says what gates, under every preset
     damage: list[str] = field(default_factory=list)
     cut_off: list[str] = field(default_factory=list)
+    broken: list[str] = field(default_factory=list)  # sentences: the file itself says it went wrong
+    unchecked: list[Unchecked] = field(default_factory=list)  # what its reader had to pass over
 
     @property
     def last_step(self) -> int | None:

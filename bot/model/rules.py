@@ -7,10 +7,10 @@ from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 from bot import patterns
+from bot.model.kinds import TRAITS, Kind, Traits
 
 RuleKeys = Mapping[str, Any]  # some of the fields of `Rule`
 Layer = Mapping[str, RuleKeys]  # by metric name or glob
-Kind = Literal["loss", "zeros", "memory", "time", "throughput", "score", "tokens", "other"]
 
 
 class Misses(NamedTuple):
@@ -56,6 +56,10 @@ class Rule:
     gate_signal: bool = False
     gate_bounds: bool = False  # `min` and `max` gate, although the metric's default does not
     kind: Kind = "other"
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.kind]
 
 
 OTHER_AXIS = (" vs samples", " vs tokens")  # Megatron's second tags, whose `step` is no step

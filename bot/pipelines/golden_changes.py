@@ -9,7 +9,7 @@ from bot.config import Config, Match, Suite
 from bot.errors import GitLabError
 from bot.gitlab import File, MergeRequest, Project
 from bot.model import Check
-from bot.render.ordering import worst_first
+from bot.model.severity import worst_first
 
 
 class _Golden(NamedTuple):

@@ -7,11 +7,14 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bot import checks, folders, local
+from bot import checks
 from bot.checks import Comparison
 from bot.config import Config, Settings
 from bot.errors import ReadError, UsageError
+from bot.local import folders, trees
 from bot.model import Report, Run
+from bot.model.outcome import Outcome
+from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
 from bot.pipelines.find import source_commit
 from bot.pipelines.survey import Survey
@@ -19,8 +22,6 @@ from bot.refresh import guards
 from bot.refresh.gather import gather
 from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
 from bot.refresh.syntax import Request
-from bot.render.ordering import worst_first
-from bot.render.outcome import Outcome
 
 
 def update(
@@ -47,7 +48,7 @@ def update(
     _write(plan, place, root or golden.parent, request.dry_run)
     changes = [
         checks.compare_versions(
-            path, old[path], data, config, *local.suite_and_test_config(place(path), config)
+            path, old[path], data, config, *trees.suite_and_test_config(place(path), config)
         )
         for path, data in plan.files.items()
     ]

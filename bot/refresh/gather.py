@@ -11,6 +11,8 @@ from bot.compare import add_signals
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
 from bot.model import Report, Run
+from bot.model.outcome import Outcome
+from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
 from bot.pipelines.results import JobResult, read_jobs
 from bot.pipelines.survey import Survey
@@ -18,8 +20,6 @@ from bot.readers import Source, locate
 from bot.refresh import guards
 from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
 from bot.refresh.syntax import Request
-from bot.render.ordering import worst_first
-from bot.render.outcome import Outcome
 from bot.text import listed
 
 

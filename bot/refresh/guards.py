@@ -8,9 +8,9 @@ from typing import NamedTuple
 from bot.config import CONFIG_PATH, Config, Match, suites
 from bot.errors import Refusal
 from bot.gitlab import Job, MergeRequest, Project, User
+from bot.pipelines.reporting import Target
 from bot.pipelines.survey import Survey
 from bot.refresh.syntax import Request
-from bot.report import Target
 from bot.text import count, listed
 
 ROLES = {"developer": 30, "maintainer": 40, "owner": 50}

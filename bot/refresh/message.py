@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from bot.gitlab import Commit, User
+from bot.model.outcome import Outcome
 from bot.render import sections
-from bot.render.outcome import Outcome
 from bot.text import count, one_line, shorten
 
 _MOST_LINES = 40

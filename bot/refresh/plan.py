@@ -4,12 +4,13 @@ import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from bot import golden, patterns, readers
+from bot import patterns, readers
 from bot.checks import Comparison
-from bot.compare.changes import Change, Scope, changes
+from bot.checks.changes import Change, Scope, changes
 from bot.errors import Refusal
 from bot.model import Check, Run
 from bot.readers import Source
+from bot.refresh import rewrite
 from bot.refresh.syntax import Request
 from bot.text import listed
 
@@ -125,7 +126,7 @@ def _written(
             current = Run(format="json", source=path, content=b"{}")
         metrics = {label: c.applied_to(current.metrics.get(label)) for label, c in own.items()}
         if current.format:
-            data = golden.updated(current, metrics, run, options)
+            data = rewrite.updated(current, metrics, run, options)
         else:
-            data = golden.created(path, metrics, run, neighbour, options)
+            data = rewrite.created(path, metrics, run, neighbour, options)
     return data

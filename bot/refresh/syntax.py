@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from html.parser import HTMLParser
 
 from bot import patterns
-from bot.compare.changes import Scope
+from bot.checks.changes import Scope
 from bot.errors import Refusal
 
 USAGE = (

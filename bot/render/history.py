@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from bot.compare.drift import Drift, Move, Version
+from bot.compare.history import Drift, Move, Version
 from bot.render import numbers
 from bot.render.terminal import say, table
 from bot.text import count, shorten

@@ -7,8 +7,8 @@ from statistics import median
 
 from bot.model import Check, MetricResult
 from bot.model.rules import FIRST_STEADY_STEP
+from bot.model.severity import severity
 from bot.render import numbers
-from bot.render.ordering import severity
 from bot.text import count
 
 

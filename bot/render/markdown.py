@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bot.model import Report
+from bot.model.outcome import Outcome
 from bot.render import escape, sections
-from bot.render.outcome import Outcome
 from bot.render.templates import environment
 
 COMFORTABLE = 63_000  # characters; with the marker, under 64,000

@@ -7,9 +7,9 @@ import numpy as np
 from markupsafe import Markup
 
 from bot.model import Check, MetricResult, Report
+from bot.model.severity import severity
 from bot.render import numbers, sections
 from bot.render.lines import Line
-from bot.render.ordering import severity
 from bot.render.templates import FOLDER, environment
 from bot.text import one_line
 

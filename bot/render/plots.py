@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from bot.model import Check, MetricResult, Report
+from bot.model.severity import severity
 from bot.render import numbers
 from bot.render.lines import Line, lines_of, rank_of
-from bot.render.ordering import severity
 from bot.text import one_line, shorten
 
 MOST_PLOTS = 3

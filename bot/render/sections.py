@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from bot.model import Check, Report
+from bot.model.severity import severity
 from bot.render import numbers
 from bot.render.lines import Line, lines_of
-from bot.render.ordering import severity
 from bot.text import count
 
 SHIFT_WORTH_SAYING = 0.03

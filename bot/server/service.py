@@ -12,9 +12,9 @@ from bot.gitlab import Connection, Project
 from bot.server import web
 from bot.server.memory_queue import MemoryQueue
 from bot.server.monitoring import Metrics
-from bot.server.passes import GATHER, Passes
 from bot.server.tasks import Entry, Task
 from bot.server.webhook import Secret
+from bot.server.work import GATHER, Passes
 
 log = logging.getLogger(__name__)
 _LOOK_UP_AGAIN = 2.0  # seconds

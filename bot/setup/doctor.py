@@ -5,13 +5,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from bot import local, patterns
+from bot import patterns
 from bot.config import CONFIG_PATH, Config, Suite
 from bot.config.resolve import OWN_JOBS
 from bot.errors import ConfigError, GitLabError, MrbotError, ReadError, TokenError
 from bot.gitlab import Connection, Job, Project
 from bot.gitlab.connection import OLDEST_VERSION
 from bot.limits import MB, Limits
+from bot.local import trees
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.results import JobResult, read_jobs
@@ -104,7 +105,7 @@ class _NoConfig(ConfigError):
 
 def _config(project: Project | None, given: Path | None, limits: Limits) -> tuple[Config, str]:
     if given or Path(CONFIG_PATH).is_file():
-        return local.load_config(given, None, limits), f"`{given or CONFIG_PATH}`"
+        return trees.load_config(given, None, limits), f"`{given or CONFIG_PATH}`"
     branch = project and project.default_branch
     if project and branch and (config := config_at(project, f"refs/heads/{branch}")):
         return config, f"on `{branch}`"

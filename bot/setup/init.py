@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bot import folders, readers
+from bot import readers
 from bot.compare.pairing import picks_default
 from bot.config import CONFIG_PATH, Config, yaml_text
 from bot.errors import ConfigError, GitLabError, ReadError, UsageError
 from bot.gitlab import Job, Pipeline, Project
 from bot.gitlab.transport import PARALLEL
 from bot.limits import MB, Limits
+from bot.local import folders
 from bot.pipelines.survey import survey
 from bot.readers import ReadOptions, events
 from bot.readers.locate import Files

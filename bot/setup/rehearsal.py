@@ -4,18 +4,18 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 
-from bot import comment, notes
 from bot.config import CONFIG_PATH, Config
 from bot.errors import ConfigError, GitLabError, MrbotError
 from bot.gitlab import Conversation, MergeRequest, Note, Project
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.survey import config_at
-from bot.poll import attend_to
+from bot.publish import comment, own_notes
 from bot.setup import made_up
 from bot.setup.doctor import Finding
 from bot.setup.scratch import Scratch
 from bot.text import count
+from bot.visits.poller import attend_to
 
 GOLDEN = "mrbot-rehearsal/golden/rehearsal.json"
 _FIRST_RUN, _SECOND_RUN = made_up.metrics(1.1), made_up.metrics(1.2)
@@ -189,7 +189,7 @@ class _Rehearsal:
         return comments[0].note
 
     def _reply(self) -> str:
-        replies = notes.own(self._project, self._conversation.notes(), "reply")
+        replies = own_notes.own(self._project, self._conversation.notes(), "reply")
         return " ".join(
             reply.text for reply in replies if reply.note.thread == self._command.thread
         )

@@ -3,22 +3,22 @@
 import logging
 import re
 
-from bot import notes
 from bot.config import Config
 from bot.errors import GitLabError
 from bot.gitlab import Note, Project
 from bot.limits import MB
-from bot.marker import Marker
 from bot.model import Report
-from bot.notes import Marked
+from bot.pipelines.reporting import Target
+from bot.publish import own_notes
+from bot.publish.marker import Marker
+from bot.publish.own_notes import Marked
 from bot.render import markdown, plots
-from bot.report import Target
 
 log = logging.getLogger(__name__)
 
 
 def comments_in(project: Project, found: list[Note]) -> list[Marked]:
-    return notes.own(project, found, "report")
+    return own_notes.own(project, found, "report")
 
 
 def publish(target: Target, report: Report, marker: Marker, full_report: str | None = None) -> None:
@@ -45,9 +45,11 @@ def write(project: Project, iid: int, marker: Marker, text: str, *, restamp: boo
     comments = comments_in(project, found := api.notes())
     if comments:
         marker = marker.after(Marker.read(comments[0]), found[-1].id)
-    body = notes.marked("report", vars(marker), text)
+    body = own_notes.marked("report", vars(marker), text)
     if not comments:
-        comments = notes.post_once(project, iid, body, None, lambda ns: comments_in(project, ns))
+        comments = own_notes.post_once(
+            project, iid, body, None, lambda ns: comments_in(project, ns)
+        )
     if not comments:
         return
     first, stored = comments[0], Marker.read(comments[0])
@@ -63,7 +65,7 @@ def write(project: Project, iid: int, marker: Marker, text: str, *, restamp: boo
             if error.status != 404:
                 raise
             api.post(body)  # it was deleted just now
-    notes.keep_one(project, iid, comments, lambda comment: comment.note.id)
+    own_notes.keep_one(project, iid, comments, lambda comment: comment.note.id)
 
 
 def _plots(project: Project, report: Report, comments: list[Marked]) -> list[str]:

@@ -3,15 +3,15 @@
 import logging
 from dataclasses import dataclass, replace
 
-from bot import comment, status
 from bot.errors import GitLabError
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
-from bot.marker import Marker, stamp_of
 from bot.pipelines.cache import RunCache
 from bot.pipelines.find import source_commit
+from bot.pipelines.reporting import Target, for_merge_request, make_report
 from bot.pipelines.survey import Survey, survey
-from bot.report import Target, for_merge_request, make_report
-from bot.run import publish
+from bot.publish import comment, commit_status
+from bot.publish.marker import Marker, stamp_of
+from bot.visits.pipeline import publish
 
 log = logging.getLogger(__name__)
 MOVED_ON = (
@@ -37,13 +37,13 @@ def keep_current(project: Project, mr: MergeRequest, found: list[Note], cache: R
         comment.write(project, mr.iid, stored, comments[0].text)
     chosen = _choose(project, mr, stored, cache)
     if chosen.survey:
-        status.rerun_report_jobs(chosen.survey)
+        commit_status.rerun_report_jobs(chosen.survey)
     if stored and (chosen.survey is None or chosen.survey.results_digest == stored.results):
         _tend(project, mr, stored, comments[0].text, chosen)
     elif chosen.survey:
         reported, target = make_report(chosen.survey, cache), Target.of(project, mr)
         judged = chosen.survey.relevant or chosen.survey.matched
-        state = status.wanted(target, reported) if judged else ""
+        state = commit_status.wanted(target, reported) if judged else ""
         publish(target, reported, for_merge_request(reported, target), chosen.stamp, state)
         number = chosen.survey.pipeline.id
         log.info("!%d: pipeline %d: %s.", mr.iid, number, reported.report.verdict)
@@ -59,7 +59,9 @@ def _tend(project: Project, mr: MergeRequest, stored: Marker, text: str, chosen:
     marker = stored
     if found := chosen.survey:
         # It may have been refused, or a slow reader may have put its own over it.
-        wrote = status.put(project, mr, found, stored.status, "See the merge request's comment.")
+        wrote = commit_status.put(
+            project, mr, found, stored.status, "See the merge request's comment."
+        )
         unstamped = found.jobs_digest != stored.jobs or not stored.stamp
         if found.settled and unstamped and not wrote:  # so that later passes are cheap
             marker = stored.current_for(found, chosen.stamp)

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bot import patterns, readers
+from bot.checks.changes import Scope, changes, why_broken
 from bot.compare import Judged, compare_resumed, compare_runs
-from bot.compare.changes import Scope, changes, why_broken
-from bot.compare.check import UNGATED
+from bot.compare.runs import UNGATED
 from bot.config import Config, Settings, Suite
 from bot.errors import ConfigError, ReadError
 from bot.limits import Limits

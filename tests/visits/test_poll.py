@@ -1,7 +1,7 @@
 import pytest
 
 import bot.gitlab
-from bot.poll import Poller
+from bot.visits.poller import Poller
 from tests.support import CONFIG, HEAVIER, SAME, training, write
 
 

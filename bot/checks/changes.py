@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass, field, replace
 
 from bot import patterns
-from bot.compare.check import Judged
 from bot.compare.pairing import Pair
 from bot.compare.precision import Precision
+from bot.compare.runs import Judged
 from bot.model import SCALAR, Key, Metric, MetricResult, Run
 from bot.text import listed
 

@@ -6,17 +6,17 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
-from bot import comment, status
 from bot.config import CONFIG_PATH, Config
 from bot.errors import ConfigError, GitLabError, UsageError
 from bot.gitlab import Pipeline, Project
-from bot.marker import Marker, stamp_of
 from bot.model import Report
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
+from bot.pipelines.reporting import Progress, Reported, Target, for_merge_request, make_report
 from bot.pipelines.survey import Survey, survey
+from bot.publish import comment, commit_status
+from bot.publish.marker import Marker, stamp_of
 from bot.render.sections import headline
-from bot.report import Progress, Reported, Target, for_merge_request, make_report
 from bot.text import count, listed
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,14 @@ def run_pipeline(project: Project, pipeline_id: int, asked: RunOptions) -> Repor
     if not merge_requests:
         log.info("Pipeline %d has no open merge request, so nothing is posted.", pipeline.id)
     for target, report in [] if asked.dry_run else zip(targets, reports, strict=True):
-        publish(target, reported, report, stamp, status.wanted(target, reported), asked.full_report)
+        publish(
+            target,
+            reported,
+            report,
+            stamp,
+            commit_status.wanted(target, reported),
+            asked.full_report,
+        )
         log.info("The report is on %s", target.mr.url)
     if problem := found.config_error or unsaved:
         raise problem
@@ -114,7 +121,7 @@ def publish(
     found, failure = reported.survey, None
     try:
         latest = state and not _overtaken(target, Marker.of(reported, stamp, state))
-        if latest and status.put(target.project, target.mr, found, state, headline(report)):
+        if latest and commit_status.put(target.project, target.mr, found, state, headline(report)):
             pipeline = found.home.pipeline(found.pipeline.id) or found.pipeline
             again, later = _stamped_survey(target.project, pipeline, found.config)
             stamp = later if again.jobs_digest == found.jobs_digest else stamp

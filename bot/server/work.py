@@ -8,9 +8,9 @@ from bot.errors import GitLabError, MrbotError
 from bot.gitlab import Connection, Project
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
-from bot.poll import visit
 from bot.server.monitoring import JsonLines, Metrics
 from bot.server.tasks import Entry, Task
+from bot.visits.poller import visit
 
 log = logging.getLogger(__name__)
 GATHER = 0.5  # seconds in which a burst of events becomes one pass

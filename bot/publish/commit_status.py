@@ -5,8 +5,8 @@ import logging
 from bot.errors import Forbidden, GitLabError
 from bot.gitlab import MergeRequest, Project
 from bot.pipelines.find import source_commit
+from bot.pipelines.reporting import Reported, Target
 from bot.pipelines.survey import Survey, survey
-from bot.report import Reported, Target
 
 log = logging.getLogger(__name__)
 NAME = "mrbot/golden-values"

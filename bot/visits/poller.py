@@ -5,11 +5,11 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from bot import commands
-from bot.current import keep_current
 from bot.errors import GitLabError, MrbotError, TokenError
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.pipelines.cache import RunCache
+from bot.visits import replies
+from bot.visits.current import keep_current
 
 log = logging.getLogger(__name__)
 FULL_PASS_EVERY = 900.0  # seconds; an edited comment leaves no sign on its merge request
@@ -28,7 +28,7 @@ def visit(project: Project, mr: MergeRequest, cache: RunCache, *, last_try: bool
 
 def attend_to(project: Project, mr: MergeRequest, cache: RunCache, *, last_try: bool) -> bool:
     notes = project.merge_requests.conversation(mr.iid).notes()
-    waiting = commands.unanswered(project, mr, notes)
+    waiting = replies.unanswered(project, mr, notes)
     for command in waiting:
         project.merge_requests.conversation(mr.iid).acknowledge(command.note)
     settled, failures = True, []
@@ -38,7 +38,7 @@ def attend_to(project: Project, mr: MergeRequest, cache: RunCache, *, last_try: 
         failures.append(error)
     for command in waiting:
         try:
-            commands.answer(project, mr, command, cache, last_try=last_try)
+            replies.answer(project, mr, command, cache, last_try=last_try)
         except MrbotError as error:
             failures.append(error)
     if failures:

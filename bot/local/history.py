@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from bot import checks, folders, local, patterns
-from bot.compare.drift import Drift, Version, drifts
+from bot import checks, patterns
+from bot.compare.history import Drift, Version, drifts
 from bot.config import Config
 from bot.errors import ConfigError, ReadError, UsageError
+from bot.local import folders, trees
 from bot.readers import Source
 
 _ENTRY = re.compile(r"(?m)^\0(\w+) (\S+) (.*)\n+:\d+ \d+ \w+ (\w+) ([A-Z])")
@@ -26,7 +27,7 @@ class History(NamedTuple):
 def of_paths(paths: Sequence[Path], globs: Sequence[str], config: Config) -> Iterator[History]:
     """In a folder, files that never held metrics are left out."""
     for path in paths:
-        local.require(path)
+        trees.require(path)
         folder = path if path.is_dir() else path.parent
         names = _git(folder, "ls-files", "-z", "--", "." if path.is_dir() else path.name)
         files = [folder / name for name in names.decode(errors="surrogateescape").split("\0")[:-1]]
@@ -41,7 +42,7 @@ def of_paths(paths: Sequence[Path], globs: Sequence[str], config: Config) -> Ite
 
 
 def _of_file(path: Path, globs: Sequence[str], config: Config) -> History:
-    suite, test_config = local.suite_and_test_config(path, config)
+    suite, test_config = trees.suite_and_test_config(path, config)
     settings = config.settings(suite)
     with suppress(ConfigError):
         settings = config.settings(suite, None, test_config)

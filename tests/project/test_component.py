@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.project.test_installed import built_wheel
 from tests.support import ROOT, git, need, training, write
-from tests.test_installed import built_wheel
 
 # So that no test downloads anything, the dependencies are those of this environment.
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_IGNORE_INSTALLED": "1"}

@@ -4,9 +4,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from bot.gitlab import Pipeline, Project
-from bot.notes import Marked
+from bot.pipelines.reporting import Reported
 from bot.pipelines.survey import Survey, digest
-from bot.report import Reported
+from bot.publish.own_notes import Marked
 
 
 @dataclass(frozen=True)

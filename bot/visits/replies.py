@@ -5,16 +5,16 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from bot import comment, notes
 from bot.errors import GitLabError, MrbotError, Refusal, TokenError
 from bot.gitlab import MergeRequest, Note, Project
-from bot.marker import Marker
-from bot.notes import Marked
+from bot.model.outcome import Outcome
 from bot.pipelines.cache import RunCache
-from bot.refresh import guards, remote, syntax
+from bot.publish import comment, own_notes
+from bot.publish.marker import Marker
+from bot.publish.own_notes import Marked
+from bot.refresh import commit, guards, syntax
 from bot.refresh.guards import Asker
 from bot.render import markdown
-from bot.render.outcome import Outcome
 
 log = logging.getLogger(__name__)
 TOO_OLD = timedelta(days=7)
@@ -31,7 +31,7 @@ class Command(NamedTuple):
 
 def unanswered(project: Project, mr: MergeRequest, found: list[Note]) -> list[Command]:
     """Also removes the duplicate that a bot left when it was killed just after replying."""
-    ours = {marked.note.id for marked in notes.own(project, found)}
+    ours = {marked.note.id for marked in own_notes.own(project, found)}
     waiting, oldest = [], datetime.now(UTC) - TOO_OLD
     for note in found:
         if note.system or note.id in ours or note.created_at < oldest:
@@ -59,7 +59,7 @@ def _replies(project: Project, found: list[Note], to: Note) -> list[Marked]:
     """Also another token's, or a new token would carry out the week's refused commands."""
     return [
         reply
-        for reply in notes.by_anyone(found, "reply")
+        for reply in own_notes.by_anyone(found, "reply")
         if reply.number("to") == to.id and _may_answer(project, reply)
     ]
 
@@ -68,18 +68,20 @@ def _may_answer(project: Project, reply: Marked) -> bool:
     """The user of a revoked access token has no role any more, but is known by its name."""
     author = reply.note.author
     token_user = re.fullmatch(rf"(project_{project.id}|group_\d+)_bot\w*", author.username)
-    return notes.is_own(project, reply) or bool(token_user) or project.role(author.id) >= DEVELOPER
+    return (
+        own_notes.is_own(project, reply) or bool(token_user) or project.role(author.id) >= DEVELOPER
+    )
 
 
 def _keep_one(project: Project, mr: MergeRequest, replies: list[Marked]) -> None:
     """Of two bots' replies, the one that owns up to a commit stays."""
-    notes.keep_one(project, mr.iid, replies, lambda r: ("commit" not in r.fields, r.note.id))
+    own_notes.keep_one(project, mr.iid, replies, lambda r: ("commit" not in r.fields, r.note.id))
 
 
 def _resolve(project: Project, mr: MergeRequest, found: list[Note], command: Note) -> None:
     """A reply turns a comment into a thread, which can block the merge. A reviewer's stays open."""
     thread = [note for note in found if note.thread == command.thread and not note.system]
-    replies = {reply.note.id for reply in notes.by_anyone(thread, "reply")}
+    replies = {reply.note.id for reply in own_notes.by_anyone(thread, "reply")}
     only_commands = all(note.id in replies or syntax.commands_in(note.body) for note in thread)
     if only_commands and any(note.unresolved for note in thread):
         try:
@@ -93,16 +95,16 @@ def answer(
 ) -> None:
     note = command.note
     asker = Asker(note.author, f"{mr.url}#note_{note.id}", note.created_at, command.shown)
-    outcome = remote.already_done(project, mr, asker) or _carry_out(
+    outcome = commit.already_done(project, mr, asker) or _carry_out(
         project, mr, command, asker, cache, last_try
     )
     if len(command.lines) > 1:
         outcome.remarks.append("Only the first command of a comment is carried out.")
     fields = {"to": note.id, "commit": outcome.commit}
-    body = notes.marked("reply", fields, markdown.reply(outcome))
+    body = own_notes.marked("reply", fields, markdown.reply(outcome))
     replies = _replies(project, project.merge_requests.conversation(mr.iid).notes(), note)
     if not replies or (outcome.commit and not any("commit" in reply.fields for reply in replies)):
-        replies = notes.post_once(
+        replies = own_notes.post_once(
             project, mr.iid, body, note.thread, lambda ns: _replies(project, ns, note)
         )
     _keep_one(project, mr, replies)
@@ -123,7 +125,7 @@ def _carry_out(
     except Refusal as refusal:
         return Outcome(refusal=str(refusal), usage=syntax.USAGE)
     try:
-        return remote.refresh(project, mr.iid, request, asker, cache)
+        return commit.refresh(project, mr.iid, request, asker, cache)
     except TokenError:
         raise
     except GitLabError as error:
@@ -138,4 +140,4 @@ def _carry_out(
         )
         reason = f"mrbot met a bug of its own (`{type(error).__name__}`). Tell whoever runs it."
     # What stopped us may be another bot's commit for this very command.
-    return remote.already_done(project, mr, asker) or Outcome(refusal=reason)
+    return commit.already_done(project, mr, asker) or Outcome(refusal=reason)

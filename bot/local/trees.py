@@ -10,8 +10,8 @@ from bot.checks import Comparison
 from bot.compare import add_signals
 from bot.config import CONFIG_PATH, Config, Settings, Suite
 from bot.errors import ConfigError, UsageError
-from bot.folders import Entry, Folder, paired
 from bot.limits import MB, Limits
+from bot.local.folders import Entry, Folder, paired
 from bot.model import Check, Report, Run
 from bot.readers import ReadOptions, events, locate
 

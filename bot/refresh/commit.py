@@ -8,15 +8,15 @@ from bot.config import Config
 from bot.errors import ConfigError, GitLabError, Refusal, TokenError, UsageError
 from bot.gitlab import Commit, MergeRequest, Pipeline, Project
 from bot.gitlab.transport import TRIES, backoff
+from bot.model.outcome import Outcome
 from bot.pipelines import find, golden_changes
 from bot.pipelines.cache import RunCache
+from bot.pipelines.reporting import Target
 from bot.pipelines.survey import Survey, config_at, survey
 from bot.refresh import guards, message
 from bot.refresh.gather import Gathered, gather
 from bot.refresh.guards import Asker
 from bot.refresh.syntax import Request
-from bot.render.outcome import Outcome
-from bot.report import Target
 from bot.text import listed
 
 log = logging.getLogger(__name__)

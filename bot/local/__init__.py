@@ -1,0 +1,1 @@
+"""A report from files on disk, with no GitLab."""

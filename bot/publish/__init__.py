@@ -1,0 +1,1 @@
+"""What mrbot writes on a merge request: the one comment, and the commit status."""
