@@ -47,6 +47,7 @@ class ReadOptions:
     likely_keys: tuple[str, ...] = ()  # the golden's, so that both sides name rows alike
     wanted: Wanted | None = None
     limits: Limits = field(default_factory=Limits)
+    select: str | None = None  # a dotted path to the part of a JSON file that holds the metrics
 
 
 class Edit(NamedTuple):

@@ -22,22 +22,40 @@ class Files(Protocol):
 
 
 def find(names: Sequence[str], glob: re.Pattern[str]) -> list[str]:
-    """The files that the last match stands for: one file, or all the event files of a folder."""
+    """Return the files of the last match, or none if nothing matches."""
+    matches = find_all(names, glob)
+    return matches[-1] if matches else []
+
+
+def find_all(names: Sequence[str], glob: re.Pattern[str]) -> list[list[str]]:
+    """Return every match in numeric order. Each is one file, or the event files of one folder."""
     events_under: dict[str, list[str]] = {}
     for name in filter(events.is_event_file, names):
         for folder in _folders_above(name):
             events_under.setdefault(folder, []).append(name)
     matched = [path for path in (*names, *events_under) if glob.fullmatch(path)]
-    if not matched:
-        return []
-    last = max(matched, key=numeric_order)
-    if last in events_under:
-        beside = [name for name in events_under[last] if posixpath.dirname(name) == last]
-        return beside or events_under[last]
-    if events.is_event_file(last):  # the newest may be a failed start, so take them all
-        folder = posixpath.dirname(last)
-        return [m for m in matched if events.is_event_file(m) and posixpath.dirname(m) == folder]
-    return [last]
+    matched_events: dict[str, list[str]] = {}
+    for path in matched:
+        if events.is_event_file(path) and path not in events_under:
+            matched_events.setdefault(posixpath.dirname(path), []).append(path)
+
+    def files_of(path: str) -> list[str]:
+        if path in events_under:
+            beside = [name for name in events_under[path] if posixpath.dirname(name) == path]
+            return beside or events_under[path]
+        if events.is_event_file(path):  # the newest may be a failed start, so take them all
+            return matched_events[posixpath.dirname(path)]
+        return [path]
+
+    # A glob such as `logs/**` matches a folder and also what is in it. The deeper match stands.
+    matches: list[list[str]] = []
+    taken: set[str] = set()
+    for path in sorted(matched, key=numeric_order, reverse=True):
+        files = files_of(path)
+        if taken.isdisjoint(files):
+            matches.append(files)
+            taken.update(files)
+    return matches[::-1]
 
 
 def _folders_above(name: str) -> Iterable[str]:
