@@ -2,7 +2,8 @@
 
 from bot.model.metrics import SCALAR, Key, Metric, Row, Run
 from bot.model.report import Check, Curve, MetricResult, PipelineInfo, Report
-from bot.model.rules import Misses, Rule, RuleKeys, Rules, Window, default_rulefrom bot.model.unchecked import Unchecked
+from bot.model.rules import Misses, Rule, RuleKeys, Rules, Window, default_rule
+from bot.model.unchecked import Unchecked
 
 __all__ = [
     "SCALAR",
