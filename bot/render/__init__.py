@@ -1,1 +1,1 @@
-"""Report -> markdown, terminal, JSON, JUnit, HTML and plots."""
+"""Turn a report into markdown, terminal text, JSON, JUnit, HTML and plots."""

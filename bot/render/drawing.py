@@ -1,19 +1,16 @@
-"""Plots as PNG. Imported on first use, since matplotlib is slow to load."""
-
-from __future__ import annotations
+"""Draw a plot as a PNG. Import this on first use, since matplotlib is slow to load."""
 
 import io
 import logging
 import threading
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-if TYPE_CHECKING:
-    from bot.render.plots import Plot
+from bot.render.plot_data import PlotData
 
 # Okabe and Ito's colours, and a dash or a hatch too, for readers who cannot tell colours apart.
 GOLDEN, RUN, INK = "#0072B2", "#D55E00", "#222222"
@@ -21,7 +18,7 @@ _DRAWING = threading.Lock()  # matplotlib shares its fonts between figures
 logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 
-def draw(plot: Plot) -> bytes:
+def draw(plot: PlotData) -> bytes:
     with _DRAWING, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about letters that the font lacks
         # An opaque background, so that it reads the same on light and dark themes.
@@ -45,7 +42,7 @@ def draw(plot: Plot) -> bytes:
         return png.getvalue()
 
 
-def _curve(figure: Figure, plot: Plot) -> Any:
+def _curve(figure: Figure, plot: PlotData) -> Any:
     top, bottom = figure.subplots(2, sharex=True, height_ratios=[2, 1])
     golden, actual, band = np.array(plot.golden), np.array(plot.actual), np.array(plot.band)
     top.plot(plot.x, golden, color=GOLDEN, linestyle="--", linewidth=1.4, label="golden", zorder=3)
@@ -81,7 +78,7 @@ def _curve(figure: Figure, plot: Plot) -> Any:
     return top
 
 
-def _rows(figure: Figure, plot: Plot) -> Any:
+def _rows(figure: Figure, plot: PlotData) -> Any:
     axes, places = figure.subplots(), np.arange(len(plot.x))
     if plot.kind == "ranks":
         axes.bar(
@@ -98,7 +95,9 @@ def _rows(figure: Figure, plot: Plot) -> Any:
     else:
         axes.plot(places, plot.golden, "o--", color=GOLDEN, markerfacecolor="white", label="golden")
         axes.plot(places, plot.actual, "s-", color=RUN, label="run")
-        if np.nanmax(plot.actual + plot.golden) > 20 * np.nanmin(plot.actual + plot.golden) > 0:
+        values = plot.actual + plot.golden
+        lowest, highest = np.nanmin(values), np.nanmax(values)
+        if lowest > 0 and highest > 20 * lowest:
             axes.set_yscale("log")  # a tail of minutes would flatten the percentile that gates
     failed = np.flatnonzero(plot.marked)
     offset = 0.2 if plot.kind == "ranks" else 0

@@ -1,4 +1,4 @@
-"""A golden's drift, for the terminal."""
+"""Show in the terminal how a golden has moved over its history."""
 
 from collections.abc import Sequence
 
@@ -32,13 +32,15 @@ def _size(move: Move | None) -> float:
 
 
 def _largest(moves: list[Move]) -> list[Move]:
-    kept = sorted(range(len(moves)), key=lambda index: -_size(moves[index]))[:_MOST_MOVES]
-    return [moves[index] for index in sorted(kept)]
+    """Return the largest moves, in the order in which they happened."""
+    largest_first = sorted(range(len(moves)), key=lambda index: -_size(moves[index]))
+    return [moves[index] for index in sorted(largest_first[:_MOST_MOVES])]
 
 
 def _cells(move: Move, drift: Drift) -> tuple[str, str]:
-    values = numbers.amounts([move.old, move.new], drift.rule.unit)
-    return " → ".join(dict.fromkeys(values)), numbers.percent(move.change)
+    old, new = numbers.amounts([move.old, move.new], drift.rule.unit)
+    values = old if old == new else f"{old} → {new}"
+    return values, numbers.percent(move.change)
 
 
 def _summary(drift: Drift) -> tuple[str, ...]:

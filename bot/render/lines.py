@@ -1,4 +1,4 @@
-"""One result as the cells of a table, in plain text."""
+"""Turn a metric's result into the cells of a table row, in plain text."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -29,9 +29,12 @@ class Line:
 
     @cached_property
     def _sides(self) -> tuple[float | None, float | None]:
-        """A signal of time is about the medians, whereas the worst step may be any hiccup."""
+        """Return the golden's and the run's number to show.
+
+        A signal of speed shows the medians, since the worst step may be any hiccup.
+        """
         result, curve = self.result, self.result.curve
-        timed = result.rule.kind in ("time", "throughput") and result.rule.reduce == "steps"
+        timed = result.rule.traits.is_speed and result.rule.reduce == "steps"
         if curve is None or not (timed and result.passed and result.signal):
             return result.golden, result.actual
         curve = curve.since(FIRST_STEADY_STEP)
@@ -40,9 +43,10 @@ class Line:
     @cached_property
     def values(self) -> str:
         result, sides = self.result, self._sides
-        if result.rule.kind == "tokens":
+        if not result.rule.traits.has_distance:
             texts = iter([f"{side:.0f}" for side in sides if side is not None])
         else:
+            # The bound is not shown here, but it takes part in choosing the unit and the digits.
             known = [side for side in (*sides, result.bound) if side is not None]
             texts = iter(numbers.amounts(known, result.rule.unit))
         old, new = ("none" if side is None else next(texts) for side in sides)
@@ -51,9 +55,10 @@ class Line:
     @property
     def change(self) -> str:
         result = self.result
-        if result.status in ("new", "identical") or result.rule.kind == "tokens":
+        if result.status in ("new", "identical") or not result.rule.traits.has_distance:
             return ""
-        (old, new), change = self._sides, result.change
+        old, new = self._sides
+        change = result.change
         if old and new and change is not None:
             change = (new - old) / abs(old)
         return numbers.percent(change, result.rule.rtol)
@@ -67,44 +72,47 @@ class Line:
             and result.actual is not None
         ):
             side = "at most" if result.actual > result.bound else "at least"
-            return f"{side} {numbers.amounts([result.bound, result.actual], result.rule.unit)[0]}"
+            bound, _ = numbers.amounts([result.bound, result.actual], result.rule.unit)
+            return f"{side} {bound}"
         return numbers.limit(result.rule)
 
     @property
     def verb(self) -> str:
-        """What happened, in the words that tell a refresh from a fix."""
+        """Say what happened, in the words that tell a refresh from a fix."""
         result = self.result
         if result.drifted and result.rule.drift:
-            return (
-                f"drifted within {numbers.share(result.rule.drift.get('rtol', result.rule.rtol))}"
-            )
+            looser = result.rule.drift.get("rtol", result.rule.rtol)
+            return f"drifted within {numbers.share(looser)}"
         if result.status == "improved" and not result.passed:
             return "improved past the limit"
         return result.status.replace("out-of-bounds", "out of bounds")
 
     @property
     def detail(self) -> str:
-        """What happened, and where it began."""
+        """Say what happened, and where it began."""
         result = self.result
-        parts = [f"{self.verb}: {result.note}" if result.note else self.verb]
+        what = f"{self.verb}: {result.note}" if result.note else self.verb
         if result.status in ("regressed", "changed", "improved") and result.first_step is not None:
-            parts = [f"{parts[0]} {self._where()}"]
+            what += f" {self._where()}"
+        parts = [what]
         if result.leak:
             parts.append(f"leak of {numbers.amount(result.leak, result.rule.unit)} a step")
-        elif result.signal == "worse" and result.passed and result.rule.kind != "memory":
+        elif result.signal == "worse" and result.passed and not result.rule.traits.is_memory:
             parts.append(
                 f"{numbers.percent(result.signal_change)} beyond the other jobs and the noise"
             )
-        return "; ".join([*parts, *self._ranks(), *filter(None, [self.headroom])])
+        parts.extend(self._ranks())
+        if self.headroom:
+            parts.append(self.headroom)
+        return "; ".join(parts)
 
     def _where(self) -> str:
         result = self.result
-        if result.rule.kind == "tokens":
+        if not result.rule.traits.has_distance:
             return f"from token {result.first_step}"
-        worst = result.rule.reduce == "steps" and result.worst_step != result.first_step
-        spread = (
-            f"{result.misses:,} of {result.compared:,}" + f", worst at {result.worst_step}" * worst
-        )
+        spread = f"{result.misses:,} of {result.compared:,}"
+        if result.rule.reduce == "steps" and result.worst_step != result.first_step:
+            spread += f", worst at {result.worst_step}"
         return f"from step {result.first_step} ({spread})"
 
     def _ranks(self) -> Iterator[str]:
@@ -123,20 +131,23 @@ class Line:
     @property
     def headroom(self) -> str:
         bound, unit = self.result.bound, self.result.rule.unit
-        used = [r.actual for r in self.ranks or [self.result] if r.actual is not None]
-        if not bound or not used or bound == self.result.rule.min or not max(used) <= bound:
+        if not bound or bound == self.result.rule.min:  # only an upper bound leaves headroom
             return ""
-        return f"{(bound - max(used)) / abs(bound):.1%} headroom to {numbers.amount(bound, unit)}"
+        results = self.ranks or (self.result,)
+        used = [result.actual for result in results if result.actual is not None]
+        if used and max(used) <= bound:
+            left = (bound - max(used)) / abs(bound)
+            return f"{left:.1%} headroom to {numbers.amount(bound, unit)}"
+        return ""
 
     @property
     def sparkline(self) -> str:
         curve = self.result.curve
-        if curve is None or self.result.rule.kind == "tokens":
+        if curve is None or not self.result.rule.traits.has_distance:
             return ""
         curve = curve.since(self.result.rule.warmup)
-        return numbers.sparkline(
-            [a - g for a, g in zip(curve.actual.tolist(), curve.golden.tolist(), strict=True)]
-        )
+        pairs = zip(curve.actual.tolist(), curve.golden.tolist(), strict=True)
+        return numbers.sparkline([actual - golden for actual, golden in pairs])
 
 
 def rank_of(result: MetricResult) -> str:
@@ -144,7 +155,7 @@ def rank_of(result: MetricResult) -> str:
 
 
 def lines_of(checks: Iterable[Check]) -> Iterator[Line]:
-    """The ranks of one configuration make one line."""
+    """Yield a line for each result. The ranks of one configuration share a line."""
     for check in checks:
         configurations: dict[tuple[str, str], list[MetricResult]] = {}
         for result in check.metrics:
@@ -154,14 +165,21 @@ def lines_of(checks: Iterable[Check]) -> Iterator[Line]:
             else:
                 yield Line(check, result)
         for ranks in configurations.values():
-            notable = [rank for rank in ranks if not rank.passed or rank.signal == "worse"]
-            moved = [rank for rank in ranks if rank.status != "identical"]
-            highest = max(moved or ranks, key=lambda rank: rank.actual or 0)
-            yield Line(check, min(notable, key=severity) if notable else highest, tuple(ranks))
+            yield Line(check, _rank_to_show(ranks), tuple(ranks))
+
+
+def _rank_to_show(ranks: list[MetricResult]) -> MetricResult:
+    """Return the worst rank that failed or got worse, or else the highest that moved."""
+    notable = [rank for rank in ranks if not rank.passed or rank.signal == "worse"]
+    if notable:
+        return min(notable, key=severity)
+    moved = [rank for rank in ranks if rank.status != "identical"]
+    return max(moved or ranks, key=lambda rank: rank.actual or 0)
 
 
 def summary(check: Check) -> str:
-    """A passing check in a few words."""
+    """Describe a passing check in a few words."""
+    total = len(check.metrics)
     identical = sum(result.status == "identical" for result in check.metrics)
-    counted = count(len(check.metrics), "value" if any(r.row for r in check.metrics) else "metric")
-    return f"{counted}, {'all' if identical == len(check.metrics) else identical} identical"
+    noun = "value" if any(result.row for result in check.metrics) else "metric"
+    return f"{count(total, noun)}, {'all' if identical == total else identical} identical"

@@ -1,4 +1,4 @@
-"""The comment and the reply, cut to fit."""
+"""Write the comment and the reply, cut to fit."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from bot.model import Report
 from bot.model.outcome import Outcome
 from bot.render import escape, sections
+from bot.render.lines import Line
 from bot.render.templates import environment
 
 COMFORTABLE = 63_000  # characters; with the marker, under 64,000
@@ -15,7 +16,7 @@ ALL = 10**9
 
 
 class Room(NamedTuple):
-    """The most rows that one folded table or list may have."""
+    """Each field is the most rows that one folded table or list may have."""
 
     passing: int = ALL
     other: int = ALL
@@ -24,7 +25,10 @@ class Room(NamedTuple):
 
 
 def _rooms() -> Iterator[tuple[Room, int]]:
-    """Passing rows go first, and failures only to stay within GitLab's own limit."""
+    """Yield ever less room, each with the length of text that is then accepted.
+
+    Passing rows are cut first. Failures are cut only to stay within GitLab's own limit.
+    """
     yield Room(), COMFORTABLE
     for passing in (300, 200, 100, 50, 0):
         yield Room(passing), COMFORTABLE
@@ -53,7 +57,10 @@ def comment(
     *,
     whole: bool = False,
 ) -> str:
-    """`template` is a project's own, as its path and its text. `whole` leaves nothing out."""
+    """Return the report as markdown. With `whole`, no row is left out.
+
+    `template` is the path and the text of a project's own template.
+    """
     context = {
         "report": report,
         "sections": sections.sort_out(report),
@@ -77,18 +84,16 @@ def comment(
 
 def reply(outcome: Outcome) -> str:
     lines = sections.changed_lines(outcome.changes)
-    worse = [
-        line
-        for line in lines
-        if line.result.status in ("regressed", "changed", "short", "missing")
-        and not line.result.drifted
-    ]
-    accepted = set(map(id, worse))
+    regressions = [line for line in lines if _is_regression(line)]
+    others = [line for line in lines if not _is_regression(line)]
     context = {
         "outcome": outcome,
-        "regressions": sections.section(worse, 12, 5, 40, "golden"),
-        "others": sections.section(
-            [line for line in lines if id(line) not in accepted], 6, 3, 15, "golden"
-        ),
+        "regressions": sections.section(regressions, many=12, examples=5, most=40, noun="golden"),
+        "others": sections.section(others, many=6, examples=3, most=15, noun="golden"),
     }
     return _fitted(environment().get_template("reply.md.j2"), context)
+
+
+def _is_regression(line: Line) -> bool:
+    result = line.result
+    return result.status in ("regressed", "changed", "short", "missing") and not result.drifted

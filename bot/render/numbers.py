@@ -1,4 +1,4 @@
-"""Numbers for people. Units change only here."""
+"""Write numbers for people. Units change only here."""
 
 import math
 
@@ -9,7 +9,7 @@ _BARS = "▁▂▃▄▅▆▇█"
 
 
 def scale(unit: str | None, size: float) -> tuple[float, str]:
-    """What to divide by, and the unit to print, for numbers of about `size`."""
+    """Return what to divide by, and the unit to print, for numbers of about `size`."""
     if unit == "bytes":
         return next((step for step in _BYTES if size >= step[0]), _BYTES[-1])
     if unit in ("ns", "us"):
@@ -20,18 +20,22 @@ def scale(unit: str | None, size: float) -> tuple[float, str]:
 
 
 def _figures(value: float, digits: int) -> str:
-    if not math.isfinite(value):
-        return "NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"
+    if math.isnan(value):
+        return "NaN"
+    if math.isinf(value):
+        return "∞" if value > 0 else "-∞"
     if not 1e-4 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
-    text = f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
+    whole_digits = math.floor(math.log10(abs(value))) + 1
+    decimals = max(0, digits - whole_digits)
+    text = f"{value:,.{decimals}f}"
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 
 def amounts(values: list[float], unit: str | None) -> list[str]:
-    """In one unit, and with as many digits as it takes to tell different numbers apart."""
+    """Write the values in one unit, with enough digits to tell different ones apart."""
     size = max((abs(value) for value in values if math.isfinite(value)), default=0)
-    different = len({repr(value + 0.0) for value in values})
+    different = len({repr(value + 0.0) for value in values})  # adding zero turns -0.0 into 0.0
     for divisor, name in (scale(unit, size), (1, unit or "")):
         for digits in range(4, 18):
             texts = [_figures(value / divisor, digits) for value in values]
@@ -46,14 +50,16 @@ def amount(value: float, unit: str | None) -> str:
 
 
 def percent(ratio: float | None, limit: float | None = None) -> str:
-    """Signed. It never reads as zero, nor as the `limit`, unless it is."""
+    """Write a signed percentage. It never reads as zero, nor as the `limit`, unless it is."""
     if ratio is None or not math.isfinite(ratio):
         return ""
     if abs(ratio) >= 100:
         return f"{ratio:+.3g}\u00d7"
+    limit = limit or 0
+    misleading = (0, round(100 * limit, 9))
     for decimals in range(1, 7):
         shown = round(100 * ratio, decimals)
-        if abs(shown) not in (0, round(100 * (limit or 0), 9)) or abs(ratio) == (limit or 0):
+        if abs(shown) not in misleading or abs(ratio) == limit:
             return f"{shown:+.{decimals}f}%"
     return f"{100 * ratio:+.2g}%" if ratio else "0%"
 
@@ -66,7 +72,11 @@ def limit(rule: Rule) -> str:
     if rule.rtol == rule.atol == 0:
         return "exact"
     bad, good = {"lower": ("+", "-"), "higher": ("-", "+"), "none": ("±", "±")}[rule.direction]
-    parts = [share(rule.rtol)] * bool(rule.rtol) + [amount(rule.atol, rule.unit)] * bool(rule.atol)
+    parts = []
+    if rule.rtol:
+        parts.append(share(rule.rtol))
+    if rule.atol:
+        parts.append(amount(rule.atol, rule.unit))
     text = " + ".join(parts)
     if rule.two_sided and rule.rtol_better is not None and good != bad:
         return f"{bad}{text}, {good}{share(rule.rtol_better)}"
@@ -74,9 +84,10 @@ def limit(rule: Rule) -> str:
 
 
 def sparkline(differences: list[float], width: int = 12) -> str:
-    """The size of the difference along the curve; each bar is the largest in its stretch."""
+    """Draw the size of the difference along a curve. Each bar is the largest in its stretch."""
     sizes = [abs(value) if math.isfinite(value) else 0.0 for value in differences]
-    if len(sizes) < 3 or not (top := max(sizes)):
+    top = max(sizes, default=0)
+    if len(sizes) < 3 or top == 0:
         return ""
     bars = min(width, len(sizes))
     stretches = (sizes[i * len(sizes) // bars : (i + 1) * len(sizes) // bars] for i in range(bars))

@@ -1,4 +1,4 @@
-"""The files of `--output`."""
+"""Write the files of `--output`."""
 
 import json
 from pathlib import Path

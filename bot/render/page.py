@@ -1,4 +1,4 @@
-"""`report.html`: one file, with its data, styles and scripts inside."""
+"""Write `report.html`, one file with its data, styles and scripts inside."""
 
 import math
 from typing import Any
@@ -14,10 +14,11 @@ from bot.render.templates import FOLDER, environment
 from bot.text import one_line
 
 _MOST_POINTS = 400
+_PROBLEM_SEVERITY = 5.5  # where a check's own problem sorts among the `severity` of metrics
 
 
 def html(report: Report, command: str) -> str:
-    """`command` is how a refresh starts; the page adds the jobs that are ticked."""
+    """Return the page. `command` starts a refresh, and the page adds the ticked jobs to it."""
     rows: list[tuple[Any, dict[str, Any]]] = []
     checks = [*report.checks, *report.golden_changes]
     for index, check in enumerate(checks):
@@ -26,7 +27,7 @@ def html(report: Report, command: str) -> str:
         rows += [((of_golden, *severity(r)), _row(index, check, r)) for r in shown]
         if check.problem or not check.metrics:
             note = {"check": index, "status": check.status, "detail": check.problem or ""}
-            rows.append(((of_golden, check.status == "pass", 5.5, 0), note))
+            rows.append(((of_golden, check.status == "pass", _PROBLEM_SEVERITY, 0), note))
     data = {
         "command": command,
         "checks": [
@@ -56,9 +57,6 @@ def html(report: Report, command: str) -> str:
 
 def _row(index: int, check: Check, result: MetricResult) -> dict[str, Any]:
     line = Line(check, result)
-    finite = [
-        v if v is not None and math.isfinite(v) else None for v in (result.change, result.actual)
-    ]
     return {
         "check": index,
         "name": result.name,
@@ -70,10 +68,14 @@ def _row(index: int, check: Check, result: MetricResult) -> dict[str, Any]:
         "change": line.change,
         "limit": line.limit + ("" if result.gate else ", not gated"),
         "detail": one_line(line.detail),
-        "ratio": finite[0],
-        "actual": finite[1],
+        "ratio": _finite(result.change),
+        "actual": _finite(result.actual),
         "curve": _curve(result),
     }
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
 
 
 def _curve(result: MetricResult) -> dict[str, Any] | None:
@@ -83,7 +85,8 @@ def _curve(result: MetricResult) -> dict[str, Any] | None:
     with np.errstate(all="ignore"):
         gaps = np.abs(curve.actual - curve.golden)
     kept = np.arange(len(gaps))
-    if len(kept) > _MOST_POINTS:  # of each stretch the step that differs most, so no spike is lost
+    if len(kept) > _MOST_POINTS:
+        # Keep the step of each stretch that differs most, so that no spike is lost.
         kept = np.array([part[gaps[part].argmax()] for part in np.array_split(kept, _MOST_POINTS)])
     divisor, unit = numbers.scale(result.rule.unit, float(np.abs(curve.golden).max()))
     return {

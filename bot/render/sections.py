@@ -1,10 +1,10 @@
-"""A report, sorted into what a reviewer reads in order. Templates and the terminal both show it."""
+"""Sort a report into what a reviewer reads, in order. Templates and the terminal both show it."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from bot.model import Check, Report
+from bot.model import Check, MetricResult, Report
 from bot.model.severity import severity
 from bot.render import numbers
 from bot.render.lines import Line, lines_of
@@ -22,7 +22,7 @@ _CHECK_WORDS = {
 
 @dataclass
 class Group:
-    """Many lines that show the same thing. `sentence` has names in backticks."""
+    """One sentence, with names in backticks, stands for many lines that show the same thing."""
 
     sentence: str
     lines: list[Line]
@@ -64,8 +64,11 @@ class Sections:
 def headline(report: Report) -> str:
     tally = Counter(check.status for check in report.checks)
     parts = [f"{tally[status]:,} {word}" for status, word in _CHECK_WORDS.items() if tally[status]]  # type: ignore[index]
-    parts = parts or ["nothing was compared"]
-    return ", ".join(parts + [f"{len(report.not_run):,} not run"] * bool(report.not_run))
+    if not parts:
+        parts.append("nothing was compared")
+    if report.not_run:
+        parts.append(f"{len(report.not_run):,} not run")
+    return ", ".join(parts)
 
 
 def _worst_first(lines: Iterable[Line]) -> list[Line]:
@@ -73,30 +76,34 @@ def _worst_first(lines: Iterable[Line]) -> list[Line]:
 
 
 def changed_lines(checks: Iterable[Check]) -> list[Line]:
-    """What differs between two versions of goldens."""
+    """Return what differs between two versions of goldens."""
     return _worst_first(line for line in lines_of(checks) if line.result.status != "identical")
 
 
 def section(lines: list[Line], many: int, examples: int, most: int, noun: str = "job") -> Section:
-    """More than `many` alike are said once, and only `examples` of them stay in view."""
+    """Arrange lines so that at most `most` are in view, and the rest are folded.
+
+    More than `many` lines that are alike become a group, of which `examples` stay in view.
+    """
     alike: dict[tuple[str, str], list[Line]] = {}
     for line in lines:
         alike.setdefault((line.result.name, line.verb), []).append(line)
-    found, grouped = Section(), set()
+    groups = []
+    grouped = set()
     for same in alike.values():
         if len(same) > many:
             keep = 0 if same[0].result.status == "new" else examples
-            found.groups.append(Group(_sentence(same, noun), same[keep:]))
+            groups.append(Group(_sentence(same, noun), same[keep:]))
             grouped |= {id(line) for line in same[keep:]}
     rest = [line for line in lines if id(line) not in grouped]
-    found.shown, found.folded = rest[:most], rest[most:]
-    return found
+    return Section(shown=rest[:most], groups=groups, folded=rest[most:])
 
 
 def _sentence(lines: list[Line], noun: str) -> str:
     first, checks = lines[0], len({line.check.name for line in lines})
     where = count(checks, noun)
-    where = where if checks == len(lines) else f"{count(len(lines), 'row')} of {where}"
+    if checks != len(lines):
+        where = f"{count(len(lines), 'row')} of {where}"
     if first.result.status == "new":
         verb = "report" if noun == "job" else "hold"
         required = "" if first.result.passed else ", which their goldens must hold and do not yet"
@@ -104,66 +111,76 @@ def _sentence(lines: list[Line], noun: str) -> str:
     changes = [
         line.result.change for line in lines if line.change and line.result.change is not None
     ]
-    ends = dict.fromkeys(numbers.percent(end(changes)) for end in (min, max) if changes)
-    verb = (
-        f"is {first.verb}"
-        if first.verb in ("within", "missing", "short", "non-finite", "invalid", "out of bounds")
-        else first.verb
-    )
-    verb = verb.replace("is within", "moved within its tolerance")
-    return f"`{first.result.name}` {verb} in {where}" + (f": {' to '.join(ends)}." if ends else ".")
+    verb = first.verb
+    if verb == "within":
+        verb = "moved within its tolerance"
+    elif verb in ("missing", "short", "non-finite", "invalid", "out of bounds"):
+        verb = f"is {verb}"
+    sentence = f"`{first.result.name}` {verb} in {where}"
+    if not changes:
+        return f"{sentence}."
+    lowest, highest = numbers.percent(min(changes)), numbers.percent(max(changes))
+    if lowest == highest:
+        return f"{sentence}: {lowest}."
+    return f"{sentence}: {lowest} to {highest}."
 
 
 def _problems(
     checks: Iterable[Check], texts: Callable[[Check], Iterable[str | None]]
 ) -> list[Problem]:
-    found: dict[str, Problem] = {}
+    by_text: dict[str, Problem] = {}
     for check in checks:
         for text in filter(None, texts(check)):
-            found.setdefault(text, Problem(text, [])).checks.append(check)
-    return list(found.values())
+            by_text.setdefault(text, Problem(text, [])).checks.append(check)
+    return list(by_text.values())
 
 
 def shifts(report: Report) -> list[str]:
     cause = "That may be the cluster, or it may be this change."
-    whole, said = report.pipeline_shift or 0, []
+    whole = report.pipeline_shift or 0
+    sentences = []
     if abs(whole) >= SHIFT_WORTH_SAYING:
-        said.append(
-            f"Step time moved by {numbers.percent(whole)} across the whole pipeline. {cause}"
-        )
-    return said + [
-        f"Step time moved by {numbers.percent(shift)} across the jobs of `{platform}`. {cause}"
-        for platform, shift in report.platform_shifts.items()
-        if abs(shift - whole) >= SHIFT_WORTH_SAYING <= abs(shift)
-    ]
+        moved = numbers.percent(whole)
+        sentences.append(f"Step time moved by {moved} across the whole pipeline. {cause}")
+    for platform, shift in report.platform_shifts.items():
+        if abs(shift) >= SHIFT_WORTH_SAYING and abs(shift - whole) >= SHIFT_WORTH_SAYING:
+            moved = numbers.percent(shift)
+            sentences.append(f"Step time moved by {moved} across the jobs of `{platform}`. {cause}")
+    return sentences
+
+
+def _topic(result: MetricResult) -> str | None:
+    """Name the one section that tells of this result, if any does."""
+    if result.failed:
+        return "failures"
+    if not result.passed:
+        return "ungated"
+    if result.signal == "worse":
+        return "signals"
+    if result.status in ("new", "improved"):
+        return result.status
+    return None
 
 
 def sort_out(report: Report) -> Sections:
     lines: dict[str, list[Line]] = {}
-    for line in lines_of(check for check in report.checks if check.status in ("pass", "fail")):
-        result = line.result
-        topics = {
-            "failures": result.failed,
-            "ungated": not result.passed,
-            "signals": result.signal == "worse",
-            "new": result.status == "new",
-            "improved": result.status == "improved",
-        }
-        lines.setdefault(next((name for name, holds in topics.items() if holds), ""), []).append(
-            line
-        )
-        if line.ranks or line.headroom:
-            lines.setdefault("ranks" if line.ranks else "bounded", []).append(line)
+    compared = [check for check in report.checks if check.status in ("pass", "fail")]
+    for line in lines_of(compared):
+        if topic := _topic(line.result):
+            lines.setdefault(topic, []).append(line)
+        if line.ranks:
+            lines.setdefault("ranks", []).append(line)
+        elif line.headroom:
+            lines.setdefault("bounded", []).append(line)
 
     def minor(name: str) -> Section:
         return section(_worst_first(lines.get(name, [])), many=4, examples=0, most=10)
 
     uncompared = [check for check in report.checks if check.status not in ("pass", "fail")]
     uncompared.sort(key=lambda check: list(_CHECK_WORDS).index(check.status))
-    compared = [check for check in report.checks if check.status in ("pass", "fail")]
     first_goldens = [check for check in report.golden_changes if check.status == "no-golden"]
     edited = (check for check in report.golden_changes if check.status != "no-golden")
-    golden_changes = section(changed_lines(edited), 6, 3, 15, "golden")
+    golden_changes = section(changed_lines(edited), many=6, examples=3, most=15, noun="golden")
     golden_changes.folded += changed_lines(first_goldens)
     return Sections(
         failures=section(_worst_first(lines.get("failures", [])), many=12, examples=5, most=60),

@@ -1,4 +1,4 @@
-"""The templates, which a wheel holds inside the package and a checkout beside it."""
+"""Load the templates, which a wheel holds inside the package and a checkout beside it."""
 
 from functools import cache
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The report as text, for a terminal, a CI log or a failed assertion."""
+"""Show the report as text, for a terminal, a CI log or a failed assertion."""
 
 import io
 from collections.abc import Iterable, Sequence
@@ -20,10 +20,10 @@ _MOST_ROWS, _FEW_CHECKS = 50, 3
 
 
 def console(file: io.TextIOBase | None = None) -> Console:
-    found = Console(file=file, markup=False, emoji=False, highlight=False)  # type: ignore[arg-type]
-    if not found.is_terminal:
-        found.width = WIDE
-    return found
+    out = Console(file=file, markup=False, emoji=False, highlight=False)  # type: ignore[arg-type]
+    if not out.is_terminal:
+        out.width = WIDE
+    return out
 
 
 def say(out: Console, text: str, style: str = "") -> None:
@@ -47,14 +47,16 @@ def _lines(
     out.print()
     say(out, title, f"bold {style}")
     header = ["Check", "Metric", "Golden → new", "Change", "Limit", "What happened"]
-    first = len({line.check.name for line in lines}) == 1 and len(lines) > 1
-    if first:
+    rows = [
+        (line.check.name, line.metric, line.values, line.change, line.limit, line.detail)
+        for line in lines[:most]
+    ]
+    of_one_check = len({line.check.name for line in lines}) == 1
+    if of_one_check and len(lines) > 1:  # its name is said once, and needs no column
         say(out, lines[0].check.name)
-    rows = (
-        (x.check.name, x.metric, x.values, x.change, x.limit, x.detail)[first:]
-        for x in lines[:most]
-    )
-    table(out, header[first:], rows)
+        table(out, header[1:], [row[1:] for row in rows])
+    else:
+        table(out, header, rows)
     if most and len(lines) > most:
         say(out, f"and {len(lines) - most:,} more; --format json has them all")
 
@@ -88,7 +90,7 @@ def show_report(out: Console, report: Report, command: str | None = None) -> Non
         say(out, note)
     failures = parts.failures
     grouped = [line for group in failures.groups for line in group.lines]
-    _lines(out, "Failed", failures.shown + failures.folded + grouped, "red", None)
+    _lines(out, "Failed", failures.shown + failures.folded + grouped, "red", most=None)
     _section(out, "Within tolerance, but real", parts.signals, "yellow")
     _problems(out, "Not compared", parts.problems)
     _problems(out, "Remarks", parts.remarks)
@@ -108,8 +110,15 @@ def show_report(out: Console, report: Report, command: str | None = None) -> Non
 
 def _unremarkable(checks: list[Check]) -> list[Line]:
     lines = lines_of(check for check in checks if check.status in ("pass", "fail"))
-    quiet = (x for x in lines if x.result.status in ("identical", "within") and x.result.passed)
-    return [x for x in quiet if x.result.signal != "worse" and not x.ranks and not x.headroom]
+    return [
+        line
+        for line in lines
+        if line.result.status in ("identical", "within")
+        and line.result.passed
+        and line.result.signal != "worse"
+        and not line.ranks
+        and not line.headroom
+    ]
 
 
 def show_outcome(out: Console, outcome: Outcome) -> None:
@@ -117,11 +126,9 @@ def show_outcome(out: Console, outcome: Outcome) -> None:
     say(out, outcome.headline + commit, "bold")
     for sentence in filter(None, [outcome.advice, *outcome.remarks]):
         say(out, sentence)
-    _section(
-        out,
-        "Changes",
-        sections.section(sections.changed_lines(outcome.changes), 20, 5, _MOST_ROWS, "golden"),
-    )
+    lines = sections.changed_lines(outcome.changes)
+    changes = sections.section(lines, many=20, examples=5, most=_MOST_ROWS, noun="golden")
+    _section(out, "Changes", changes)
     for reason, names in outcome.skipped_by_reason().items():
         say(out, f"Not refreshed: {listed(names, len(names))}: {reason}.", "yellow")
     if outcome.stale:

@@ -1,11 +1,11 @@
-"""`junit.xml` and `metrics.txt`, as GitLab's test and metrics widgets read them."""
+"""Write `junit.xml` and `metrics.txt`, as GitLab's test and metrics widgets read them."""
 
 import math
 from collections import Counter
 from urllib.parse import quote
 from xml.etree import ElementTree
 
-from bot.model import Report
+from bot.model import Check, MetricResult, Report
 from bot.render.lines import lines_of
 from bot.text import one_line
 
@@ -15,7 +15,7 @@ def _xml(text: str) -> str:
 
 
 def junit(report: Report) -> str:
-    """A case for each check. What could not be compared is an error, so it is never green."""
+    """Write a case for each check. What could not be compared is an error, and never green."""
     tally = Counter(check.status for check in report.checks)
     counts = {
         "tests": len(report.checks) + len(report.not_run),
@@ -33,15 +33,10 @@ def junit(report: Report) -> str:
             suite, "testcase", where, classname="mrbot", name=_xml(check.name)
         )
         if check.status != "pass":
-            failed = (line for line in lines_of([check]) if line.result.failed)
-            said = [
-                f"{x.metric}: {x.values} {x.change} (limit {x.limit}), {x.detail}" for x in failed
-            ]
-            said = [_xml(text) for text in (*said, check.problem) if text] or [check.status]
-            kind = "failure" if check.status == "fail" else "error"
-            ElementTree.SubElement(case, kind, type=check.status, message=said[0]).text = "\n".join(
-                said
-            )
+            reasons = _reasons(check)
+            tag = "failure" if check.status == "fail" else "error"
+            element = ElementTree.SubElement(case, tag, type=check.status, message=reasons[0])
+            element.text = "\n".join(reasons)
     for name in report.not_run:
         case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name=_xml(name))
         ElementTree.SubElement(case, "skipped")
@@ -49,26 +44,40 @@ def junit(report: Report) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 
 
+def _reasons(check: Check) -> list[str]:
+    """Say why a check did not pass, in one line or more."""
+    reasons = [
+        f"{line.metric}: {line.values} {line.change} (limit {line.limit}), {line.detail}"
+        for line in lines_of([check])
+        if line.result.failed
+    ]
+    if check.problem:
+        reasons.append(check.problem)
+    return [_xml(reason) for reason in reasons] or [check.status]
+
+
 def metrics(report: Report) -> str:
-    """OpenMetrics. GitLab splits each line at white space, so labels are percent-encoded."""
-
-    def label(text: str) -> str:
-        return quote(one_line(text), safe="/:@()[],+")
-
+    """Write the run's numbers in the OpenMetrics format."""
     lines = ["# TYPE mrbot_value gauge"]
     for check in report.checks:
         for result in check.metrics:
-            if result.status in ("non-finite", "short", "invalid"):  # no number would be honest
-                continue
-            # The last step's, so that one number means the same in every pipeline.
-            stepped = (
-                result.curve is not None
-                and len(result.curve.actual)
-                and result.rule.reduce == "steps"
-            )
-            value = float(result.curve.actual[-1]) if result.curve and stepped else result.actual
+            value = _value(result)
             if value is not None and math.isfinite(value):
-                row = f',row="{label(result.row)}"' if result.row else ""
-                labels = f'check="{label(check.name)}",metric="{label(result.name)}"{row}'
+                row = f',row="{_label(result.row)}"' if result.row else ""
+                labels = f'check="{_label(check.name)}",metric="{_label(result.name)}"{row}'
                 lines.append(f"mrbot_value{{{labels}}} {value!r}")
     return "\n".join([*lines, "# EOF", ""])
+
+
+def _label(text: str) -> str:
+    """Percent-encode a label, since GitLab splits each line at white space."""
+    return quote(one_line(text), safe="/:@()[],+")
+
+
+def _value(result: MetricResult) -> float | None:
+    if result.status in ("non-finite", "short", "invalid"):  # no number would be honest
+        return None
+    curve = result.curve
+    if curve is not None and len(curve.actual) and result.rule.reduce == "steps":
+        return float(curve.actual[-1])  # the last step means the same in every pipeline
+    return result.actual

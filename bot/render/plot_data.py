@@ -1,0 +1,19 @@
+"""These are the numbers of one picture. `plots` chooses them and `drawing` draws them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass
+class PlotData:
+    kind: Literal["curve", "ranks", "percentiles"]
+    title: str
+    unit: str
+    x: list[float] | list[str]
+    golden: list[float]
+    actual: list[float]
+    band: list[float] = field(default_factory=list)  # the tolerance at each step
+    first_step: int | None = None
+    bound: float | None = None
+    marked: list[bool] = field(default_factory=list)  # the ranks that failed
+    gap: str = ""  # why the run has no number at some steps
