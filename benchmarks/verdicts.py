@@ -17,9 +17,9 @@ from typing import Any
 
 from benchmarks.measure import table
 from bot import readers
-from bot.compare import add_signals, compare_runs
+from bot.compare import Evidence, Subject, compare_runs, report_of
 from bot.config import Config
-from bot.model import Check, MetricResult, Report, Rules, Run
+from bot.model import MetricResult, Rules, Run
 
 Pair = dict[str, Any]
 PRESETS = {"seed": "megatron-2025-01", "head": "megatron"}
@@ -40,14 +40,14 @@ def rules(upstream: str, mode: str = "deterministic") -> Rules:
     return Config().with_preset(PRESETS[upstream]).settings(None, None, MODES[mode]).rules
 
 
-def judged(pair: Pair, name: str, by: Rules, factor: float = 1) -> Check:
+def judged(pair: Pair, name: str, by: Rules, factor: float = 1) -> Evidence:
     """One metric, with the run's values multiplied."""
     old, new = pair["old"].metrics[name], pair["new"].metrics[name]
     new = replace(new, values={step: value * factor for step, value in new.values.items()})
-    check = Check(pair["path"], golden=pair["path"])
-    compare_runs(check, Run({name: old}), Run({name: new}), by)
-    check.metrics = [result for result in check.metrics if result.name == name]
-    return check
+    subject = Subject(pair["path"], golden=pair["path"])
+    evidence, _ = compare_runs(subject, Run({name: old}), Run({name: new}), by)
+    evidence.metrics = [result for result in evidence.metrics if result.name == name]
+    return evidence
 
 
 def comparable(pair: Pair, name: str) -> bool:
@@ -85,8 +85,7 @@ def signalled(pairs: list[Pair], name: str, factor: float) -> Iterator[MetricRes
         for index, pair in enumerate(group):
             changed = judged(pair, name, by, factor)
             peers = plain[:index] + plain[index + 1 :] if name == TIME else []
-            add_signals(Report([changed, *peers]))
-            yield changed.metrics[0]
+            yield report_of([changed, *peers]).checks[0].metrics[0]
 
 
 def detection(pairs: list[Pair], name: str, factors: list[float]) -> None:

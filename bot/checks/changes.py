@@ -1,7 +1,9 @@
 """What a refresh would change in one golden, and why it must not."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from bot import patterns
 from bot.compare.pairing import Pair
@@ -28,7 +30,7 @@ class Scope:
 
 @dataclass
 class Change:
-    """To one metric. A value of None removes the point."""
+    """What changes in one metric. A value of None removes the point."""
 
     metric: Metric
     values: dict[Key, float | None] = field(default_factory=dict)
@@ -44,9 +46,7 @@ def why_broken(judged: Judged, golden: Run, run: Run, scope: Scope) -> str | Non
     results = [result for _, results in judged for result in results]
     if invalid := next((row.invalid for row in run.rows.values() if row.invalid), None):
         return f"the run is not valid: {invalid}"
-    if names := [
-        p.name for p, _ in judged if p.run and not all(map(math.isfinite, p.run.values.values()))
-    ]:
+    if names := [pair.name for pair, _ in judged if pair.run and not _is_finite(pair.run)]:
         return f"the run has NaN or infinity in {listed(names)}"
     if names := [r.name for r in results if r.status == "out-of-bounds" and r.gate]:
         return f"the run is out of bounds in {listed(dict.fromkeys(names))}"
@@ -66,8 +66,12 @@ def why_broken(judged: Judged, golden: Run, run: Run, scope: Scope) -> str | Non
     return None
 
 
+def _is_finite(metric: Metric) -> bool:
+    return all(map(math.isfinite, metric.values.values()))
+
+
 def _lacks(pair: Pair, result: MetricResult) -> bool:
-    """Whether the golden has numbers that the run has not. A gap may also be the golden's."""
+    """Tell whether the golden has numbers that the run has not. A gap may also be the golden's."""
     if result.status not in ("short", "missing"):
         return False
     if result.golden is not None:
@@ -75,19 +79,51 @@ def _lacks(pair: Pair, result: MetricResult) -> bool:
     return bool(pair.golden and pair.run and pair.golden.values.keys() - pair.run.values.keys())
 
 
+class GoldenStyle(NamedTuple):
+    """How a golden keeps its numbers, which a new metric in it follows."""
+
+    steps: list[int]  # empty if it holds no series
+    positional: bool  # its steps count a run's logged points
+    precision: Precision
+
+    @classmethod
+    def of(cls, golden: Run, runs: list[Metric]) -> "GoldenStyle":
+        series = [metric for metric in golden.metrics.values() if metric.shape == "series"]
+        positional = all(metric.positional for metric in series)
+        return cls(_steps_of(series), positional, Precision(golden, runs))
+
+    @classmethod
+    def like(cls, neighbour: Run, runs: list[Metric]) -> "GoldenStyle":
+        """Take a neighbour's rounding and its every-nth step, on to the run's own last step."""
+        metrics = neighbour.metrics.values()
+        theirs = _steps_of(m for m in metrics if m.shape == "series" and not m.positional)
+        ours = sorted({step for run in runs if run.shape == "series" for step in run.values})
+        interval = max(math.gcd(*theirs[1:]), 1) if len(theirs) > 2 else 1
+        steps = [step for step in ours if step % interval == 0 or step == ours[0]]
+        return cls(steps, False, Precision(neighbour))
+
+
+def _steps_of(series: Iterable[Metric]) -> list[int]:
+    return sorted({step for metric in series for step in (*metric.values, *metric.unlogged)})
+
+
 def changes(
     judged: Judged, golden: Run, scope: Scope, neighbour: Run | None = None
 ) -> dict[str, Change]:
-    """By the golden's labels. `neighbour` gives a first golden its steps and rounding."""
-    model = golden if golden.metrics or neighbour is None else _grid_like(neighbour, judged)
-    precision, found = Precision(model, (pair.run for pair, _ in judged if pair.run)), {}
+    """List them by the golden's labels. `neighbour` gives a first golden its steps and rounding."""
+    runs = [pair.run for pair, _ in judged if pair.run]
+    if neighbour and not golden.metrics:
+        style = GoldenStyle.like(neighbour, runs)
+    else:
+        style = GoldenStyle.of(golden, runs)
+    by_label = {}
     for pair, results in judged:
         chosen = [result for result in results if scope.takes(result)]
         wanted = chosen or scope.allow_shrink
         if not wanted or not scope.names(pair) or not (pair.golden or pair.run):
             continue
         old = pair.golden.values if pair.golden else {}
-        metric, new = _proposed(pair, model, precision, scope)
+        metric, new = _proposed(pair, style, scope)
         # An ungated metric that stayed long would make every later run short.
         lost = old.keys() - new.keys() if scope.allow_shrink else set()
         if not chosen:
@@ -98,14 +134,12 @@ def changes(
         values: dict[Key, float | None] = {k: v for k, v in new.items() if old.get(k) != v}
         values |= dict.fromkeys(lost)
         if values:
-            found[metric.label] = Change(metric, values)
-    return found
+            by_label[metric.label] = Change(metric, values)
+    return by_label
 
 
-def _proposed(
-    pair: Pair, model: Run, precision: Precision, scope: Scope
-) -> tuple[Metric, dict[Key, float]]:
-    """The run's numbers, at the steps that the golden keeps."""
+def _proposed(pair: Pair, style: GoldenStyle, scope: Scope) -> tuple[Metric, dict[Key, float]]:
+    """Return the run's numbers, at the steps that the golden keeps."""
     golden, run = pair.golden, pair.run or Metric(pair.name)
     metric = golden or replace(run, name=pair.name, float32=False)
     values = dict(run.values.items())
@@ -116,23 +150,24 @@ def _proposed(
         kept = {step: values[step] for step in reached if step in values}
         # A run that logs at another interval shares only the odd step with its golden.
         regridded = scope.allow_shrink and 2 * len(kept) <= len(reached)
-        values = kept if kept and not regridded else values
+        if kept and not regridded:
+            values = kept
     elif metric.shape == "series":
-        metric, values = _on_grid(metric, model)
+        metric, values = _on_grid(metric, style)
     if run.float32:
         old = golden.values if golden else {}
-        values = {k: v if old.get(k) == v else precision.rounded(v) for k, v in values.items()}
+        for key, value in values.items():
+            if old.get(key) != value:
+                values[key] = style.precision.rounded(value)
     return metric, values
 
 
-def _on_grid(metric: Metric, model: Run) -> tuple[Metric, dict[Key, float]]:
+def _on_grid(metric: Metric, style: GoldenStyle) -> tuple[Metric, dict[Key, float]]:
     """A new series is thinned as the golden's others are, unless it is logged at other steps."""
-    series = [other for other in model.metrics.values() if other.shape == "series"]
-    grid = sorted({step for other in series for step in (*other.values, *other.unlogged)})
-    values = dict(metric.values.items())
+    grid, values = style.steps, dict(metric.values.items())
     if not grid or metric.positional:
         return metric, values
-    if all(other.positional for other in series):
+    if style.positional:
         logged = dict(enumerate((values[step] for step in sorted(values)), 1))
         kept = {position: logged[position] for position in grid if position in logged}
         return (replace(metric, positional=True, unlogged=()), kept) if kept else (metric, values)
@@ -140,16 +175,3 @@ def _on_grid(metric: Metric, model: Run) -> tuple[Metric, dict[Key, float]]:
     if 2 * len(kept) < len(grid):
         return metric, values
     return replace(metric, unlogged=tuple(set(metric.unlogged) & set(grid))), kept
-
-
-def _grid_like(neighbour: Run, judged: Judged) -> Run:
-    """The neighbour's rounding and its every-nth step, carried on to the run's own last step."""
-    series = [m for m in neighbour.metrics.values() if m.shape == "series" and not m.positional]
-    theirs = sorted({step for metric in series for step in (*metric.values, *metric.unlogged)})
-    runs = [pair.run for pair, _ in judged if pair.run and pair.run.shape == "series"]
-    ours = sorted({step for run in runs for step in run.values})
-    gap = max(math.gcd(*theirs[1:]), 1) if len(theirs) > 2 else 1
-    grid = tuple(step for step in ours if step % gap == 0 or step == ours[0])
-    numbers = (value for metric in neighbour.metrics.values() for value in metric.values.values())
-    rounding = Metric("rounding", dict(enumerate(numbers)), "table")
-    return Run({"grid": Metric("grid", unlogged=grid), "rounding": rounding})

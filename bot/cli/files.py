@@ -101,15 +101,17 @@ def history(paths: tuple[Path, ...], globs: tuple[str, ...], config: Path | None
 
     loaded, out = trees.load_config(config, None, options.limits()), terminal.console()
     shown = False
-    for found in of_paths(paths, globs, loaded):
-        show(out, str(found.path), found.versions, found.drifts)
-        for problem in found.problems:
+    for history in of_paths(paths, globs, loaded):
+        show(out, str(history.path), history.versions, history.trends)
+        for problem in history.problems:
             terminal.say(out, problem, "yellow")
         out.print()
-        shown |= bool(found.drifts)
+        shown = shown or bool(history.trends)
     if not shown:
         raise ReadError(
-            f"No version holds a metric{f' that matches {listed(globs)}' * bool(globs)}."
+            f"No version holds a metric that matches {listed(globs)}."
+            if globs
+            else "No version holds a metric."
         )
 
 

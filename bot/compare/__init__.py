@@ -1,6 +1,15 @@
-"""Golden + run + rules -> results. Pure."""
+"""From a golden, a run and rules to a check. Everything here is pure."""
 
+from bot.compare.conclusion import conclude, report_of
+from bot.compare.evidence import Evidence, Subject
 from bot.compare.runs import Judged, compare_resumed, compare_runs
-from bot.compare.signals import add_signals
 
-__all__ = ["Judged", "add_signals", "compare_resumed", "compare_runs"]
+__all__ = [
+    "Evidence",
+    "Judged",
+    "Subject",
+    "compare_resumed",
+    "compare_runs",
+    "conclude",
+    "report_of",
+]

@@ -34,7 +34,7 @@ class Move(NamedTuple):
 
 
 @dataclass
-class Drift:
+class Trend:
     name: str  # with its row
     metric: str
     rule: Rule
@@ -43,7 +43,7 @@ class Drift:
     suggested: float | None  # a tolerance; None if there is too little to tell noise from
 
 
-def drifts(versions: Sequence[Version], rules: Rules) -> Iterator[Drift]:
+def trends(versions: Sequence[Version], rules: Rules) -> Iterator[Trend]:
     """`versions` are oldest first. A metric's history starts where it first has numbers."""
     tracks: dict[str, tuple[str, Rule, list[tuple[Version, Points]]]] = {}
     for version in versions:
@@ -54,14 +54,14 @@ def drifts(versions: Sequence[Version], rules: Rules) -> Iterator[Drift]:
             if metric.shape == "table":
                 parts = {f"{metric.name} {row}".strip(): {1: v} for row, v in finite.items()}
             for name, points in parts.items():
-                if points and not rule.ignore and rule.kind != "tokens":
+                if points and not rule.ignore and rule.traits.has_distance:
                     tracks.setdefault(name, (metric.name, rule, []))[2].append((version, points))
     for name, (of_metric, rule, track) in tracks.items():
         steps = (_move(new[0], old[1], new[1], rule) for old, new in pairwise(track))
         moves = [move for move in steps if move]
         total = _move(track[-1][0], track[0][1], track[-1][1], rule)
         moved = [move for move in moves if move.old != move.new]
-        yield Drift(name, of_metric, rule, total, moved, _suggested(moves, track[-1][1], rule))
+        yield Trend(name, of_metric, rule, total, moved, _suggested(moves, track[-1][1], rule))
 
 
 def _move(version: Version, old: Points, new: Points, rule: Rule) -> Move | None:

@@ -8,7 +8,8 @@ from bot import patterns
 from bot.compare.precision import Precision
 from bot.compare.tolerance import reduced
 from bot.model import SCALAR, Key, Metric, Rule, Rules, Run, default_rule
-from bot.model.rules import OTHER_AXIS, loosely
+from bot.model.defaults import OTHER_AXIS
+from bot.model.rules import loosely
 
 
 @dataclass(slots=True)
@@ -38,7 +39,7 @@ def pair_up(golden: Run, run: Run, rules: Rules) -> list[Pair]:
     by_name = {(loosely(m.name), m.row): label for label, m in left.items()}
     in_golden = {loosely(metric.name) for metric in golden.metrics.values()}
     pairs = []
-    for metric in _shown(golden, golden.metrics.values(), rules, False):
+    for metric in _shown(golden, golden.metrics.values(), rules, have_some=False):
         name = renamed.get(loosely(metric.name), metric.name)
         name = metric.name if loosely(name) in in_golden else name
         rule = rules.for_metric(name, metric.rule)
@@ -54,7 +55,7 @@ def pair_up(golden: Run, run: Run, rules: Rules) -> list[Pair]:
         if partner and partner.rule and not metric.rule:  # the golden's format may say less
             rule = rules.for_metric(name, partner.rule)
         pairs.append(_aligned(Pair(name, rule, metric, partner), precision))
-    for metric in _shown(run, left.values(), rules, bool(pairs)):
+    for metric in _shown(run, left.values(), rules, have_some=bool(pairs)):
         name = renamed.get(loosely(metric.name), metric.name)
         if metric.values:
             pairs.append(Pair(name, rules.for_metric(name, metric.rule), None, metric))
@@ -66,7 +67,8 @@ def pair_up(golden: Run, run: Run, rules: Rules) -> list[Pair]:
     return [pair for pair in pairs if not pair.rule.ignore]
 
 
-def _shown(run: Run, metrics: Iterable[Metric], rules: Rules, have_some: bool) -> list[Metric]:
+def _shown(run: Run, metrics: Iterable[Metric], rules: Rules, *, have_some: bool) -> list[Metric]:
+    """Of a run with very many metrics, keep those that a rule names, or else the usual ones."""
     if not run.selective:
         return list(metrics)
     metrics = list(metrics)

@@ -30,13 +30,15 @@ class Precision:
         A learning rate of 5e-9 has to be written in full. It says nothing of how the losses
         beside it were rounded.
         """
-        most = [LEAST_DECIMALS, LEAST_DECIMALS]
+        of_ordinary = of_all = LEAST_DECIMALS
         for metric in self._golden.metrics.values():
             for value in set(metric.values.values()):
                 if math.isfinite(value):
                     decimals = -int(Decimal(repr(value)).as_tuple().exponent)
-                    most[abs(value) < _TINY] = max(most[abs(value) < _TINY], decimals)
-        return most[0], max(most)
+                    of_all = max(of_all, decimals)
+                    if abs(value) >= _TINY:
+                        of_ordinary = max(of_ordinary, decimals)
+        return of_ordinary, of_all
 
     def equal(self, value: float, golden: float) -> bool:
         if value == golden or (abs(golden) < _LARGEST and float(np.float32(golden)) == value != 0):

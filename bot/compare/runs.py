@@ -5,46 +5,41 @@ from dataclasses import replace
 
 import numpy as np
 
+from bot.compare.evidence import Evidence, Subject
 from bot.compare.pairing import Pair, pair_up
 from bot.compare.series import compare_series
 from bot.compare.table import changed_settings, compare_rows
-from bot.model import Check, MetricResult, Rules, Run
+from bot.model import MetricResult, Rules, Run
 
-UNGATED = "None of its metrics is gated, so it cannot fail. A rule can set `gate: true`."
-_UNSOUND = ("non-finite", "out-of-bounds", "invalid")
 Judged = list[tuple[Pair, list[MetricResult]]]
 
 
-def compare_runs(check: Check, golden: Run, run: Run, rules: Rules) -> Judged:
-    """Fill in `check`, and return each pair of metrics with its results."""
-    judged = [(p, _results(p, golden, run, rules)) for p in pair_up(golden, run, rules)]
-    check.metrics = [result for _, results in judged for result in results]
-    check.notes += changed_settings(golden, run)
-    failed = [result for result in check.metrics if result.failed]
-    incomplete = any(result.status in ("short", "missing") for result in check.metrics)
-    if damage := golden.damage + run.damage:
-        check.status, check.problem = "error", f"{damage[0]} Run the job again."
-    elif not any(pair.run and pair.run.values for pair, _ in judged) and not failed:
-        check.status, check.problem = "error", _nothing_compared(run, judged)
-    elif not golden.metrics and not any(result.status in _UNSOUND for result in failed):
-        check.status, check.problem = "no-golden", "There is no golden yet. A refresh creates it."
-    elif failed:
-        check.status = "fail"
-    elif not any(result.compared for result in check.metrics):
-        check.status, check.problem = "error", _nothing_compared(run, judged)
-    elif not any(result.gate or result.rule.gate_bounds for result in check.metrics):
-        check.notes.append(UNGATED)
-    if run.cut_off and incomplete and not check.problem:
-        check.problem = run.cut_off[0]
-    elif run.cut_off:
-        check.notes += run.cut_off
-    return judged
+def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple[Evidence, Judged]:
+    """Return the evidence, and each pair of metrics with its results."""
+    judged = [(pair, _results(pair, golden, run, rules)) for pair in pair_up(golden, run, rules)]
+    evidence = Evidence(
+        subject,
+        metrics=[result for _, results in judged for result in results],
+        notes=changed_settings(golden, run),
+        error=_damage(golden, run),
+        no_golden=None if golden.metrics else "There is no golden yet. A refresh creates it.",
+        if_nothing_compared=_nothing_compared(run, judged),
+        cut_off=run.cut_off,
+        has_numbers=any(pair.run and pair.run.values for pair, _ in judged),
+    )
+    return evidence, judged
+
+
+def _damage(*runs: Run) -> str | None:
+    damage = [sentence for run in runs for sentence in run.damage]
+    return f"{damage[0]} Run the job again." if damage else None
 
 
 def _results(pair: Pair, golden: Run, run: Run, rules: Rules) -> list[MetricResult]:
     sides = [side for side in (pair.golden, pair.run) if side and side.values]
+    is_table = bool(sides) and sides[0].shape == "table"
     with np.errstate(all="ignore"):
-        if any(side.shape == "table" for side in sides[:1]) or any(s.ranked for s in sides):
+        if is_table or any(side.ranked for side in sides):
             return list(compare_rows(pair, golden, run, rules))
         return [compare_series(pair)]
 
@@ -61,32 +56,31 @@ def _nothing_compared(run: Run, judged: Judged) -> str:
     )
 
 
-def compare_resumed(check: Check, first: Run, second: Run, rules: Rules) -> None:
-    """A job's second run against its first, from the second's first step to the first's last."""
+def compare_resumed(subject: Subject, first: Run, second: Run, rules: Rules) -> Evidence:
+    """Compare a job's second run with its first, over the steps that both should have."""
     pairs = [p for p in pair_up(first, second, rules) if p.golden and p.golden.shape == "series"]
-    starts = [min(p.run.values) for p in pairs if p.run and p.run.values]
+    starts = [min(pair.run.values) for pair in pairs if pair.run and pair.run.values]
     start = min(starts, default=-math.inf)
-    for pair in pairs:
-        assert pair.golden
-        # Step time is first logged a step late, so a timer may start after the rest.
-        late = pair.rule.kind == "time" and pair.run and pair.run.values
-        since = min(pair.run.values) if late and pair.run else start
-        overlap = {step: value for step, value in pair.golden.values.items() if step >= since}
-        if overlap:
-            rule = pair.rule
-            if rule.kind == "loss":  # a resumed run must repeat the first, not beat it
-                rule = replace(rule, two_sided=True)
-            pair = replace(pair, golden=replace(pair.golden, values=overlap), rule=rule)
-            with np.errstate(all="ignore"):
-                check.metrics.append(compare_series(pair))
-    if damage := first.damage + second.damage:
-        check.status, check.problem = "error", f"{damage[0]} Run the job again."
-    elif not any(result.compared for result in check.metrics):
-        check.status = "error"
-        check.problem = (
+    results = [result for pair in pairs if (result := _resumed(pair, start))]
+    error = _damage(first, second)
+    if error is None and not any(result.compared for result in results):
+        error = (
             "The second run repeats no step of the first. Resume from a checkpoint"
             " that is older than the first run's last step."
         )
-    elif any(result.failed for result in check.metrics):
-        check.status = "fail"
-        check.problem = "The resumed run does not repeat the first. No refresh can fix that."
+    if_failed = "The resumed run does not repeat the first. No refresh can fix that."
+    return Evidence(subject, results, error=error, if_failed=if_failed, has_numbers=True)
+
+
+def _resumed(pair: Pair, start: float) -> MetricResult | None:
+    assert pair.golden
+    rule = pair.rule
+    if rule.traits.starts_late and pair.run and pair.run.values:
+        start = min(pair.run.values)
+    overlap = {step: value for step, value in pair.golden.values.items() if step >= start}
+    if not overlap:
+        return None
+    if rule.traits.repeats_on_resume:
+        rule = replace(rule, two_sided=True)
+    with np.errstate(all="ignore"):
+        return compare_series(replace(pair, golden=replace(pair.golden, values=overlap), rule=rule))

@@ -8,6 +8,7 @@ import numpy as np
 from bot.compare.pairing import Pair
 from bot.compare.tolerance import (
     Array,
+    Judgement,
     judge,
     judged_steps,
     past_warmup,
@@ -22,13 +23,14 @@ from bot.text import count
 def compare_series(pair: Pair) -> MetricResult:
     golden, run, rule = pair.golden, pair.run, pair.rule
     result = MetricResult(pair.name, pair.either.row, gate=rule.gate, rule=rule)
-    if rule.kind == "tokens" and golden and run and not (golden.values or run.values):
+    if not rule.traits.has_distance and golden and run and not (golden.values or run.values):
         return result  # both generated nothing
     if run is None or not run.values:
         if golden and golden.values:
             result.golden = _summary(*_arrays(golden), rule)
         where = "the run" if golden and golden.values else "the golden or the run"
-        return fail(result, "missing", f"not in {where}")
+        fail(result, "missing", f"not in {where}")
+        return result
     run_steps, run_values = _arrays(run)
     result.actual = _summary(run_steps, run_values, rule)
     if golden is None:
@@ -43,9 +45,11 @@ def compare_series(pair: Pair) -> MetricResult:
     return result
 
 
-def fail(result: MetricResult, status: MetricStatus, note: str | None = None) -> MetricResult:
-    result.status, result.passed, result.note, result.drifted = status, False, note, False
-    return result
+def fail(result: MetricResult, status: MetricStatus, note: str | None = None) -> None:
+    result.status = status
+    result.note = note
+    result.passed = False
+    result.drifted = False
 
 
 def _arrays(metric: Metric) -> tuple[Array, Array]:
@@ -106,20 +110,28 @@ def judge_points(result: MetricResult, steps: Array | None, golden: Array, actua
     """Set the status and the figures from finite numbers. A table's row has no `steps`."""
     rule = result.rule
     points = judge(golden, actual, rule)
-    pool = next((m for m in (points.worse, points.missed, actual != golden) if m.any()), None)
-    worst = len(golden) - 1 if pool is None else int(np.where(pool, points.badness, -1).argmax())
+    worst = _worst_point(points, golden, actual)
+    identical = bool((actual == golden).all())
     result.compared, result.misses = len(golden), int(points.missed.sum())
-    if rule.kind == "tokens" and result.misses:
-        worst = int(points.missed.argmax())  # token ids have no distance: show the first
+    if not rule.traits.has_distance and result.misses:
+        worst = int(points.missed.argmax())  # the first
     if steps is not None:
         result.first_step = int(steps[points.missed.argmax()]) if result.misses else None
-        result.worst_step = None if pool is None else int(steps[worst])
+        result.worst_step = None if identical else int(steps[worst])
     if rule.reduce != "steps":
         golden, actual = (np.array([reduced(side, rule.reduce)]) for side in (golden, actual))
         worst = 0
     _decide(result, golden, actual, worst)
-    if pool is None:
+    if identical:
         result.status = "identical"
+
+
+def _worst_point(points: Judgement, golden: Array, actual: Array) -> int:
+    """Take the furthest that is worse, else that missed, else that differs, else the last."""
+    for candidates in (points.worse, points.missed, actual != golden):
+        if candidates.any():
+            return int(np.where(candidates, points.badness, -1).argmax())
+    return len(golden) - 1
 
 
 def _decide(result: MetricResult, golden: Array, actual: Array, shown: int) -> None:
@@ -144,7 +156,7 @@ def _holds(missed: Array, rule: Rule) -> bool:
 
 
 def _against_limits(result: MetricResult, keys: Array, values: Array, pair: Pair) -> None:
-    """What is wrong with the run itself, at any of its steps and whatever the golden says."""
+    """Fail on what is wrong with the run itself, at any step and whatever the golden says."""
 
     def step(index: int) -> int:
         return (pair.steps or {}).get(int(keys[index]), int(keys[index]))
@@ -178,4 +190,5 @@ def check_bounds(result: MetricResult, low: float, high: float, own: float | Non
         return
     result.change = None if result.golden is None else relative_change(result.golden, result.actual)
     if result.status != "short":
-        fail(result, "out-of-bounds").gate |= rule.gate_bounds
+        fail(result, "out-of-bounds")
+        result.gate = result.gate or rule.gate_bounds

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bot.compare.evidence import Evidence
 from bot.compare.tolerance import Array, relative_change, spread
-from bot.model import Check, MetricResult, Report
-from bot.model.rules import FIRST_STEADY_STEP
+from bot.model import MetricResult
+from bot.model.defaults import FIRST_STEADY_STEP
 
 MEMORY_STEP = 0.005  # the allocator repeats itself, so half a percent is already real
 TIME_FLOOR = 0.04
@@ -23,21 +24,30 @@ class _Timing(NamedTuple):
     noise: float
 
 
-def add_signals(report: Report) -> None:
+class Shifts(NamedTuple):
+    """The change of step time that all jobs share, and that those of one platform share."""
+
+    pipeline: float | None
+    platforms: dict[str, float]
+
+
+def add_signals(evidence: Sequence[Evidence]) -> Shifts:
+    """Set the signal of each metric, and fail those whose rule gates on it."""
     timings: dict[str, list[_Timing]] = defaultdict(list)
     with np.errstate(all="ignore"):
-        for check in report.checks:
-            for result in check.metrics:
-                if result.rule.kind == "memory":
+        for each in evidence:
+            for result in each.metrics:
+                if result.rule.traits.is_memory:
                     _memory_signal(result)
-                elif timing := _timing(check, result):
+                elif timing := _timing(each.subject.golden, result):
                     timings[result.name].append(timing)
     for group in timings.values():
         _time_signals(group)
-    times = [group for group in timings.values() if group[0].result.rule.kind == "time"]
-    _shifts(report, max(times, key=_is_step_time, default=[]))
-    for check in report.checks:
-        _gate_on_signals(check)
+    for each in evidence:
+        for result in each.metrics:
+            _gate_on_signal(result)
+    times = [group for group in timings.values() if group[0].result.rule.traits.slower_when == 1]
+    return _shifts(max(times, key=_is_step_time, default=[]))
 
 
 def _is_step_time(group: list[_Timing]) -> tuple[int, bool]:
@@ -57,7 +67,7 @@ def _memory_signal(result: MetricResult) -> None:
 
 
 def _leak(steps: Array, golden: Array, actual: Array) -> float | None:
-    """The climb per step. The first point is left out: optimizer state arrives after it."""
+    """Return the climb per step. The first point is left out: optimizer state arrives after it."""
     steps, golden, actual = steps[1:], golden[1:], actual[1:]
     if len(steps) < 5:
         return None
@@ -67,17 +77,17 @@ def _leak(steps: Array, golden: Array, actual: Array) -> float | None:
     return float(climb / (steps[-1] - steps[0])) if steady and flat else None
 
 
-def _timing(check: Check, result: MetricResult) -> _Timing | None:
-    curve = result.curve
+def _timing(golden_path: str | None, result: MetricResult) -> _Timing | None:
+    curve, sign = result.curve, result.rule.traits.slower_when
     # A resume check has no golden, and says nothing of the cluster.
-    if curve is None or check.golden is None or result.rule.kind not in ("time", "throughput"):
+    if curve is None or golden_path is None or sign is None:
         return None
     kept = (curve.steps >= FIRST_STEADY_STEP) & (curve.golden > 0) & (curve.actual > 0)
     if kept.sum() < 3:
         return None
     old, new = np.log(curve.golden[kept]), np.log(curve.actual[kept])
-    slowdown = float(np.median(new - old)) * (1 if result.rule.kind == "time" else -1)
-    platform = posixpath.basename(check.golden).replace("_2nd", "")
+    slowdown = sign * float(np.median(new - old))
+    platform = posixpath.basename(golden_path).replace("_2nd", "")
     return _Timing(result, platform, slowdown, max(spread(old), spread(new)))
 
 
@@ -94,30 +104,27 @@ def _time_signals(group: Sequence[_Timing]) -> None:
             shift, scatter = float(np.median(peers)), spread(peers)
         excess = timing.slowdown - shift
         if timing.slowdown and abs(excess) > max(TIME_FLOOR + timing.noise / 2, scatter):
-            sign = 1 if timing.result.rule.kind == "time" else -1
+            sign = timing.result.rule.traits.slower_when or 1
             timing.result.signal = "worse" if excess > 0 else "better"
             timing.result.signal_change = float(np.expm1(min(sign * excess, 700)))
 
 
-def _shifts(report: Report, group: Sequence[_Timing]) -> None:
+def _shifts(group: Sequence[_Timing]) -> Shifts:
     """Peers hide what they share, so that is reported by itself."""
 
     def shared(timings: Sequence[_Timing]) -> float:
         return float(np.expm1(min(np.median([timing.slowdown for timing in timings]), 700)))
 
-    if len(group) > LEAST_PEERS:
-        report.pipeline_shift = shared(group)
+    platforms = {}
     for platform in sorted({timing.platform for timing in group}):
         alike = [timing for timing in group if timing.platform == platform]
         if LEAST_PEERS < len(alike) < len(group):
-            report.platform_shifts[platform] = shared(alike)
+            platforms[platform] = shared(alike)
+    return Shifts(shared(group) if len(group) > LEAST_PEERS else None, platforms)
 
 
-def _gate_on_signals(check: Check) -> None:
-    for result in check.metrics:
-        if result.rule.gate_signal and result.signal == "worse" and not result.failed:
-            if result.passed:
-                result.status, result.note = "regressed", "its rule gates on the signal"
-            result.passed, result.gate = False, True
-            check.refreshable = check.sound
-            check.status = "fail" if check.status == "pass" else check.status
+def _gate_on_signal(result: MetricResult) -> None:
+    if result.rule.gate_signal and result.signal == "worse" and not result.failed:
+        if result.passed:
+            result.status, result.note = "regressed", "its rule gates on the signal"
+        result.passed, result.gate = False, True

@@ -40,7 +40,8 @@ def compare_rows(pair: Pair, golden: Run, run: Run, rules: Rules) -> Iterator[Me
             if own is not None and new > own:
                 result.gate = True
         if row.invalid and (pair.either.name in row.gated or not row.gated):
-            fail(result, "invalid", row.invalid).gate = True
+            fail(result, "invalid", row.invalid)
+            result.gate = True
         yield result
 
 

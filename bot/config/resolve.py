@@ -13,7 +13,7 @@ from bot.config.schema import ConfigFile, PerTestConfig, RuleConfig, Suite, fill
 from bot.config.suites import Match
 from bot.errors import ConfigError
 from bot.limits import Limits
-from bot.model import Rules
+from bot.model import RuleKeys, Rules
 from bot.model.rules import Layer
 
 OWN_JOBS = "mrbot*"
@@ -139,9 +139,10 @@ def _from_test_config(
         names = lookup(spec.gate.key)
         if names is not None and not isinstance(names, list):
             raise ConfigError(f"`{spec.gate.key}` in `{spec.file}` must be a list of metrics.")
-        gated = {"gate": True, "required": data is not None}
-        names = spec.gate.default if names is None else names
-        layers.append({"*": {"gate": False}} | {str(name): gated for name in names})
+        gates: dict[str, RuleKeys] = {"*": {"gate": False}}
+        for name in spec.gate.default if names is None else names:
+            gates[str(name)] = {"gate": True, "required": data is not None}
+        layers.append(gates)
     for case in spec.cases:
         if any(_holds(lookup(key), wanted) for key, wanted in case.when.items()):
             switches |= case.model_dump(include={"resume", "skip"}, exclude_none=True)

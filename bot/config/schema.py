@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     BaseModel,
@@ -95,7 +95,7 @@ class Tolerance(Model):
     ) = None
 
     def rule_keys(self) -> RuleKeys:
-        """Only the keys that were written, as the fields of a `Rule`."""
+        """Return only the keys that were written."""
         keys = {name: getattr(self, name) for name in self.model_fields_set}
         if self.misses:
             keys["misses"] = Misses(self.misses.min, self.misses.share, self.misses.max)
@@ -103,7 +103,7 @@ class Tolerance(Model):
             keys["window"] = tuple(Window(**window.model_dump()) for window in keys["window"])
         if "drift" in keys:
             keys["drift"] = keys["drift"].rule_keys()
-        return keys
+        return cast(RuleKeys, keys)
 
 
 class RuleConfig(Tolerance):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot import checks, patterns
-from bot.compare.history import Drift, Version, drifts
+from bot.compare.history import Trend, Version, trends
 from bot.config import Config
 from bot.errors import ConfigError, ReadError, UsageError
 from bot.local import folders, trees
@@ -20,7 +20,7 @@ _ENTRY = re.compile(r"(?m)^\0(\w+) (\S+) (.*)\n+:\d+ \d+ \w+ (\w+) ([A-Z])")
 class History(NamedTuple):
     path: Path
     versions: list[Version]
-    drifts: list[Drift]
+    trends: list[Trend]
     problems: list[str]
 
 
@@ -32,12 +32,12 @@ def of_paths(paths: Sequence[Path], globs: Sequence[str], config: Config) -> Ite
         names = _git(folder, "ls-files", "-z", "--", "." if path.is_dir() else path.name)
         files = [folder / name for name in names.decode(errors="surrogateescape").split("\0")[:-1]]
         files = [f for f in files if f == path or folders.may_hold_metrics(f.name)]
-        found = False
+        any_shown = False
         for history in (_of_file(file, globs, config) for file in files):
             if history.versions or history.path == path:
-                found = True
+                any_shown = True
                 yield history
-        if not found:
+        if not any_shown:
             raise UsageError(f"git tracks no golden at `{path}`. Name one that is committed.")
 
 
@@ -56,8 +56,8 @@ def _of_file(path: Path, globs: Sequence[str], config: Config) -> History:
             problems.append(f"Left out: {error}")
     if _git(path.parent, "rev-parse", "--is-shallow-repository").strip() == b"true":
         problems.append("The clone is shallow; `git fetch --unshallow` brings the older versions.")
-    found = drifts(versions, settings.rules)
-    kept = [drift for drift in found if patterns.chooses(globs, (drift.name, drift.metric))]
+    every = trends(versions, settings.rules)
+    kept = [trend for trend in every if patterns.chooses(globs, (trend.name, trend.metric))]
     return History(path, versions, kept, problems)
 
 
@@ -65,13 +65,13 @@ def _commits(path: Path) -> list[tuple[str, str, str, str]]:
     """Oldest first, through renames, and as this branch saw them: a merge is one change."""
     options = ["--follow", "--first-parent", "-m", "--root", "--raw", "--no-abbrev", "--no-color"]
     log = _git(path.parent, "log", *options, "--format=%x00%H %as %s", "--", path.name)
-    found = []
+    commits = []
     for commit, date, subject, blob, status in _ENTRY.findall(log.decode(errors="replace")):
         if status != "D":
-            found.append((commit[:8], date, subject, blob))
+            commits.append((commit[:8], date, subject, blob))
         if status == "C":  # before that, it was another test's golden
             break
-    return found[::-1]
+    return commits[::-1]
 
 
 def _git(folder: Path, *arguments: str) -> bytes:

@@ -7,17 +7,17 @@ from pathlib import Path
 
 from bot import checks, patterns, readers
 from bot.checks import Comparison
-from bot.compare import add_signals
+from bot.compare import Evidence, Subject, report_of
 from bot.config import CONFIG_PATH, Config, Settings, Suite
 from bot.errors import ConfigError, UsageError
 from bot.limits import MB, Limits
 from bot.local.folders import Entry, Folder, paired
-from bot.model import Check, Report, Run
+from bot.model import Report, Run
 from bot.readers import ReadOptions, events, locate
 
 
 def load_config(path: Path | None, preset: str | None, limits: Limits) -> Config:
-    """`path`, else `.mrbot.yml` in the working directory, else the defaults."""
+    """Read `path`, else `.mrbot.yml` in the working directory, else the defaults."""
     path = path or (Path(CONFIG_PATH) if Path(CONFIG_PATH).is_file() else None)
     config = (
         Config.parse(_config_bytes(path, limits), str(path), limits)
@@ -68,43 +68,58 @@ def _suite_of(golden: Path, config: Config) -> Suite | None:
 def compare(
     golden: Path, actual: Path, config: Config, progress: Callable[[int, int], None] | None = None
 ) -> tuple[Report, list[Comparison]]:
-    report, comparisons = Report(), []
-    trees = golden.is_dir() and actual.is_dir()
-    if trees and not any(events.is_event_file(path.name) for path in golden.iterdir()):
+    """Compare two files, or each pair of files in two trees."""
+    in_trees = _are_trees(golden, actual)
+    if in_trees:
         pairs = list(paired(Folder(golden), Folder(actual), config))
     else:
-        trees = False
-        if actual.is_dir() and not golden.exists() and not golden.suffix:
-            raise UsageError(f"`{golden}` does not exist. Make the folder, or name a golden file.")
-        old = Entry.at(golden) if golden.exists() else None
-        pairs = [(golden.name or str(golden), golden, old, Entry.at(actual))]
+        pairs = [_single_pair(golden, actual)]
+    comparisons, evidence, not_run = [], [], []
     for done, (name, path, old, new) in enumerate(pairs, 1):
         if progress:
             progress(done, len(pairs))
-        check = Check(name, name, name if trees else str(golden))
+        subject = Subject(
+            name, name, path.relative_to(golden).as_posix() if in_trees else str(golden)
+        )
         try:
             suite, test_config = suite_and_test_config(path, config)
             settings = config.settings(suite, None, test_config)
         except ConfigError as error:
-            comparisons.append(checks.failed(check, str(error)))
-            report.checks.append(check)
+            comparisons.append(checks.failed(subject, str(error)))
+            evidence.append(comparisons[-1].evidence)
             continue
         if settings.skip:
-            report.not_run.append(name)
+            not_run.append(name)
             continue
-        if settings.resume and trees and old is None and locate.is_second_run(path.name):
+        is_second_run = locate.is_second_run(path.name)
+        if settings.resume and in_trees and old is None and is_second_run:
             continue  # it is checked against the first run, and needs no golden
-        comparisons.append(_compare(check, old, new, settings, config.limits))
-        check.golden = path.relative_to(golden).as_posix() if trees else check.golden
-        report.checks.append(check)
-        if settings.resume and new and not locate.is_second_run(path.name):
-            resumed = _resumed(check, new, settings, config.limits)
-            if resumed.problem == checks.NO_SECOND_RUN:  # on disk, it may not have been copied
-                check.notes.append(f"Resuming is not checked. {resumed.problem}")
+        comparison = _compare(subject, old, new, settings, config.limits)
+        comparisons.append(comparison)
+        evidence.append(comparison.evidence)
+        if settings.resume and new and not is_second_run:
+            resumed = _resumed(subject, new, settings, config.limits)
+            if resumed.error == checks.NO_SECOND_RUN:  # on disk, it may not have been copied
+                comparison.evidence.notes.append(f"Resuming is not checked. {resumed.error}")
             else:
-                report.checks.append(resumed)
-    add_signals(report)
+                evidence.append(resumed)
+    report = report_of(evidence)
+    report.not_run = not_run
     return report, comparisons
+
+
+def _are_trees(golden: Path, actual: Path) -> bool:
+    """A folder of event files is one run, and no tree."""
+    if not (golden.is_dir() and actual.is_dir()):
+        return False
+    return not any(events.is_event_file(path.name) for path in golden.iterdir())
+
+
+def _single_pair(golden: Path, actual: Path) -> tuple[str, Path, Entry | None, Entry | None]:
+    if actual.is_dir() and not golden.exists() and not golden.suffix:
+        raise UsageError(f"`{golden}` does not exist. Make the folder, or name a golden file.")
+    old = Entry.at(golden) if golden.exists() else None
+    return golden.name or str(golden), golden, old, Entry.at(actual)
 
 
 def suite_and_test_config(golden: Path, config: Config) -> tuple[Suite | None, bytes | None]:
@@ -114,16 +129,23 @@ def suite_and_test_config(golden: Path, config: Config) -> tuple[Suite | None, b
 
 
 def _compare(
-    check: Check, old: Entry | None, new: Entry | None, settings: Settings, limits: Limits
+    subject: Subject, old: Entry | None, new: Entry | None, settings: Settings, limits: Limits
 ) -> Comparison:
     if new is None:
-        return checks.failed(check, "There is no run for this golden. Run its test, or delete it.")
+        return checks.failed(
+            subject, "There is no run for this golden. Run its test, or delete it."
+        )
     read = locate.read_first_run if settings.resume else locate.read_run
     golden = old.sources() if old else []
-    return checks.compare(check, golden, lambda o: read(new.files, new.names, o), settings, limits)
+    return checks.compare(
+        subject, golden, lambda o: read(new.files, new.names, o), settings, limits
+    )
 
 
-def _resumed(check: Check, new: Entry, settings: Settings, limits: Limits) -> Check:
-    return checks.resume_check(
-        check, lambda options: locate.read_resumed(new.files, new.names, options), settings, limits
+def _resumed(subject: Subject, new: Entry, settings: Settings, limits: Limits) -> Evidence:
+    return checks.compare_resume(
+        subject,
+        lambda options: locate.read_resumed(new.files, new.names, options),
+        settings,
+        limits,
     )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from bot.model.rules import Rule
+from bot.model.rule import Rule
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -16,7 +16,6 @@ MetricStatus = Literal[
     "missing", "short", "non-finite", "out-of-bounds", "invalid",
 ]  # fmt: skip
 CheckStatus = Literal["pass", "fail", "no-golden", "pending", "error"]
-_NOT_IN_JSON = {"json": False}
 
 
 @dataclass(slots=True)
@@ -58,9 +57,9 @@ class MetricResult:
     leak: float | None = None  # the climb per step, in the metric's unit
     bound: float | None = None
     note: str | None = None
-    rule: Rule = field(default_factory=Rule, repr=False, metadata=_NOT_IN_JSON)
-    curve: Curve | None = field(default=None, repr=False, compare=False, metadata=_NOT_IN_JSON)
-    ranked: bool = field(default=False, repr=False, metadata=_NOT_IN_JSON)
+    rule: Rule = field(default_factory=Rule, repr=False)
+    curve: Curve | None = field(default=None, repr=False, compare=False)
+    ranked: bool = field(default=False, repr=False)
 
     @property
     def failed(self) -> bool:
@@ -69,18 +68,18 @@ class MetricResult:
 
 @dataclass(slots=True)
 class Check:
-    """One job against one golden file."""
+    """One result of a job against one golden file. Only `conclude` makes one."""
 
     name: str
     job: str | None = None
     golden: str | None = None
-    status: CheckStatus = "pass"
+    _: KW_ONLY
+    status: CheckStatus
     problem: str | None = None
     metrics: list[MetricResult] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     url: str | None = None
     refreshable: bool = False  # a bare refresh would change its golden
-    sound: bool = field(default=False, repr=False, metadata=_NOT_IN_JSON)  # it may become a golden
 
 
 @dataclass(slots=True)
@@ -106,7 +105,9 @@ class Report:
     @property
     def verdict(self) -> Literal["pass", "fail", "incomplete"]:
         statuses = {check.status for check in self.checks}
-        return "fail" if "fail" in statuses else "pass" if statuses == {"pass"} else "incomplete"
+        if "fail" in statuses:
+            return "fail"
+        return "pass" if statuses == {"pass"} else "incomplete"
 
     @property
     def pending(self) -> bool:
@@ -117,8 +118,24 @@ class Report:
         return any(check.refreshable for check in self.checks)
 
     def to_dict(self) -> dict[str, Any]:
-        """Ready for strict JSON: a number that is not finite is None."""
-        return {"schema": self.schema, "verdict": self.verdict, **_plain(self)}
+        """Return the report as strict JSON, in which a number that is not finite is None."""
+        return dict(_plain(self))
+
+
+# What is listed here is public for good. A field that is not stays out of the JSON.
+JSON_KEYS: dict[type, tuple[str, ...]] = {
+    Report: (
+        "schema", "verdict", "checks", "golden_changes", "pipeline_shift", "platform_shifts",
+        "pipeline", "not_run", "notes",
+    ),
+    Check: ("name", "job", "golden", "status", "problem", "metrics", "notes", "url", "refreshable"),
+    MetricResult: (
+        "name", "row", "status", "passed", "gate", "signal", "golden", "actual", "change",
+        "compared", "misses", "first_step", "worst_step", "drifted", "signal_change", "leak",
+        "bound", "note",
+    ),
+    PipelineInfo: ("id", "url", "sha", "merged_result"),
+}  # fmt: skip
 
 
 def _plain(value: Any) -> Any:
@@ -128,7 +145,6 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, Report | Check | MetricResult | PipelineInfo):
-        shown = (f.name for f in fields(value) if f.metadata.get("json", True))
-        return {name: _plain(getattr(value, name)) for name in shown}
+    if type(value) in JSON_KEYS:
+        return {key: _plain(getattr(value, key)) for key in JSON_KEYS[type(value)]}
     return value

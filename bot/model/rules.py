@@ -1,115 +1,22 @@
-"""How a metric is judged: the defaults that its name picks, and the rules laid over them."""
+"""A metric's rule: the default that its name picks, and the layers of keys laid over it."""
 
-import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, cast
 
 from bot import patterns
-from bot.model.kinds import TRAITS, Kind, Traits
+from bot.model.defaults import default_rule
+from bot.model.rule import Rule, RuleKeys
 
-RuleKeys = Mapping[str, Any]  # some of the fields of `Rule`
 Layer = Mapping[str, RuleKeys]  # by metric name or glob
 
 
-class Misses(NamedTuple):
-    least: int = 0
-    share: float = 0.0
-    most: int | None = None
+class Setting(NamedTuple):
+    """Some keys of a rule, and where they were set."""
 
-    def allowed(self, steps: int) -> int:
-        """Never all of the steps, or the check could not fail."""
-        by_share = steps * round(self.share * 10**9) // 10**9
-        cap = steps if self.most is None else self.most
-        return min(max(self.least, by_share), cap, steps - 1)
-
-
-class Window(NamedTuple):
-    first: int
-    last: int
-    if_ends_by: int | None = None
-    or_next: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Rule:
-    rtol: float = 0.05
-    atol: float = 0.0
-    direction: Literal["lower", "higher", "none"] = "none"
-    gate: bool = True
-    reduce: Literal["steps", "max", "min", "mean", "median", "last"] = "steps"
-    warmup: int | None = None
-    misses: Misses = field(default_factory=Misses)
-    min: float | None = None
-    max: float | None = None
-    required: bool = False
-    ignore: bool = False
-    alias: str | None = None
-    unit: str | None = None
-    two_sided: bool = False
-    rtol_better: float | None = None
-    relative_to: Literal["golden", "mean"] = "golden"
-    window: tuple[Window, ...] = ()
-    trim: tuple[int, int] = (0, 0)
-    drift: RuleKeys | None = None
-    gate_signal: bool = False
-    gate_bounds: bool = False  # `min` and `max` gate, although the metric's default does not
-    kind: Kind = "other"
-
-    @property
-    def traits(self) -> Traits:
-        return TRAITS[self.kind]
-
-
-OTHER_AXIS = (" vs samples", " vs tokens")  # Megatron's second tags, whose `step` is no step
-FIRST_STEADY_STEP = 5  # the steps before it compile and fill caches
-_STEADY: RuleKeys = {"reduce": "median", "warmup": FIRST_STEADY_STEP, "rtol": 0.10, "gate": False}
-# Matched in order against the name's words, in lower case and joined by spaces.
-_DEFAULTS: list[tuple[str, RuleKeys]] = [
-    (r"loss scale|(free|available) mem\w*|mem\w* (free|available)", {}),
-    (r"loss|losses|ppl|perplexity|nll", {"kind": "loss", "direction": "lower"}),
-    (r"num zeros", {"kind": "zeros", "rtol": 0.20}),
-    (
-        r"per (s|sec|second)|(tokens?|toks?|samples|images|it|req) (s|sec|second)|tps|qps|rps"
-        r"|throughput|tflops?|mfu|bandwidth|gpu utilization",
-        {"kind": "throughput", "direction": "higher", **_STEADY},
-    ),
-    (
-        r"mem|memory|alloc|allocated|reserved|vram|rss",
-        {"kind": "memory", "direction": "lower", "reduce": "max"},
-    ),
-    (
-        r"time|timing|latency|runtime|elapsed|duration|ttft|tpot|ms|ns|seconds|secs? per|s it",
-        {"kind": "time", "direction": "lower", **_STEADY},
-    ),
-    (r"accuracy|acc|reward|f1|bleu|auc|rouge\w*", {"kind": "score", "direction": "higher"}),
-]
-_UNITS = {
-    "memory": {"bytes": "bytes", "mb": "MB", "mib": "MiB", "gb": "GB", "gib": "GiB"},
-    "time": {"ns": "ns", "us": "us", "ms": "ms", "time info": "ms"}
-    | dict.fromkeys(("s", "sec", "seconds", "iteration time", "runtime"), "s"),
-}
-# As MindSpeed-LLM, Megatron-Bridge and NeMo Automodel log them.
-_KNOWN_UNITS = {
-    "allocated memory": "MB",
-    "max allocated memory": "MB",
-    "alloc": "GB",
-    "max_alloc": "GB",
-    "mem": "GiB",
-}
-
-
-@lru_cache(maxsize=8192)
-def default_rule(name: str) -> Rule:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower()
-    words = f" {' '.join(re.findall(r'[a-z0-9]+', spaced))} "
-    for pattern, keys in _DEFAULTS:
-        if re.search(f" (?:{pattern}) ", words):
-            units = _UNITS.get(keys.get("kind", ""), {})
-            unit = next((unit for word, unit in units.items() if f" {word} " in words), None)
-            return Rule(**keys, unit=_KNOWN_UNITS.get(name, unit))
-    return Rule()
+    keys: RuleKeys
+    origin: str
+    is_own: bool = False  # the project wrote it, and not a preset or a format
 
 
 def loosely(name: str) -> str:
@@ -117,46 +24,71 @@ def loosely(name: str) -> str:
     return name.strip().rstrip(":").casefold()
 
 
+def names_metric(pattern: str, name: str) -> bool:
+    return pattern == name or patterns.matches(loosely(pattern), loosely(name))
+
+
 @dataclass(frozen=True)
 class Rules:
-    """The rules for one check, as layers: a later layer beats an earlier one."""
+    """The rules for one check. From weakest to strongest: `preset`, the format's, `config`."""
 
     preset: tuple[Layer, ...] = ()
     config: tuple[Layer, ...] = ()
 
-    def for_metric(self, name: str, from_format: RuleKeys | None = None) -> Rule:
-        keys: dict[str, Any] = {}
+    def for_metric(
+        self, name: str, from_format: Mapping[str, Any] | None = None, row: str | None = None
+    ) -> Rule:
+        rule, own = default_rule(name), RuleKeys()
+        for setting in self._settings(name, from_format, row):
+            rule = replace(rule, **setting.keys)
+            if setting.is_own:
+                own.update(setting.keys)
+        if ("min" in own or "max" in own) and "gate" not in own:
+            rule = replace(rule, gate_bounds=True)
+        if not rule.traits.has_distance:  # whatever a glob's tolerance says
+            rule = replace(rule, rtol=0.0, atol=0.0)
+        return rule
+
+    def origins(self, name: str, from_format: Mapping[str, Any] | None = None) -> dict[str, str]:
+        """Say where each key was last set. A key that is not here comes from the name's default."""
+        settings = self._settings(name, from_format, None)
+        return {key: setting.origin for setting in settings for key in setting.keys}
+
+    def _settings(
+        self, name: str, from_format: Mapping[str, Any] | None, row: str | None
+    ) -> list[Setting]:
+        settings = []
         for layer in self.preset:
-            keys |= _lookup(layer, name)
-        keys |= from_format or {}
-        own: dict[str, Any] = {}
+            for pattern in _matching(layer, name):
+                settings.append(Setting(layer[pattern], f"the preset's rule `{pattern}`"))
+        if from_format:
+            settings.append(Setting(cast(RuleKeys, from_format), "the format"))
         for layer in self.config:
-            own |= _lookup(layer, name)
-        keys |= own
-        if own.keys() & {"min", "max"} and "gate" not in own:
-            keys["gate_bounds"] = True
-        if keys.get("kind") == "tokens":  # ids have no distance, whatever a glob's tolerance says
-            keys |= {"rtol": 0.0, "atol": 0.0}
-        return replace(default_rule(name), **keys) if keys else default_rule(name)
+            for pattern in _matching(layer, name):
+                settings.append(Setting(layer[pattern], f"the rule `{pattern}`", is_own=True))
+        if row is None:
+            return settings
+        for_row = []
+        for setting in settings:
+            rows = setting.keys.get("rows", {})
+            for pattern in _matching(rows, row):
+                for_row.append(setting._replace(keys=rows[pattern]))
+        return settings + for_row
 
     def named(self) -> Iterator[str]:
-        """The names and globs that rules ask for. A bare `*` asks for nothing."""
+        """Yield the names and globs that rules ask for. A bare `*` asks for nothing."""
         layers = (*self.preset, *self.config)
         for name in dict.fromkeys(name for layer in layers for name in layer):
             if name != "*" and not self.for_metric(name).ignore:
                 yield name
 
     def aliases(self) -> dict[str, str]:
-        """Each metric's name in the run, where that differs."""
+        """Give each metric's name in the run, where that differs."""
         rules = ((name, self.for_metric(name)) for name in self.named())
         return {name: rule.alias for name, rule in rules if rule.alias}
 
 
-def _lookup(layer: Layer, name: str) -> dict[str, Any]:
-    """The longer glob beats the shorter, and an exact name beats both."""
-    keys: dict[str, Any] = {}
-    plain = loosely(name)
-    for pattern in sorted(layer, key=lambda p: (p == name, not patterns.is_glob(p), len(p))):
-        if pattern == name or patterns.matches(loosely(pattern), plain):
-            keys |= layer[pattern]
-    return keys
+def _matching(layer: Layer, name: str) -> list[str]:
+    """List the patterns weakest first: a longer glob beats a shorter, and an exact name both."""
+    matching = [pattern for pattern in layer if names_metric(pattern, name)]
+    return sorted(matching, key=lambda p: (p == name, not patterns.is_glob(p), len(p)))

@@ -5,19 +5,21 @@ from collections.abc import Iterable
 
 from bot.model import Check, MetricResult
 
-_BROKEN = ("non-finite", "invalid", "missing", "short", "out-of-bounds")
+BROKEN = ("non-finite", "invalid", "missing", "short", "out-of-bounds")
+_WORST_FIRST = (*BROKEN, "differs", "drifted", "within", "improved", "new", "identical")
 
 
 def severity(result: MetricResult) -> tuple[bool, int, float]:
-    """A sort key: the smaller, the worse."""
-    if result.status in _BROKEN:
-        rank = _BROKEN.index(result.status)
-    elif result.status in ("regressed", "changed"):
-        rank = 6 if result.drifted else 5
+    """Return a sort key: the smaller, the worse."""
+    grade: str = result.status
+    if result.status in ("regressed", "changed"):
+        grade = "drifted" if result.drifted else "differs"
+    if result.change is None or not result.rule.traits.has_distance:
+        size = math.inf
     else:
-        rank = {"improved": 8, "new": 9, "identical": 10}.get(result.status, 7)
-    size = math.inf if result.change is None or result.rule.kind == "tokens" else abs(result.change)
-    return not result.failed and result.status not in _BROKEN, rank, -size
+        size = abs(result.change)
+    harmless = not result.failed and result.status not in BROKEN
+    return harmless, _WORST_FIRST.index(grade), -size
 
 
 def worst_first(checks: Iterable[Check]) -> list[Check]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from bot import checks
+from bot.compare import Subject
 from bot.config import Config, Match, Suite
 from bot.errors import GitLabError
 from bot.gitlab import File, MergeRequest, Project
@@ -76,7 +77,7 @@ def _judged(golden: _Golden, before: dict[str, File], after: dict[str, File]) ->
     """Where several suites could own the golden, the harshest verdict stands."""
     path, files = golden.new or golden.old, (before.get(golden.old), after.get(golden.new or ""))
     if problem := next((file.problem for file in files if file and file.problem), None):
-        return checks.failed(Check(path, golden=path), problem).check
+        return checks.failed(Subject(path, golden=path), problem).check
     old, new = (file.data if file else None for file in files)
     tests = [after.get(golden.test_config(suite)) for suite in golden.suites]
     check = worst_first(

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from bot.compare import add_signals
+from bot.compare import Evidence, Subject, report_of
 from bot.config import CONFIG_PATH, Config
 from bot.errors import ConfigError, GitLabError, TokenError
 from bot.gitlab import Job, MergeRequest, Project
-from bot.model import Check, PipelineInfo, Report
+from bot.model import PipelineInfo, Report
 from bot.pipelines import golden_changes
 from bot.pipelines.cache import RunCache
 from bot.pipelines.find import source_commit
@@ -28,19 +28,21 @@ class Reported:
 def make_report(survey: Survey, cache: RunCache, progress: Progress | None = None) -> Reported:
     pipeline, names = survey.pipeline, survey.names()
     sha = source_commit(survey.home, pipeline)
-    report = Report(pipeline=PipelineInfo(pipeline.id, pipeline.url, sha, sha != pipeline.sha))
-    reported = Reported(report, survey)
+    evidence, not_compared, complete = [], [], True
     if survey.config_error:
-        report.checks.append(Check(CONFIG_PATH, status="error", problem=str(survey.config_error)))
+        evidence.append(Evidence(Subject(CONFIG_PATH), error=str(survey.config_error)))
     ran = survey.ran
     for done, result in enumerate(read_jobs(survey, ran, cache), 1):
-        report.checks += result.checks
-        report.not_run += [names[result.job.id]] * (not result.checks)
-        reported.complete &= not result.transient
-        result.comparison = None  # the numbers of 1,500 jobs need not all be held
+        evidence += result.evidence
+        if not result.evidence:
+            not_compared.append(names[result.job.id])
+        complete = complete and not result.transient
         if progress:
             progress(done, len(ran))
-    report.checks += [_without_child(t, names[t.id]) for t in survey.childless if not t.not_run]
+    evidence += [_without_child(t, names[t.id]) for t in survey.childless if not t.not_run]
+    report = report_of(evidence)
+    report.pipeline = PipelineInfo(pipeline.id, pipeline.url, sha, sha != pipeline.sha)
+    report.not_run = not_compared
     report.not_run += [names[job.id] for job in survey.reported if job.not_run]
     if survey.own_config:
         report.notes.append("This is judged by a config given with `--config`.")
@@ -52,23 +54,20 @@ def make_report(survey: Survey, cache: RunCache, progress: Progress | None = Non
         report.notes.append(
             f"No job of the pipeline matches a suite in `{CONFIG_PATH}`. {jobs}".strip()
         )
-    add_signals(report)
-    return reported
+    return Reported(report, survey, complete)
 
 
-def _without_child(trigger: Job, name: str) -> Check:
-    check = Check(name, trigger.name, url=trigger.url)
+def _without_child(trigger: Job, name: str) -> Evidence:
+    subject = Subject(name, trigger.name, url=trigger.url)
     no_tests = "If it runs no tests, put it in the suite's `exclude`."
     if trigger.downstream and not trigger.downstream.is_child:
-        check.status = "error"
-        check.problem = f"Its pipeline is in another project, which is not read. {no_tests}"
+        problem = "Its pipeline is in another project, which is not read."
     elif trigger.pending:
-        check.status = "pending"
-        check.problem = f"The trigger job has not started its pipeline yet. {no_tests}"
+        waiting = "The trigger job has not started its pipeline yet."
+        return Evidence(subject, pending=f"{waiting} {no_tests}")
     else:
-        check.status = "error"
-        check.problem = f"The trigger job ended without starting any job. Run it again. {no_tests}"
-    return check
+        problem = "The trigger job ended without starting any job. Run it again."
+    return Evidence(subject, error=f"{problem} {no_tests}")
 
 
 @dataclass

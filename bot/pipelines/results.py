@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 
 from bot import checks, patterns
 from bot.checks import Comparison
+from bot.compare import Evidence, Subject
 from bot.config import Config, Match, Settings, suites
 from bot.errors import ConfigError, GitLabError, ReadError, TokenError
 from bot.gitlab import File, Job, Project
 from bot.gitlab.archive import Archive
 from bot.gitlab.transport import PARALLEL
-from bot.model import Check, Run
+from bot.model import Run
 from bot.pipelines.cache import RunCache
 from bot.pipelines.survey import Survey
 from bot.readers import ReadOptions, Source, locate
@@ -24,7 +25,7 @@ class JobResult:
     job: Job
     match: Match
     comparison: Comparison | None = None  # None if it has no golden to be compared with
-    checks: list[Check] = field(default_factory=list)  # none if it is not to be compared
+    evidence: list[Evidence] = field(default_factory=list)  # none if it is not to be compared
     golden_file: File | None = None
     transient: bool = False  # GitLab failed, so reading it again may give more
 
@@ -100,7 +101,7 @@ def read_jobs(
     def read(matched: tuple[Job, Match]) -> JobResult:
         job, match = matched
         result = JobResult(job, match, golden_file=files.get(match.golden or ""))
-        check = Check(names[job.id], job.name, match.golden, url=job.url)
+        subject = Subject(names[job.id], job.name, match.golden, job.url)
         beside = files.get(config.test_config_path(match.suite, match.golden) or "")
         try:
             if beside and beside.problem:
@@ -109,11 +110,12 @@ def read_jobs(
             if not settings.skip:
                 with ExitStack() as stack:
                     artifacts = _Artifacts(survey.home, job, match, cache, stack)
-                    _compare(result, check, artifacts, settings, config)
+                    _compare(result, subject, artifacts, settings, config)
         except TokenError:
             raise
         except (ConfigError, GitLabError) as error:
-            result.comparison, result.checks = checks.failed(check, str(error)), [check]
+            result.comparison = checks.failed(subject, str(error))
+            result.evidence = [result.comparison.evidence]
             result.transient = isinstance(error, GitLabError) and error.transient
         return result
 
@@ -125,28 +127,31 @@ def read_jobs(
 
 
 def _compare(
-    result: JobResult, check: Check, artifacts: _Artifacts, settings: Settings, config: Config
+    result: JobResult, subject: Subject, artifacts: _Artifacts, settings: Settings, config: Config
 ) -> None:
     job, path, file = result.job, result.match.golden, result.golden_file
-    result.checks = [check]
+    resumed = []
     if job.pending:
-        check.status, check.problem = "pending", "The job has not finished."
-        result.comparison = Comparison(check)
+        result.comparison = Comparison(Evidence(subject, pending="The job has not finished."))
     elif job.status == "canceled":
-        result.comparison = checks.failed(check, "The job was cancelled. Run it again.")
+        result.comparison = checks.failed(subject, "The job was cancelled. Run it again.")
     elif path and not suites.is_plain_path(path):
         problem = f"`{path}` is no path in the repository. Rename the job, or change `golden`."
-        result.comparison = checks.failed(check, problem)
+        result.comparison = checks.failed(subject, problem)
     elif file and file.problem:
-        result.comparison = checks.failed(check, file.problem)
+        result.comparison = checks.failed(subject, file.problem)
     else:
         if path:
             golden = [Source.of(path, file.data)] if file else []
             result.comparison = checks.compare(
-                check, golden, lambda o: artifacts.run(o, settings.resume), settings, config.limits
+                subject,
+                golden,
+                lambda o: artifacts.run(o, settings.resume),
+                settings,
+                config.limits,
             )
-            if job.status == "failed" and check.status in ("pass", "no-golden"):
-                check.notes.append("The job itself failed; see its log.")
+            if job.status == "failed" and result.comparison.check.status in ("pass", "no-golden"):
+                result.comparison.evidence.notes.append("The job itself failed; see its log.")
         if settings.resume:
-            resumed = checks.resume_check(check, artifacts.both_runs, settings, config.limits)
-            result.checks = [check, resumed] if path else [resumed]
+            resumed = [checks.compare_resume(subject, artifacts.both_runs, settings, config.limits)]
+    result.evidence = [result.comparison.evidence, *resumed] if result.comparison else resumed

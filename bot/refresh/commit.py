@@ -58,7 +58,7 @@ def refresh(project: Project, iid: int, request: Request, asker: Asker, cache: R
         command=asker.command,
         pipeline_url=surveyed.pipeline.url,
         head=head,
-        jobs=[(result.checks[0].name, result.job.url) for result in results],
+        jobs=[(result.evidence[0].subject.name, result.job.url) for result in results],
         subject=settings.subject,
         signer=project.connection.me if settings.signoff else None,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bot import checks
 from bot.checks import Comparison
+from bot.compare.signals import add_signals
 from bot.config import Config, Settings
 from bot.errors import ReadError, UsageError
 from bot.local import folders, trees
@@ -37,8 +38,9 @@ def update(
     def place(path: str) -> Path:
         return root / path if root else golden
 
-    refuse_unmatched(request, [comparison.check.name for comparison in comparisons], [])
-    chosen = [comparison for comparison in comparisons if request.takes([comparison.check.name])]
+    add_signals([comparison.evidence for comparison in comparisons])
+    refuse_unmatched(request, [comparison.subject.name for comparison in comparisons], [])
+    chosen = [comparison for comparison in comparisons if request.takes([comparison.subject.name])]
     neighbours = [comparison.golden for comparison in comparisons]
     if root is None and not any(run.metrics for run in neighbours):
         neighbours = _beside(golden, config)

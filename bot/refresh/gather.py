@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from bot import checks
-from bot.compare import add_signals
+from bot.compare import conclude
+from bot.compare.signals import add_signals
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
-from bot.model import Report, Run
+from bot.model import Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
@@ -63,7 +64,7 @@ class Gathered:
         results = (result for path in self.plan.files for result in self.results_for(path))
         firsts = (result.comparison for result in results if result.job.status == "failed")
         crashed = [
-            made.check.name + (f", to step {last}" if (last := made.run.last_step) else "")
+            made.subject.name + (f", to step {last}" if (last := made.run.last_step) else "")
             for made in firsts
             if made and not made.golden.metrics
         ]
@@ -102,20 +103,22 @@ def gather(
         )
     results = list(read_jobs(survey, chosen, cache))
     if lost := next((result for result in results if result.transient), None):
-        raise GitLabError(lost.checks[0].problem or "")
-    add_signals(Report([check for result in results for check in result.checks]))
+        raise GitLabError(lost.evidence[0].error or "")
+    evidence = [each for result in results for each in result.evidence]
+    add_signals(evidence)
     comparisons = [result.comparison for result in results if result.comparison]
     touched = [
         c
         for c in comparisons
-        if request.scope.every_difference or any(m.status != "identical" for m in c.check.metrics)
+        if request.scope.every_difference
+        or any(m.status != "identical" for m in c.evidence.metrics)
     ]
-    folders = {posixpath.dirname(c.check.golden or "") for c in touched if c.judged}
+    folders = {posixpath.dirname(c.subject.golden or "") for c in touched if c.judged}
     beside = survey.home.repository.paths_in(survey.pipeline.sha, folders)
-    firsts = {posixpath.dirname(c.check.golden or "") for c in touched if not c.golden.metrics}
+    firsts = {posixpath.dirname(c.subject.golden or "") for c in touched if not c.golden.metrics}
     neighbours = [*_neighbours(survey, config, beside, firsts), *(c.golden for c in comparisons)]
     plan = make_plan(comparisons, request.scope, neighbours)
-    plan.skipped += past_refreshing(check for result in results for check in result.checks)
+    plan.skipped += past_refreshing(map(conclude, evidence))
     return Gathered(survey, config, results, plan, beside)
 
 

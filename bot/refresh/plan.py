@@ -23,7 +23,7 @@ class Plan:
 
     def skip(self, path: str, reason: str) -> None:
         self.files.pop(path, None)
-        self.skipped += [(comparison.check.name, reason) for comparison in self.sources.pop(path)]
+        self.skipped += [(comparison.subject.name, reason) for comparison in self.sources.pop(path)]
 
 
 def past_refreshing(checks: Iterable[Check]) -> list[tuple[str, str]]:
@@ -53,7 +53,7 @@ def make_plan(comparisons: Sequence[Comparison], scope: Scope, neighbours: Seque
         if names and not any(patterns.matches(glob, name) for name in names):
             raise Refusal(f"No metric matches `{glob}`. There are {listed(sorted(names), 8)}.")
     for comparison in comparisons:
-        by_path.setdefault(comparison.check.golden or "", []).append(comparison)
+        by_path.setdefault(comparison.subject.golden or "", []).append(comparison)
     for path, sharing in by_path.items():
         neighbour = None if sharing[0].golden.metrics else _nearest(path, neighbours)
         wanted = []
@@ -61,7 +61,7 @@ def make_plan(comparisons: Sequence[Comparison], scope: Scope, neighbours: Seque
             own = _changes(comparison, scope, neighbour)
             if reason := comparison.why_broken(scope):
                 if own or scope.every_difference or comparison.check.status != "pass":
-                    plan.skipped.append((comparison.check.name, reason))
+                    plan.skipped.append((comparison.subject.name, reason))
             elif own:
                 wanted.append((comparison, own))
         if not wanted:
@@ -71,7 +71,7 @@ def make_plan(comparisons: Sequence[Comparison], scope: Scope, neighbours: Seque
             if rivals := _disagreeing(wanted, sharing, scope, neighbour):
                 plan.sources[path] = rivals
                 raise Refusal(
-                    f"{listed(c.check.name for c in rivals)} share `{path}` and disagree;"
+                    f"{listed(c.subject.name for c in rivals)} share `{path}` and disagree;"
                     " name the one job whose numbers you want"
                 )
             plan.files[path] = _written(path, wanted, neighbour)

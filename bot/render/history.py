@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from bot.compare.history import Drift, Move, Version
+from bot.compare.history import Move, Trend, Version
 from bot.render import numbers
 from bot.render.terminal import say, table
 from bot.text import count, shorten
@@ -12,18 +12,18 @@ from bot.text import count, shorten
 _MOST_MOVES = 10  # of one metric
 
 
-def show(out: Console, name: str, versions: Sequence[Version], drifts: Sequence[Drift]) -> None:
+def show(out: Console, name: str, versions: Sequence[Version], trends: Sequence[Trend]) -> None:
     dates = f", {versions[0].date} to {versions[-1].date}" if versions else ""
     say(out, f"{name}: {count(len(versions), 'version')}{dates}", "bold")
-    drifts = sorted(drifts, key=lambda drift: -_size(drift.total))
-    if drifts:
+    trends = sorted(trends, key=lambda trend: -_size(trend.total))
+    if trends:
         header = ["Metric", "First → last", "Drift", "Moves", "Limit now", "Suggested rtol"]
-        table(out, header, map(_summary, drifts))
-    moves = [_row(move, drift) for drift in drifts for move in _largest(drift.moves)]
+        table(out, header, map(_summary, trends))
+    moves = [_row(move, trend) for trend in trends for move in _largest(trend.moves)]
     if moves:
         out.print()
         table(out, ["Metric", "Commit", "Date", "Old → new", "Change", "Subject"], moves)
-    if any(len(drift.moves) > _MOST_MOVES for drift in drifts):
+    if any(len(trend.moves) > _MOST_MOVES for trend in trends):
         say(out, f"Only the {_MOST_MOVES} largest moves of a metric are listed.")
 
 
@@ -37,18 +37,18 @@ def _largest(moves: list[Move]) -> list[Move]:
     return [moves[index] for index in sorted(largest_first[:_MOST_MOVES])]
 
 
-def _cells(move: Move, drift: Drift) -> tuple[str, str]:
-    old, new = numbers.amounts([move.old, move.new], drift.rule.unit)
+def _cells(move: Move, trend: Trend) -> tuple[str, str]:
+    old, new = numbers.amounts([move.old, move.new], trend.rule.unit)
     values = old if old == new else f"{old} → {new}"
     return values, numbers.percent(move.change)
 
 
-def _summary(drift: Drift) -> tuple[str, ...]:
-    total = _cells(drift.total, drift) if drift.total else ("no step in common", "")
-    suggested = numbers.share(drift.suggested) if drift.suggested else "too few versions"
-    return drift.name, *total, str(len(drift.moves)), numbers.limit(drift.rule), suggested
+def _summary(trend: Trend) -> tuple[str, ...]:
+    total = _cells(trend.total, trend) if trend.total else ("no step in common", "")
+    suggested = numbers.share(trend.suggested) if trend.suggested else "too few versions"
+    return trend.name, *total, str(len(trend.moves)), numbers.limit(trend.rule), suggested
 
 
-def _row(move: Move, drift: Drift) -> tuple[str, ...]:
+def _row(move: Move, trend: Trend) -> tuple[str, ...]:
     commit, date, subject, _ = move.version
-    return drift.name, commit, date, *_cells(move, drift), shorten(subject, 60)
+    return trend.name, commit, date, *_cells(move, trend), shorten(subject, 60)

@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import median
 
 from bot.model import Check, MetricResult
-from bot.model.rules import FIRST_STEADY_STEP
+from bot.model.defaults import FIRST_STEADY_STEP
 from bot.model.severity import severity
 from bot.render import numbers
 from bot.text import count

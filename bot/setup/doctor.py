@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot import patterns
+from bot.compare import conclude
 from bot.config import CONFIG_PATH, Config, Suite
 from bot.config.resolve import OWN_JOBS
 from bot.errors import ConfigError, GitLabError, MrbotError, ReadError, TokenError
@@ -165,13 +166,13 @@ def _job(name: str, result: JobResult, config: Config) -> Finding:
     artifact = (comparison and comparison.run.source) or match.artifact
     golden = f"golden `{match.golden}`" if match.golden else "no golden"
     text = f"`{name}`: suite {number}, artifact `{artifact}`, {golden}"
-    if not result.checks:
+    if not result.evidence:
         return Finding(f"{text}: its test's config switches comparison off.", remark=True)
-    for check in result.checks:
+    for check in map(conclude, result.evidence):
         if check.status not in ("pass", "fail"):
             waits = check.status in ("pending", "no-golden")
             return Finding(f"{text}: {check.problem}", ReadError.exit_code * (not waits), waits)
-    metrics = result.checks[0].metrics
+    metrics = result.evidence[0].metrics
     if compared := sum(bool(metric.compared) for metric in metrics):
         return Finding(f"{text}: {count(compared, 'value')} compared.")
     lost = listed(dict.fromkeys(metric.name for metric in metrics if not metric.passed))

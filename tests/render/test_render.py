@@ -68,7 +68,10 @@ def test_failures_come_worst_first_with_where_they_began(compare):
 
 
 def test_passing_rows_go_first_and_what_is_left_out_is_counted():
-    passing = [Check(f"{'long-name-' * 9}{i}", metrics=[MetricResult(LOSS)]) for i in range(1500)]
+    passing = [
+        Check(f"{'long-name-' * 9}{i}", status="pass", metrics=[MetricResult(LOSS)])
+        for i in range(1500)
+    ]
     text = markdown.comment(Report([*passing, *(failing(f"bad-{i}") for i in range(100))]))
     assert len(text) < 64_000 and all(f"`bad-{i}`" in text for i in range(100))
     assert "1,200 more rows left out" in text and "--output" in text

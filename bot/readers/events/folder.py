@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bot.model import Metric, Run
-from bot.model.rules import OTHER_AXIS
+from bot.model.defaults import OTHER_AXIS
 from bot.readers.base import ReadOptions, Source
 from bot.readers.events import framing, message
 from bot.readers.events.decoding import Batch, Decoder, Points

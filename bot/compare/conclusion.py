@@ -1,0 +1,66 @@
+"""The one place that gives a check its status."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from bot.compare.evidence import Evidence
+from bot.compare.signals import add_signals
+from bot.model import Check, Report
+from bot.model.report import CheckStatus
+
+UNGATED = "None of its metrics is gated, so it cannot fail. A rule can set `gate: true`."
+_UNSOUND = ("non-finite", "out-of-bounds", "invalid")
+
+
+def report_of(evidence: Iterable[Evidence]) -> Report:
+    """Conclude checks that ran together, since a signal depends on the other jobs."""
+    # Signals go on copies, so that the same evidence can serve in another report.
+    copies = [replace(each, metrics=[replace(m) for m in each.metrics]) for each in evidence]
+    shifts = add_signals(copies)
+    checks = [conclude(each) for each in copies]
+    return Report(checks, pipeline_shift=shifts.pipeline, platform_shifts=shifts.platforms)
+
+
+def conclude(evidence: Evidence) -> Check:
+    subject, metrics = evidence.subject, evidence.metrics
+    status, problem = _status(evidence)
+    notes = list(evidence.notes)
+    if status == "pass" and not any(m.gate or m.rule.gate_bounds for m in metrics):
+        notes.append(UNGATED)
+    lacks_numbers = any(metric.status in ("short", "missing") for metric in metrics)
+    if evidence.cut_off and lacks_numbers and problem is None:
+        problem = evidence.cut_off[0]
+    else:
+        notes += evidence.cut_off
+    signalled = any(m.rule.gate_signal and m.signal == "worse" for m in metrics)
+    return Check(
+        subject.name,
+        subject.job,
+        subject.golden,
+        status=status,
+        problem=problem,
+        metrics=metrics,
+        notes=notes,
+        url=subject.url,
+        refreshable=evidence.sound and (evidence.would_change or signalled),
+    )
+
+
+def _status(evidence: Evidence) -> tuple[CheckStatus, str | None]:
+    """Return the status and the problem. Only what gets past every test here passes."""
+    failed = [metric for metric in evidence.metrics if metric.failed]
+    if evidence.pending:
+        return "pending", evidence.pending
+    if evidence.failure:
+        return "fail", evidence.failure
+    if evidence.error:
+        return "error", evidence.error
+    if not evidence.has_numbers and not failed:
+        return "error", evidence.if_nothing_compared
+    if evidence.no_golden and not any(metric.status in _UNSOUND for metric in failed):
+        return "no-golden", evidence.no_golden
+    if failed:
+        return "fail", evidence.if_failed
+    if not any(metric.compared for metric in evidence.metrics):
+        return "error", evidence.if_nothing_compared
+    return "pass", None

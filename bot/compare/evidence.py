@@ -1,0 +1,38 @@
+"""What is known of a check before it gets its status."""
+
+from dataclasses import dataclass, field
+
+from bot.model import MetricResult, Unchecked
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What a check is about."""
+
+    name: str
+    job: str | None = None
+    golden: str | None = None
+    url: str | None = None
+
+
+@dataclass
+class Evidence:
+    """Facts only: `conclude` weighs them. With none at all, a check is an error."""
+
+    subject: Subject
+    metrics: list[MetricResult] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+    # Each of these is a sentence for the report.
+    pending: str | None = None  # why there is nothing to compare yet
+    error: str | None = None  # why it could not be compared
+    failure: str | None = None  # why it fails, whatever its metrics say
+    no_golden: str | None = None  # that there is nothing to compare the run with
+    if_failed: str | None = None  # what a failing metric means here
+    if_nothing_compared: str = "Nothing was compared."
+    cut_off: list[str] = field(default_factory=list)
+
+    job_failed: bool = False
+    has_numbers: bool = False  # the run has some that the rules take
+    sound: bool = False  # the run may become a golden
+    would_change: bool = False  # a bare refresh would change the golden, signals aside

@@ -1,0 +1,88 @@
+"""How one metric is judged."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypedDict
+
+from bot.model.kinds import TRAITS, Kind, Traits
+
+Direction = Literal["lower", "higher", "none"]
+Reduce = Literal["steps", "max", "min", "mean", "median", "last"]
+
+
+class Misses(NamedTuple):
+    least: int = 0
+    share: float = 0.0
+    most: int | None = None
+
+    def allowed(self, steps: int) -> int:
+        """Never all of the steps, or the check could not fail."""
+        by_share = steps * round(self.share * 10**9) // 10**9
+        cap = steps if self.most is None else self.most
+        return min(max(self.least, by_share), cap, steps - 1)
+
+
+class Window(NamedTuple):
+    first: int
+    last: int
+    if_ends_by: int | None = None
+    or_next: int = 0
+
+
+class RuleKeys(TypedDict, total=False):
+    """The part of a `Rule` that one place sets. Keep it in step with `Rule`."""
+
+    rtol: float
+    atol: float
+    direction: Direction
+    gate: bool
+    reduce: Reduce
+    warmup: int | None
+    misses: Misses
+    min: float | None
+    max: float | None
+    required: bool
+    ignore: bool
+    alias: str | None
+    unit: str | None
+    two_sided: bool
+    rtol_better: float | None
+    relative_to: Literal["golden", "mean"]
+    window: tuple[Window, ...]
+    trim: tuple[int, int]
+    drift: "RuleKeys | None"
+    gate_signal: bool
+    gate_bounds: bool
+    kind: Kind
+    rows: Mapping[str, "RuleKeys"]
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    rtol: float = 0.05
+    atol: float = 0.0
+    direction: Direction = "none"
+    gate: bool = True
+    reduce: Reduce = "steps"
+    warmup: int | None = None
+    misses: Misses = field(default_factory=Misses)
+    min: float | None = None
+    max: float | None = None
+    required: bool = False
+    ignore: bool = False
+    alias: str | None = None
+    unit: str | None = None
+    two_sided: bool = False
+    rtol_better: float | None = None
+    relative_to: Literal["golden", "mean"] = "golden"
+    window: tuple[Window, ...] = ()
+    trim: tuple[int, int] = (0, 0)
+    drift: RuleKeys | None = None
+    gate_signal: bool = False
+    gate_bounds: bool = False  # `min` and `max` gate, although the metric's default does not
+    kind: Kind = "other"
+    rows: Mapping[str, RuleKeys] = field(default_factory=dict)  # further keys, by a glob over rows
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.kind]
