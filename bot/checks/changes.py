@@ -18,6 +18,7 @@ class Scope:
     every_difference: bool = False
     metrics: tuple[str, ...] = ()
     allow_shrink: bool = False
+    extend: bool = False  # also take the steps past the golden's end
 
     def names(self, pair: Pair) -> bool:
         return patterns.chooses(self.metrics, (pair.name, pair.either.label))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from bot.model import MetricResult, Unchecked
+from bot.model import MetricResult, Rules, Unchecked
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,9 @@ class Evidence:
     if_failed: str | None = None  # what a failing metric means here
     if_nothing_compared: str = "Nothing was compared."
     cut_off: list[str] = field(default_factory=list)
+
+    rules: Rules | None = None  # those that it was judged by
+    names: set[str] = field(default_factory=set)  # of every metric on either side, ignored or not
 
     job_failed: bool = False
     has_numbers: bool = False  # the run has some that the rules take
