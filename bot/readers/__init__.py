@@ -1,4 +1,4 @@
-"""Bytes -> metrics. A format is one `Format`, registered in `registry` or by an entry point."""
+"""Readers turn bytes into metrics. A `Format` is listed in `registry` or by an entry point."""
 
 from bot.readers.base import Edit, Format, ReadOptions, Source, Wanted
 from bot.readers.document import Document

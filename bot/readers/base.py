@@ -1,4 +1,4 @@
-"""What a format is given, and what it must provide."""
+"""These types say what a format is given, and what it must provide."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -14,7 +14,7 @@ from bot.readers.document import Document
 
 
 class Source(NamedTuple):
-    """A file on disk, in an archive or in memory."""
+    """A source is a file on disk, in an archive or in memory."""
 
     name: str
     size: int
@@ -27,7 +27,7 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Wanted:
-    """The tags to keep from an event file or a log."""
+    """It says which tags to keep from an event file or a log."""
 
     names: frozenset[str] = frozenset()
     globs: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ class ReadOptions:
 
 
 class Edit(NamedTuple):
-    """The whole new content of some metrics, by label. A metric with no values is removed."""
+    """An edit has the whole new content of some metrics. One with no values is removed."""
 
     metrics: dict[str, Metric]
     run: Run

@@ -1,4 +1,4 @@
-"""Which columns of a table name its rows, which is the step, and which are metrics."""
+"""Tell which columns of a table name its rows, which is the step, and which are metrics."""
 
 import re
 from collections import Counter
@@ -45,8 +45,11 @@ def is_rank(column: str) -> bool:
 
 
 def cell_text(value: Any) -> str:
-    whole = type(value) is float and value.is_integer()
-    return "" if value is None else str(int(value) if whole else value).strip()
+    if value is None:
+        return ""
+    if type(value) is float and value.is_integer():
+        return str(int(value))
+    return str(value).strip()
 
 
 def label(record: Record, keys: Sequence[str]) -> str:
@@ -56,57 +59,83 @@ def label(record: Record, keys: Sequence[str]) -> str:
 def infer(
     records: Sequence[Record], document: Document, options: ReadOptions, may_count: bool
 ) -> Columns:
+    """Give each column its role. With `may_count`, rows that nothing names count from 1."""
     names = list(dict.fromkeys(name for record in records for name in record))
     by_plain = {plain_name(name): name for name in reversed(names)}
     numeric = [name for name in names if _is_numeric(name, records)]
     clocks = {name for name in names if values.is_clock(name) or _is_unix_time(name, records)}
-    step = next((by_plain[name] for name in values.STEP_NAMES if name in by_plain), None)
-    if missing := [key for key in options.keys if plain_name(key) not in by_plain]:
-        if step is None:
-            raise document.error(
-                f"`table.keys` names {listed(missing)}; it has {listed(names, 12)}"
-            )
-        given = []  # the setting is about the project's tables, and this is a series
-    else:
-        given = [by_plain[plain_name(key)] for key in options.keys]
-    if given and step not in given and step and _is_unique(records, given):
-        clocks, step = clocks | {step}, None
-    named = [
-        n for n in names if is_rank(n) or (_IDENTITY.fullmatch(plain_name(n)) and "%" not in n)
-    ]
+    step_columns = [by_plain[name] for name in values.STEP_NAMES if name in by_plain]
+    step = step_columns[0] if step_columns else None
+    given = _given_keys(options.keys, by_plain, names, step, document)
+    if given and step and step not in given and _is_unique(records, given):
+        clocks.add(step)  # each row is one result, and its step only says when it was taken
+        step = None
     _refuse_dressed_numbers([n for n in names if n not in {*numeric, *given}], records, document)
-    candidates = [
+
+    identities = [name for name in names if _is_identity(name)]
+    candidates = [  # for naming rows
         name
         for name in names
-        if (name in named or name not in numeric) and name not in {step, *clocks}
+        if (name in identities or name not in numeric) and name not in {step, *clocks}
         if not _REMARK.fullmatch(plain_name(name)) and _is_filled(name, records)
     ]
     if not step and not given and not candidates and len(records) > 1:
         step = by_plain.get("epoch")
-    others = {step, *given, *clocks, *named, *(by_plain.get(name) for name in values.STEP_NAMES)}
-    metrics = tuple(n for n in numeric if n not in others and not values.is_setting(n))
+    taken = {step, *given, *clocks, *identities, *step_columns}
+    metrics = tuple(name for name in numeric if name not in taken and not values.is_setting(name))
     if not metrics:
         raise NoMetrics(f"`{document.name}` has no column of numbers; it has {listed(names, 12)}.")
-    long_form = [plain_name(name) for name in metrics] == ["value"]
-    name = next((by_plain[n] for n in _METRIC_NAME if n in by_plain), None) if long_form else None
-    base = [column for column in (step, name) if column]
-    candidates = [column for column in candidates if column != name]
+
+    name_column = _name_column(metrics, by_plain)
+    base = [column for column in (step, name_column) if column]
+    candidates = [column for column in candidates if column != name_column]
     likely = [by_plain.get(plain_name(key), "") for key in options.likely_keys]
+    if not all(likely):
+        likely = []
     if given:
         keys = [key for key in given if key not in base]
     elif step:
-        keys = likely if all(likely) else []
-        keys = keys + _series_keys(records, base + keys, candidates, metrics)
+        keys = likely + _series_keys(records, base + likely, candidates, metrics)
         keys += _interleaving(records, step, base + keys, metrics, document)
-    elif likely and all(likely) and _is_unique(records, base + likely):
+    elif likely and _is_unique(records, base + likely):
         keys = likely
     else:
         keys = _row_keys(records, base, candidates)
-    counted = not (step or keys or name) and len(records) > 1 and (may_count or len(names) == 1)
+
+    unnamed = not (step or keys or name_column)
+    counted = unnamed and len(records) > 1 and (may_count or len(names) == 1)
     if not step and not counted:
         _refuse_clash(records, keys + base, names, document)
-    settings = tuple(column for column in candidates if column not in keys and not step)
-    return Columns(step, tuple(keys), metrics, settings, name, counted)
+    settings = () if step else tuple(column for column in candidates if column not in keys)
+    return Columns(step, tuple(keys), metrics, settings, name_column, counted)
+
+
+def _given_keys(
+    keys: Sequence[str],
+    by_plain: Mapping[str, str],
+    names: Sequence[str],
+    step: str | None,
+    document: Document,
+) -> list[str]:
+    """Return the columns that `table.keys` names, as this file spells them."""
+    missing = [key for key in keys if plain_name(key) not in by_plain]
+    if not missing:
+        return [by_plain[plain_name(key)] for key in keys]
+    if step is None:
+        raise document.error(f"`table.keys` names {listed(missing)}; it has {listed(names, 12)}")
+    return []  # the setting is about the project's tables, and this is a series
+
+
+def _is_identity(name: str) -> bool:
+    """Tell whether the column says what was run, even if it holds numbers."""
+    return is_rank(name) or (bool(_IDENTITY.fullmatch(plain_name(name))) and "%" not in name)
+
+
+def _name_column(metrics: Sequence[str], by_plain: Mapping[str, str]) -> str | None:
+    """Return the column of the name, if this is a table of `metric, value` rows."""
+    if [plain_name(name) for name in metrics] != ["value"]:
+        return None
+    return next((by_plain[name] for name in _METRIC_NAME if name in by_plain), None)
 
 
 def _is_numeric(name: str, records: Sequence[Record]) -> bool:
@@ -130,7 +159,7 @@ def _is_unique(records: Sequence[Record], keys: Sequence[str]) -> bool:
 
 
 def _row_keys(records: Sequence[Record], base: list[str], candidates: list[str]) -> list[str]:
-    """The fewest columns from the left that tell the rows apart, with the rank last."""
+    """Return the fewest columns from the left that tell the rows apart, with the rank last."""
     keys: list[str] = []
     for column in candidates:
         if not (keys or base) or not _is_unique(records, base + keys) or is_rank(column):
@@ -141,7 +170,7 @@ def _row_keys(records: Sequence[Record], base: list[str], candidates: list[str])
 def _series_keys(
     records: Sequence[Record], base: list[str], candidates: list[str], metrics: Sequence[str]
 ) -> list[str]:
-    """The columns, such as a split or a rank, by which a metric repeats at one step."""
+    """Return the columns, such as a split or a rank, by which a metric repeats at one step."""
     keys: list[str] = []
     for column in candidates:
         seen: dict[tuple[str, str], Any] = {}
@@ -170,7 +199,9 @@ def _interleaving(
     )
     if _is_unique(rows, keys):
         return []
-    for column in [n for n in rows[0] if n not in keys and default_rule(n).kind == "other"]:
+    for column in rows[0]:
+        if column in keys or default_rule(column).kind != "other":
+            continue
         parts: dict[str, list[Record]] = {}
         for record in rows:
             parts.setdefault(cell_text(record.get(column)), []).append(record)
@@ -192,7 +223,9 @@ def _refuse_dressed_numbers(
     names: list[str], records: Sequence[Record], document: Document
 ) -> None:
     """Such a column would pass for a setting, and never be compared."""
-    for name in (name for name in names if default_rule(name).kind != "other"):
+    for name in names:
+        if default_rule(name).kind == "other":
+            continue
         cells = {cell_text(record.get(name)) for record in records} - {""}
         sized = len(cells) > 1 and all(map(_SIZE.fullmatch, cells))  # one size is a card's
         if sized or (cells and all(map(_WRAPPED.fullmatch, cells))):

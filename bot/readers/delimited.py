@@ -1,4 +1,4 @@
-"""CSV, TSV, markdown tables and two bare columns."""
+"""Read and rewrite CSV, TSV, markdown tables and two bare columns."""
 
 from collections import Counter
 from typing import Any
@@ -22,13 +22,15 @@ class _Sheet:
             raise document.error(f"two columns are named `{repeats.most_common(1)[0][0]}`", line)
         cells = ((row.number, cell.text) for row in grid.rows for cell in row.cells)
         self.mark = spelling.decimal_mark(cells, grid.delimiter, document)
-        records, lines = [self._record(row) for row in grid.rows], [r.number for r in grid.rows]
+        records = [self._record(row) for row in grid.rows]
+        lines = [row.number for row in grid.rows]
         self._keep_words(records)
         self.table = Table(records, document, options, lines=lines, may_count=False)
 
     def _record(self, row: Line) -> dict[str, Any]:
         names, width = self.names, len(self.names)
-        unnamed = (c for i, c in enumerate(row.cells) if i >= width or (i and not names[i]))
+        # The first column may go without a name, as pandas writes its index.
+        unnamed = (c for i, c in enumerate(row.cells) if i >= width or (i > 0 and not names[i]))
         if any(cell.text for cell in unnamed):
             problem = f"it has {len(row.cells)} cells, more than the header names"
             advice = "Put quotes around a cell that holds the delimiter, such as a decimal comma"
@@ -71,14 +73,20 @@ class _Sheet:
                 tail += self._ended(text)
             else:
                 changes[model.start] = model.end, text
+        return self._spliced(changes, tail)
+
+    def _spliced(self, changes: dict[int, tuple[int, str]], tail: str) -> str:
+        """Replace each span of the text, given as `start: (end, new)`, and add the new rows."""
         pieces, at = [], 0
         for start, (end, text) in sorted(changes.items()):
             pieces += [self.text[at:start], text]
             at = end
         body = "".join(pieces)
-        body = self._ended(body) + tail if tail else body
-        unended = not self.text.endswith(("\r", "\n")) and at == len(self.text)
-        return (body.rstrip("\r\n") if unended else body) + self.text[at:]
+        if tail:
+            body = self._ended(body) + tail
+        if at == len(self.text) and not self.text.endswith(("\r", "\n")):
+            body = body.rstrip("\r\n")
+        return body + self.text[at:]
 
     def _ended(self, text: str) -> str:
         return text if text.endswith(("\r", "\n")) else text + self.newline
@@ -94,7 +102,8 @@ class _Sheet:
                 ]
                 at = cell.end
         absent = [changed.get(column) for column in range(len(line.cells), len(self.names))]
-        more = absent + added if added or any(value is not None for value in absent) else []
+        must_grow = bool(added) or any(value is not None for value in absent)
+        more = absent + added if must_grow else []
         gap = " | " if self.grid.delimiter == "|" else self.grid.delimiter
         last = line.cells[-1].end
         pieces += [self.text[at:last], *(gap + self._cell(value, "", False) for value in more)]

@@ -1,4 +1,4 @@
-"""A file's bytes as text and as JSON, however it was saved."""
+"""Give a file's bytes as text and as JSON, however it was saved."""
 
 import codecs
 import json
@@ -21,7 +21,7 @@ _OPENS_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|[-\d.eE+]+\s*(,|\]\s*$)|$)|"\s*
 
 
 def encoding_of(head: bytes) -> tuple[bytes, str]:
-    """The byte-order mark, and the encoding."""
+    """Return the byte-order mark and the encoding."""
     for mark, encoding in _MARKS:
         if head.startswith(mark):
             return mark, encoding
@@ -56,19 +56,21 @@ class Document:
         self.looks_like_json = bool(_OPENS_JSON.match(self.text))
 
     def encode(self, text: str) -> bytes:
-        """As this file was saved."""
+        """Encode the text as this file was saved."""
         text = self._above + text + self._below
-        return self._mark + (text.replace("\n", "\r") if self._old_mac else text).encode(
-            self._encoding
-        )
+        if self._old_mac:
+            text = text.replace("\n", "\r")
+        return self._mark + text.encode(self._encoding)
 
     def error(self, problem: str, line: int | None = None) -> ReadError:
-        line = line and line + self._above.count("\n")
-        return ReadError(f"`{self.name}`{f', line {line}' if line else ''}: {problem}.")
+        if not line:
+            return ReadError(f"`{self.name}`: {problem}.")
+        line += self._above.count("\n")
+        return ReadError(f"`{self.name}`, line {line}: {problem}.")
 
     @cached_property
     def json(self) -> Any:
-        """None if it is some other text, JSON Lines included."""
+        """This is None if the file is some other text, JSON Lines included."""
         if not self.looks_like_json or self.is_json_lines:
             return None
         value = self.parse(self.text)

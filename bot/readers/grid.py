@@ -1,8 +1,9 @@
-"""Text -> a header and rows of cells, each cell with its place in the text."""
+"""Split text into a header and rows of cells. Each cell knows its place in the text."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from bot.errors import NoMetrics
@@ -16,6 +17,7 @@ _NUMBERISH = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d[\d.,]*(e[-+]?\d+)? 
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average|mean):?")
 _NUMBERED = re.compile(r"#\d+")
 _RULER = re.compile(r":?-+:?")
+_TWO_MARKDOWN_CELLS = re.compile(r"(?m)^\| *[^|\s][^|\n]*\| *[^|\s]")
 _PASTED = re.compile(r"(?m)^\| *+([^|\r\n,;\t]*+[,;\t](?: *+[^| \r\n])*+) *\|[ |]*+(?=\r?$)")
 
 
@@ -54,19 +56,9 @@ def is_numberish(text: str) -> bool:
 
 def find_grid(document: Document) -> Grid:
     text = document.text
-    pasted = len(_PASTED.findall(text[:100_000])) > 1 and not re.search(
-        r"(?m)^\| *[^|\s][^|\n]*\| *[^|\s]", text
-    )
-    stated = re.match(r"sep=(.)\r?\n", text)
-    best: tuple[float, str] = (0, "")
-    for delimiter in [stated[1]] if stated else _DELIMITERS:
-        sample = [
-            line for line, _ in zip(_lines(text, delimiter, pasted), range(_SAMPLE), strict=False)
-        ]
-        grid = _arrange(sample, delimiter)
-        if grid and (score := _fit(grid)) > best[0]:
-            best = score, delimiter
-    grid = _arrange(list(_lines(text, best[1], pasted)), best[1]) if best[0] else None
+    pasted = _is_pasted(text)
+    delimiter = _best_delimiter(text, pasted)
+    grid = _arrange(list(_lines(text, delimiter, pasted)), delimiter) if delimiter else None
     if grid is None:
         raise NoMetrics(
             f"`{document.name}` is in no format that mrbot knows: expected JSON, an event file,"
@@ -77,8 +69,27 @@ def find_grid(document: Document) -> Grid:
     return grid
 
 
+def _is_pasted(text: str) -> bool:
+    """Tell whether a web page wrapped each line of the file in a table's one cell."""
+    if len(_PASTED.findall(text[:100_000])) < 2:
+        return False
+    return not _TWO_MARKDOWN_CELLS.search(text)
+
+
+def _best_delimiter(text: str, pasted: bool) -> str | None:
+    stated = re.match(r"sep=(.)\r?\n", text)
+    delimiters = (stated[1],) if stated else _DELIMITERS
+    best, best_score = None, 0.0
+    for delimiter in delimiters:
+        sample = list(islice(_lines(text, delimiter, pasted), _SAMPLE))
+        grid = _arrange(sample, delimiter)
+        if grid and (score := _fit(grid)) > best_score:
+            best, best_score = delimiter, score
+    return best
+
+
 def _ends_in_total(grid: Grid) -> bool:
-    """A spreadsheet's sum, which is no step or rank, or leaves blank a cell that names the rows."""
+    """A spreadsheet's sum is no step or rank, or it leaves blank a cell that names the rows."""
     *rows, last = grid.rows
     if not rows or not _TOTAL.fullmatch(last.cells[0].text):
         return False
@@ -88,7 +99,7 @@ def _ends_in_total(grid: Grid) -> bool:
 
 
 def _fit(grid: Grid) -> float:
-    """How well the rows agree with the header. The first delimiter wins a tie."""
+    """Score how well the rows agree with the header. The first delimiter wins a tie."""
     width = len(grid.header.cells) if grid.header else 2
     fitting = [row for row in grid.rows if len(row.cells) == width and row.has_number]
     share = len(fitting) / len(grid.rows)
@@ -109,9 +120,9 @@ def _arrange(lines: list[Line], delimiter: str) -> Grid | None:
         return None
     width = widths[len(widths) // 2]
     for index, line in enumerate(lines[:_SAMPLE]):
-        unnamed_index = not line.cells[0].text
+        named = line.filled if line.cells[0].text else line.filled + 1  # an index needs no name
         least = max(width, 2) if len(line.cells) > 1 else width
-        if not line.has_number and line.filled + unnamed_index >= least:
+        if not line.has_number and named >= least:
             below = lines[index + 1 :]
             if below and not below[0].has_number and below[0].filled >= line.filled:
                 continue  # a title
@@ -128,11 +139,11 @@ def _arrange(lines: list[Line], delimiter: str) -> Grid | None:
 
 
 def _lines(text: str, delimiter: str, pasted: bool) -> Iterator[Line]:
-    if pasted:  # a web page wrapped each line of the file in a table's cell
-        for number, found in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", text), 1):
-            if inner := _PASTED.match(text, found.start()):
+    if pasted:
+        for number, match in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", text), 1):
+            if inner := _PASTED.match(text, match.start()):
                 cells, _ = _cells(text, inner.start(1), inner.end(1), delimiter)
-                yield Line(number, cells, found.start(), found.end())
+                yield Line(number, cells, match.start(), match.end())
         return
     start, number, begun, stepped = 0, 1, False, False
     while start < len(text):
@@ -144,11 +155,13 @@ def _lines(text: str, delimiter: str, pasted: bool) -> Iterator[Line]:
         if text.startswith("#", start) and not names_a_row:
             cells = [] if begun else _commented_header(text, start, end, delimiter)
         if cells and not text.startswith("sep=", start):
-            yield (line := Line(number, cells, start, min(end, len(text))))
+            line = Line(number, cells, start, min(end, len(text)))
+            yield line
             if not begun:
                 begun, first = line.has_number, cells[0].text
                 stepped |= first.isdecimal() or plain_name(first) in STEP_NAMES
-        start, number = end, number + max(1, text.count("\n", start, end))
+        number += max(1, text.count("\n", start, end))
+        start = end
 
 
 def _commented_header(text: str, start: int, end: int, delimiter: str) -> list[Cell]:
@@ -175,14 +188,14 @@ _CELLS = {delimiter: _cell_pattern(delimiter) for delimiter in _DELIMITERS}
 def _cells(text: str, at: int, stop: int, delimiter: str) -> tuple[list[Cell], int]:
     """The `csv` module does not say where a cell is, and a refresh must touch nothing else."""
     pattern, cells = _CELLS.get(delimiter) or _cell_pattern(delimiter), []
-    while found := pattern.match(text, at, stop):
-        raw = found[1].rstrip()
+    while match := pattern.match(text, at, stop):
+        raw = match[1].rstrip()
         quoted = len(raw) > 1 and raw[0] == raw[-1] == '"'
         value = raw[1:-1].replace('""', '"') if quoted else raw
         if delimiter == "|":
             value = value.strip("*`")
-        cells.append(Cell(value.strip(), found.start(1), found.start(1) + len(raw)))
-        at = found.end()
-        if not found[2]:
+        cells.append(Cell(value.strip(), match.start(1), match.start(1) + len(raw)))
+        at = match.end()
+        if not match[2]:
             break
     return cells, at

@@ -1,4 +1,4 @@
-"""Megatron-LM's inference goldens: generated tokens and log-probabilities by request."""
+"""Read Megatron-LM's inference goldens: generated tokens and log-probabilities by request."""
 
 import copy
 from typing import Any
@@ -35,12 +35,11 @@ def _detect(document: Document) -> bool:
 
 
 def _requests(content: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """The fields of each request, and under no name those of the whole run."""
+    """Return the fields of each request, and under no name those of the whole run."""
     if _is_request(content):
         return {str(content.get("id", 0)): content}
-    return {key: node for key, node in content.items() if isinstance(node, dict)} | {
-        SCALAR: content
-    }
+    requests = {key: node for key, node in content.items() if isinstance(node, dict)}
+    return requests | {SCALAR: content}
 
 
 def _read(document: Document, options: ReadOptions) -> Run:

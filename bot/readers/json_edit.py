@@ -22,13 +22,14 @@ class Style:
     def of(cls, text: str) -> "Style":
         bare = re.sub(r'"(?:[^"\\]|\\.)*"', '""', text[:4096]).strip()
         indent = re.search(r"^[\[{] *\r?\n([ \t]*)\S", bare)
+        colon = re.search(r" *: *", bare)
         return cls(
-            indent[1] if indent else None,
-            "\r\n" if "\r\n" in text else "\n",
-            "," if re.search(r",\S", bare) and ", " not in bare else ", ",
-            colon[0] if (colon := re.search(r" *: *", bare)) else ": ",
-            text.isascii(),
-            text[len(text.rstrip()) :],
+            indent=indent[1] if indent else None,
+            newline="\r\n" if "\r\n" in text else "\n",
+            comma="," if re.search(r",\S", bare) and ", " not in bare else ", ",
+            colon=colon[0] if colon else ": ",
+            ascii=text.isascii(),
+            ending=text[len(text.rstrip()) :],
         )
 
     def dump(self, value: Any, margin: str | None = "") -> str:
@@ -66,7 +67,8 @@ def _patch(text: str, old: Any, new: Any, style: Style, margin: str | None) -> s
     members, tail = _members(text)
     opening = members[0].gap
     inner = opening.rpartition("\n")[2] if "\n" in opening else None
-    between = members[1].gap if len(members) > 1 else f",{opening}" if opening else style.comma
+    usual = f",{opening}" if opening else style.comma
+    between = members[1].gap if len(members) > 1 else usual
     pieces: list[str] = []
     for key, value, member in _matched(members, new):
         gap = member.gap if member and member is not members[0] else between
@@ -80,11 +82,11 @@ def _patch(text: str, old: Any, new: Any, style: Style, margin: str | None) -> s
 
 
 def _members(text: str) -> tuple[list[_Member], str]:
-    """The members of a list or an object that has some, and what follows the last."""
+    """Return the members of a list or an object that has some, and what follows the last."""
 
     def skip(at: int) -> int:
-        found = _NOT_SPACE.search(text, at)
-        return found.start() if found else len(text)
+        match = _NOT_SPACE.search(text, at)
+        return match.start() if match else len(text)
 
     members, end, start = [], 1, skip(1)
     while True:

@@ -1,4 +1,4 @@
-"""JSON objects as the records of a table: JSON Lines, and Hugging Face's `trainer_state.json`."""
+"""Read JSON objects as a table's records: JSON Lines, and Hugging Face's `trainer_state.json`."""
 
 import copy
 import re
@@ -13,14 +13,14 @@ from bot.readers.table import Edited, Table
 
 
 def _is_per_device(name: str, value: Any) -> bool:
-    """A short list of numbers, such as each GPU's memory. A long one holds samples."""
+    """A short list holds a number for each device, such as its memory. A long one has samples."""
     if not isinstance(value, list) or len(value) > 16 or default_rule(name).kind == "other":
         return False
     return all(values.not_logged(item) or values.number(item) is not None for item in value)
 
 
 def _leaves(record: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any, str | int]]:
-    """Each field's column, the object or list that holds it, and its key there."""
+    """Yield each field's column, the object or list that holds it, and its key there."""
     for key, value in record.items():
         if isinstance(value, dict):
             yield from _leaves(value, f"{above}{key}/")

@@ -1,4 +1,4 @@
-"""Any other JSON: flat, nested, step-first, lists of numbers, lists of records."""
+"""Read any other JSON: flat, nested, step-first, lists of numbers, lists of records."""
 
 import copy
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def _mostly_points(items: Any) -> bool:
 
 
 class _Tree:
-    """Finds the metrics, and for each the function that writes it back."""
+    """A tree finds the metrics, and for each the function that writes it back."""
 
     def __init__(self, content: Any, document: Document, options: ReadOptions) -> None:
         self.root = {"": content}
@@ -117,19 +117,19 @@ class _Tree:
             table = JsonTable(items, self.document, self.options)
         except NoMetrics:
             return
-        found = table.read()
+        listed = table.read()
         # Two lists may hold the same names, such as a loss under `train` and under `eval`.
-        above = "/".join(path) + "/" if found.metrics.keys() & self.run.metrics.keys() else ""
+        above = "/".join(path) + "/" if listed.metrics.keys() & self.run.metrics.keys() else ""
 
         def write(edit: Edit) -> None:
             own = (replace(m, name=m.name.removeprefix(above)) for m in edit.metrics.values())
             store(table.edited_objects(Edit({m.label: m for m in own}, edit.run)))
 
-        for metric in found.metrics.values():
+        for metric in listed.metrics.values():
             self._claim(replace(metric, name=above + metric.name), write)
-        self.run.rows |= found.rows
-        self.run.keys = self.run.keys or found.keys
-        self.tables.append((table.is_series, set(found.rows), write))
+        self.run.rows |= listed.rows
+        self.run.keys = self.run.keys or listed.keys
+        self.tables.append((table.is_series, set(listed.rows), write))
 
     def _claim(self, metric: Metric, writer: Writer) -> Metric:
         if self.writers.setdefault(metric.label, writer) != writer:

@@ -1,4 +1,4 @@
-"""Where a job's runs are, in an archive or a folder."""
+"""Find a job's runs in an archive or a folder."""
 
 import posixpath
 import re
@@ -78,7 +78,7 @@ def is_second_run(name: str) -> bool:
 
 
 def read_first_run(files: Files, names: Sequence[str], options: ReadOptions) -> Run:
-    """What a resumed job's golden is compared with."""
+    """Read the run that a resumed job's golden is compared with."""
     if events.is_event_file(names[0]) and (both := _event_runs(files, names, options)):
         return both[0]
     return read_run(files, names, options)
@@ -87,7 +87,7 @@ def read_first_run(files: Files, names: Sequence[str], options: ReadOptions) -> 
 def read_resumed(
     files: Files, names: Sequence[str], options: ReadOptions
 ) -> tuple[Run, Run] | None:
-    """Both runs of a job that resumed from its own checkpoint, given where its results are."""
+    """Read both runs of a job that resumed from its own checkpoint. `names` are its results."""
     stem, suffix = posixpath.splitext(names[0])
     if events.is_event_file(names[0]):
         top = posixpath.commonpath([posixpath.dirname(name) for name in names])

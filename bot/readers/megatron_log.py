@@ -1,4 +1,4 @@
-"""Megatron-LM's standard output, for jobs that write no event file."""
+"""Read Megatron-LM's standard output, for jobs that write no event file."""
 
 import io
 import math
@@ -27,7 +27,8 @@ def _points(line: str) -> Iterator[tuple[Metric, Key, re.Match[str]]]:
         return
     starts = [m for pattern in (_ITERATION, _VALIDATION, _RANK) for m in pattern.finditer(line)]
     starts.sort(key=re.Match.start)
-    for start, stop in zip(starts, [*(m.start() + 1 for m in starts[1:]), len(line)], strict=False):
+    stops = [*(following.start() + 1 for following in starts[1:]), len(line)]
+    for start, stop in zip(starts, stops, strict=False):
         for field in _FIELD.finditer(line, start.end() - 1, stop):
             name = field[1].strip()
             if start.re is _RANK:

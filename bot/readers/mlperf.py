@@ -1,11 +1,11 @@
-"""MLPerf inference results: LoadGen's `mlperf_log_summary.txt`, and JSON records of the same."""
+"""Read MLPerf inference results: LoadGen's `mlperf_log_summary.txt`, and JSON records of it."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from bot.model import SCALAR, Metric, Row, Run
+from bot.model import SCALAR, Metric, Row, RuleKeys, Run
 from bot.readers import columns, json_edit, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
@@ -30,6 +30,8 @@ _HEADLINE = {
     "singlestream": {"90.00 percentile latency (ns)", "90th percentile latency (ns)"},
     "multistream": {_P99, "99th percentile latency (ns)"},
 }
+_SHOWN: RuleKeys = {"rtol": 0.05, "gate": False}  # each row says which of its metrics gate
+_SHOWN_LATENCY: RuleKeys = {**_SHOWN, "kind": "time", "direction": "lower", "unit": "ns"}
 _LINE = re.compile(r"(?m)^[ \t]*+([^:\r\n*]++):[ \t]*([^\r\n]*)")
 
 
@@ -42,8 +44,7 @@ def _run(records: Mapping[str, Mapping[str, Any]], document: Document) -> Run:
     for label, record in records.items():
         run.rows[label] = _row(record)
         for name in filter(_is_measurement, record):
-            kind = {"kind": "time", "direction": "lower", "unit": "ns"}
-            rule = {"rtol": 0.05, "gate": False} | (kind if _LATENCY.fullmatch(name) else {})
+            rule = _SHOWN_LATENCY if _LATENCY.fullmatch(name) else _SHOWN
             metric = run.add(Metric(name, shape="table", rule=rule))
             values.fill(metric, [(label, record[name])], document)
     return run
@@ -57,16 +58,19 @@ def _row(record: Mapping[str, Any]) -> Row:
         bounds = {metric: limit for metric, limit in limits.items() if limit and metric in record}
     gated = {name for name in record if _THROUGHPUT.fullmatch(name)}
     gated |= bounds.keys() | (_HEADLINE.get(scenario, set()) & record.keys())
-    unmet = [
-        k
-        for k, v in record.items()
-        if k.endswith("satisfied") and str(v).lower() in ("no", "false")
-    ]
-    result = str(record.get("Result is", "VALID")).strip()
-    reasons = [f"the result is `{result}`"] * (result.upper() != "VALID")
-    reasons += [f"{listed(unmet)}: no"] * bool(unmet)
     settings = {key: columns.cell_text(record[key]) for key in _SETTINGS if key in record}
-    return Row(record, settings, "; ".join(reasons) or None, bounds, frozenset(gated))
+    return Row(record, settings, _why_invalid(record), bounds, frozenset(gated))
+
+
+def _why_invalid(record: Mapping[str, Any]) -> str | None:
+    reasons = []
+    result = str(record.get("Result is", "VALID")).strip()
+    if result.upper() != "VALID":
+        reasons.append(f"the result is `{result}`")
+    constraints = [name for name in record if name.endswith("satisfied")]
+    if unmet := [name for name in constraints if str(record[name]).lower() in ("no", "false")]:
+        reasons.append(f"{listed(unmet)}: no")
+    return "; ".join(reasons) or None
 
 
 def _objects(document: Document) -> list[Any]:
@@ -129,14 +133,14 @@ def _write_summary(document: Document, edit: Edit, options: ReadOptions) -> str:
 
     lines, seen, last = [], set(), 0
     for line in document.text.splitlines(keepends=True):
-        found = _LINE.match(line)
-        name = found[1].strip() if found else ""
-        if found and name in edit.metrics:
+        match = _LINE.match(line)
+        name = match[1].strip() if match else ""
+        if match and name in edit.metrics:
             seen.add(name)
             if SCALAR not in edit.metrics[name].values:
                 continue
-            old = found[2].strip()
-            line = line[: found.start(2)] + spelt(name, old) + line[found.start(2) + len(old) :]
+            old = match[2].strip()
+            line = line[: match.start(2)] + spelt(name, old) + line[match.start(2) + len(old) :]
         lines.append(line)
         last = len(lines) if _is_measurement(name) else last
     newline = "\r\n" if "\r\n" in document.text else "\n"

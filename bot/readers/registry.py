@@ -1,4 +1,4 @@
-"""Every format, and how a file finds its own."""
+"""List every format, and pick the one that reads a file."""
 
 import logging
 from collections.abc import Sequence
@@ -42,21 +42,21 @@ _DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
 
 @cache
 def formats() -> dict[str, Format]:
-    """Those of the entry point group `mrbot.formats` come first."""
+    """Return the formats by name. Those of the entry point group `mrbot.formats` come first."""
     from importlib.metadata import entry_points
 
-    found = {}
+    plugins = {}
     for point in entry_points(group="mrbot.formats"):
         try:
             plugin = point.load()
-            found[plugin.name] = plugin
+            plugins[plugin.name] = plugin
         except Exception as error:
             log.warning("The format %s cannot be loaded: %s", point.name, error)
-    return found | {known.name: known for known in _BUILT_IN if known.name not in found}
+    return plugins | {known.name: known for known in _BUILT_IN if known.name not in plugins}
 
 
 def read(sources: Sequence[Source], options: ReadOptions) -> Run:
-    """One file, or the event files of one folder."""
+    """Read one file, or the event files of one folder."""
     source = sources[0]
     if options.format not in (None, events.NAME) and options.format not in formats():
         known = listed([events.NAME, *formats()], 30)

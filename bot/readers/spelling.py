@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets spell them. One file has one decimal mark."""
+"""Read and write numbers as spreadsheets spell them. One file has one decimal mark."""
 
 import re
 from collections.abc import Iterable
@@ -30,7 +30,7 @@ def _parse(text: str, mark: str) -> float | int | None:
 
 
 def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str, document: Document) -> str:
-    """From the cells that can be read in one way only. `cells` are (line, text)."""
+    """Tell the mark from the cells that can be read in one way only. `cells` are (line, text)."""
     votes: dict[str, tuple[int, str]] = {}
     doubtful = None
     for line, text in cells:
@@ -50,7 +50,7 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str, document: Doc
 
 
 def cell_value(text: str, mark: str) -> Any:
-    """A number, None for a blank, or the text."""
+    """Return a number, None for a blank, or the text."""
     if text.lower() in _BLANKS:
         return None
     number = _parse(text, mark) if is_numberish(text) else None
@@ -58,7 +58,7 @@ def cell_value(text: str, mark: str) -> Any:
 
 
 def spell(value: Any, old: str, mark: str) -> str:
-    """A value, written as the cell `old` was."""
+    """Write a value as the cell `old` was written."""
     if not isinstance(value, int | float):
         return "" if value is None else str(value)
     percent = old[len(old.rstrip("% ")) :] if old.endswith("%") else ""

@@ -1,4 +1,4 @@
-"""Megatron-LM's goldens, and what `mrbot extract` prints: `{metric: {"values": ...}}`."""
+"""Read Megatron-LM's goldens and the output of `extract`: `{metric: {"values": ...}}`."""
 
 import json
 import operator
@@ -67,7 +67,7 @@ def _positions(name: str, entry: dict[str, Any], length: int, document: Document
 
 
 def _parts(metric: Metric) -> tuple[dict[str, Any], Iterable[tuple[Key, Any]]]:
-    """What stands before the values, and the points in order. A long series is not copied."""
+    """Return the header and the points in order. A long series is not copied."""
     points: Mapping[Key, Any] = metric.values
     if metric.unlogged:
         points = {**dict.fromkeys(metric.unlogged, "nan"), **points}
@@ -98,22 +98,25 @@ def entry_for(metric: Metric) -> dict[str, Any]:
 
 
 def printed(run: Run) -> Iterator[str]:
-    """The output of `extract`, in pieces. A metric to a line is short enough to page through."""
+    """Yield the output of `extract` in pieces. A metric to a line is easy to page through."""
     yield "{"
     for index, (label, metric) in enumerate(run.metrics.items()):
         header, points = _parts(metric)
         opening = json.dumps(header | {"values": {}}).removesuffix("}}")
-        yield f"{',' * bool(index)}\n {json.dumps(label)}: {opening}"
+        if index > 0:
+            yield ","
+        yield f"\n {json.dumps(label)}: {opening}"
+        dumps = json.dumps if metric.shape == "table" else _dumps_steps
         rest, comma = iter(points), ""
         while some := dict(islice(rest, 10_000)):
-            yield comma + (json.dumps if metric.shape == "table" else _dumps_steps)(some)[1:-1]
+            yield comma + dumps(some)[1:-1]
             comma = ", "
         yield "}}"
     yield "\n}\n" if run.metrics else "}\n"
 
 
 def _dumps_steps(points: dict[int, Any]) -> str:
-    """As `json.dumps`, which takes three times as long to spell a float."""
+    """Do as `json.dumps` does, which takes three times as long to spell a float."""
     from pydantic_core import to_json
 
     return to_json(points, inf_nan_mode="constants").decode().replace(":", ": ").replace(",", ", ")
@@ -157,7 +160,7 @@ def _updated(entry: dict[str, Any], metric: Metric, document: Document) -> dict[
 
 
 def _new_entry(content: dict[str, Any], metric: Metric) -> dict[str, Any]:
-    """With the header of a neighbour that has the same steps."""
+    """A new entry takes the header of a neighbour that has the same steps."""
     entry = entry_for(metric)
     if metric.positional:
         entry |= {"start_step": entry["start_step"] - 1, "values": list(entry["values"].values())}
@@ -168,10 +171,9 @@ def _new_entry(content: dict[str, Any], metric: Metric) -> dict[str, Any]:
 
 
 def _inserted(content: dict[str, Any], label: str, entry: Any, order: list[str]) -> dict[str, Any]:
-    """After the metric that it follows in the run, so a later copy of the run moves nothing."""
-    before = (
-        [name for name in order[: order.index(label)] if name in content] if label in order else []
-    )
+    """Put it after the metric that it follows in the run, so a copy of the run moves nothing."""
+    earlier = order[: order.index(label)] if label in order else []
+    before = [name for name in earlier if name in content]
     items = [item for item in content.items() if item[0] != label]
     names = [name for name, _ in items]
     items.insert(names.index(before[-1]) + 1 if before else len(items), (label, entry))

@@ -1,4 +1,4 @@
-"""Records -> metrics, and edited metrics -> records. Every tabular format comes through here."""
+"""Turn records into metrics, and edited metrics into records, for every tabular format."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,6 +11,7 @@ from bot.readers.document import Document
 from bot.text import shorten
 
 Edited = list[tuple[int | None, dict[str, Any]]]  # each record, with its index if it is old
+_Places = dict[tuple[str, Key], int]  # the record that holds a metric's number at a key
 
 
 class Table:
@@ -29,7 +30,7 @@ class Table:
         self.is_series = bool(self.columns.step) or self.columns.counted
 
     def _points(self) -> Iterator[tuple[int, str, Metric, Key, float]]:
-        """Each number: its record, its column, an empty metric that names it, and its key."""
+        """Yield each number's record, its column, an empty metric that names it, and its key."""
         layout = self.columns
         for index, record in enumerate(self.records):
             row = columns.label(record, layout.keys)
@@ -44,13 +45,8 @@ class Table:
                 if self.is_series:
                     yield index, column, Metric(name, row=row or None), self._step(index), value
                 else:
-                    yield (
-                        index,
-                        column,
-                        Metric(name, shape="table", ranked=layout.ranked),
-                        row,
-                        value,
-                    )
+                    metric = Metric(name, shape="table", ranked=layout.ranked)
+                    yield index, column, metric, row, value
 
     def _step(self, index: int) -> int:
         if self.columns.step is None:
@@ -70,46 +66,55 @@ class Table:
         run = Run(keys=self.columns.keys)
         for _, _, metric, key, value in self._points():
             run.add(metric).values[key] = value
-        for record in () if self.is_series else self.records:
-            settings = {name: columns.cell_text(record.get(name)) for name in self.columns.settings}
-            run.rows[columns.label(record, self.columns.keys)] = Row(record, settings)
+        if not self.is_series:
+            for record in self.records:
+                settings = {n: columns.cell_text(record.get(n)) for n in self.columns.settings}
+                run.rows[columns.label(record, self.columns.keys)] = Row(record, settings)
         return run
 
     def edit(self, edit: Edit) -> Edited:
         records: Edited = [(index, dict(record)) for index, record in enumerate(self.records)]
-        places = {(m.label, key): (index, column) for index, column, m, key, _ in self._points()}
-        emptied = set()
+        # Of a repeated step, the later record stands.
+        standing = {(metric.label, key): index for index, _, metric, key, _ in self._points()}
+        thinned = self._change_numbers(records, edit, standing)
+        self._add_numbers(records, edit, standing)
+        measured = {*self.columns.metrics, *(metric.name for metric in edit.metrics.values())}
+        return [
+            (index, record)
+            for index, record in records
+            if index not in thinned or any(record.get(column) is not None for column in measured)
+        ]
+
+    def _change_numbers(self, records: Edited, edit: Edit, standing: _Places) -> set[int]:
+        """Replace or remove the numbers that are there. Return the records that lost one."""
+        thinned = set()
         for index, column, metric, key, _ in self._points():
             if (new := edit.metrics.get(metric.label)) is None:
                 continue
+            _, record = records[index]
             if key not in new.values:
-                del records[index][1][column]
-                emptied.add(index)
-            elif places[metric.label, key][0] == index:  # of a repeated step, the one that stands
-                records[index][1][column] = values.like(
-                    self.records[index][column], new.values[key]
-                )
+                del record[column]
+                thinned.add(index)
+            elif standing[metric.label, key] == index:
+                record[column] = values.like(record[column], new.values[key])
+        return thinned
+
+    def _add_numbers(self, records: Edited, edit: Edit, standing: _Places) -> None:
         homes = {self._identity(index, record): record for index, record in records}
         samples = {k: v for r in reversed(self.records) for k, v in r.items() if v is not None}
         for label, metric in edit.metrics.items():
             if metric.values and self.is_series == (metric.shape == "table"):
                 raise self.document.error(f"steps and rows do not mix, so it cannot hold `{label}`")
             column = self.columns.metrics[0] if self.columns.name else metric.name
-            sample = samples.get(column)
             for key, value in metric.values.items():
-                if (label, key) not in places:
-                    record = self._new_record(metric, key, edit.run)
-                    identity = self._identity(key - 1 if self.columns.counted else None, record)
-                    if identity not in homes:
-                        homes[identity] = record
-                        records.append((None, record))
-                    homes[identity][column] = values.like(sample, value)
-        measured = {*self.columns.metrics, *(metric.name for metric in edit.metrics.values())}
-        return [
-            (index, record)
-            for index, record in records
-            if index not in emptied or any(record.get(column) is not None for column in measured)
-        ]
+                if (label, key) in standing:
+                    continue
+                record = self._new_record(metric, key, edit.run)
+                identity = self._identity(key - 1 if self.columns.counted else None, record)
+                if identity not in homes:
+                    homes[identity] = record
+                    records.append((None, record))
+                homes[identity][column] = values.like(samples.get(column), value)
 
     def _identity(self, index: int | None, record: Record) -> Any:
         layout = self.columns
@@ -117,7 +122,7 @@ class Table:
         return index if layout.counted else columns.label(record, named_by)
 
     def _new_record(self, metric: Metric, key: Key, run: Run) -> dict[str, Any]:
-        """A record with no numbers yet. What is not a metric comes from the run's own row."""
+        """Make a record with no numbers yet. What is no metric comes from the run's own row."""
         layout = self.columns
         row = (metric.row or "") if self.is_series else str(key)
         given = {values.plain_name(k): v for k, v in run.rows.get(row, Row()).record.items()}

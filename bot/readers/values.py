@@ -1,4 +1,4 @@
-"""Numbers and steps as JSON holds them, and the names that are not metrics."""
+"""Read numbers and steps as JSON holds them, and know the names that are not metrics."""
 
 import math
 import re
@@ -36,7 +36,7 @@ def is_setting(name: str) -> bool:
 
 
 def is_clock(name: str) -> bool:
-    """It says when, not how well."""
+    """A clock says when, not how well."""
     return bool(_CLOCK.fullmatch(plain_name(name)))
 
 
@@ -45,11 +45,13 @@ def not_logged(value: Any) -> bool:
 
 
 def number(value: Any) -> float | None:
-    """None for anything that is not a number, "nan" included."""
+    """Return None for anything that is not a number, "nan" included."""
     if type(value) is float:
         return value
     if type(value) is int:
-        return float(value) if abs(value) < 10**308 else math.inf * (1 if value > 0 else -1)
+        if abs(value) < 10**308:
+            return float(value)
+        return math.inf if value > 0 else -math.inf
     if type(value) is str and value != "nan" and NUMBER.fullmatch(value.strip()):
         return float(value)
     return None
@@ -78,22 +80,24 @@ def fill(metric: Metric, points: Iterable[tuple[Key, Any]], document: Document) 
 
 
 def like(old: Any, new: float) -> Any:
-    """`new`, written the way that the file wrote `old`."""
+    """Return `new`, written the way that the file wrote `old`."""
     if number(old) == new:
         return old
     if isinstance(old, str) and not not_logged(old):
-        return str(like(step(old) if "." not in old else None, new))
+        was_whole = "." not in old and step(old) is not None
+        return str(int(new) if was_whole and new.is_integer() else new)
     return int(new) if type(old) is int and new.is_integer() else new
 
 
 def relisted(old: list[Any], values: Mapping[Key, float], keys: range) -> list[Any]:
-    """A list whose items stand for `keys`, with `values` in it. Gaps stay as they were."""
+    """Put `values` in a list whose items stand for `keys`. Gaps stay as they were."""
     if len(keys) > len(old) + 100 * len(values):
         raise ReadError("The golden is a list with no step numbers, and the run's are far apart.")
     last = max(values)
+    sample = old[-1] if old else None
     items = []
     for index, key in enumerate(keys):
-        before = old[index] if index < len(old) else old[-1] if old else None
+        before = old[index] if index < len(old) else sample
         if key in values:
             items.append(like(before, values[key]))
         elif index < len(old) and not_logged(before):
@@ -104,7 +108,7 @@ def relisted(old: list[Any], values: Mapping[Key, float], keys: range) -> list[A
 
 
 def rekeyed(old: dict[str, Any], values: Mapping[Key, float], stepped: bool) -> dict[str, Any]:
-    """A mapping from steps or labels, with `values` in it. What was not logged stays so."""
+    """Put `values` in a mapping from steps or labels. What was not logged stays so."""
     left, new = dict(values), {}
     for text, before in old.items():
         key = step(text) if stepped else text

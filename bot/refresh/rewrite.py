@@ -1,4 +1,4 @@
-"""Old golden bytes + new numbers -> new golden bytes. Pure."""
+"""Make a golden's new bytes from its old ones and the new numbers. Nothing here does I/O."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,7 +10,7 @@ from bot.readers import Document, Edit, ReadOptions, Source, json_edit, step_ser
 
 
 def updated(golden: Run, metrics: Mapping[str, Metric], run: Run, options: ReadOptions) -> bytes:
-    """`golden`, with `metrics` in place of its own. A metric with no values is removed."""
+    """Return `golden` with `metrics` in place of its own. A metric with no values is removed."""
     file_format = readers.formats().get(golden.format)
     if golden.content is None or file_format is None or file_format.write is None:
         raise Refusal(
@@ -29,38 +29,55 @@ def updated(golden: Run, metrics: Mapping[str, Metric], run: Run, options: ReadO
 def created(
     path: str, metrics: Mapping[str, Metric], run: Run, neighbour: Run | None, options: ReadOptions
 ) -> bytes:
-    """A first golden: in the run's own format if it has one that fits, else as step series."""
-    run_text = None if run.selective or run.content is None else _text(run, options)
-    is_json = (
-        run_text is not None and run_text.lstrip().startswith(("{", "[")) and run.format != "jsonl"
-    )
-    writable = run.format in readers.formats() and readers.formats()[run.format].write
-    if run_text is not None and writable and (is_json or not path.endswith(".json")):
-        unchosen = {label: replace(m, values={}) for label, m in run.metrics.items()}
-        same = {label for label, m in metrics.items() if _same(m, run.metrics.get(label))}
-        changes = {k: m for k, m in (unchosen | dict(metrics)).items() if k not in same}
-        for label in () if is_json else metrics.keys() - run.metrics.keys():
-            # A column keeps its own name, by which its `alias` finds it in the golden too.
-            spare = (k for k in run.metrics if k in changes and k not in metrics)
-            if logged := next((k for k in spare if _same(metrics[label], run.metrics[k])), None):
-                del changes[label], changes[logged]
-        data = updated(replace(run, source=path), changes, run, options)
-        if not is_json:
+    """Make a first golden: in the run's own format if that fits the path, else as step series."""
+    if _can_be_copied(run, path, options):
+        data = _copy_of(run, path, metrics, options)
+        if not _is_json(run, options):
             return data
-        document, options = (
-            Document(path, data, options.limits),
-            replace(options, format=run.format),
-        )
-        content, style = document.json, json_edit.Style.of(document.text)
+        content = Document(path, data, options.limits).json
+        options = replace(options, format=run.format)
     else:
         content = {label: step_series.entry_for(metric) for label, metric in metrics.items()}
-        data, style = None, json_edit.Style(indent="    ", ending="\n")
+        data = _dumped(content, json_edit.Style(indent="    ", ending="\n"))
         options = replace(options, format=step_series.FORMAT.name)
-    if neighbour and (model := _text(neighbour, options)).lstrip().startswith(("{", "[")):
-        data, style = None, json_edit.Style.of(model)
+    if neighbour and _text(neighbour, options).lstrip().startswith(("{", "[")):
         if isinstance(content, dict):
             content = {key: content[key] for key in neighbour.metrics if key in content} | content
-    return _verified(path, data or (style.dump(content) + style.ending).encode(), metrics, options)
+        data = _dumped(content, json_edit.Style.of(_text(neighbour, options)))
+    return _verified(path, data, metrics, options)
+
+
+def _can_be_copied(run: Run, path: str, options: ReadOptions) -> bool:
+    file_format = readers.formats().get(run.format)
+    if run.selective or run.content is None or file_format is None or file_format.write is None:
+        return False
+    return _is_json(run, options) or not path.endswith(".json")
+
+
+def _copy_of(run: Run, path: str, metrics: Mapping[str, Metric], options: ReadOptions) -> bytes:
+    """Return the run's own file, holding just `metrics`."""
+    changes = {label: replace(metric, values={}) for label, metric in run.metrics.items()}
+    for label, metric in metrics.items():
+        if _same(metric, run.metrics.get(label)):
+            del changes[label]
+        else:
+            changes[label] = metric
+    if not _is_json(run, options):
+        # A column keeps its own name, by which its `alias` finds it in the golden too.
+        for label in metrics.keys() - run.metrics.keys():
+            unchosen = (name for name in run.metrics if name in changes and name not in metrics)
+            column = next((n for n in unchosen if _same(metrics[label], run.metrics[n])), None)
+            if column:
+                del changes[label], changes[column]
+    return updated(replace(run, source=path), changes, run, options)
+
+
+def _is_json(run: Run, options: ReadOptions) -> bool:
+    return run.format != "jsonl" and _text(run, options).lstrip().startswith(("{", "["))
+
+
+def _dumped(content: object, style: json_edit.Style) -> bytes:
+    return (style.dump(content) + style.ending).encode()
 
 
 def _text(run: Run, options: ReadOptions) -> str:
@@ -77,11 +94,11 @@ def _same(one: Metric, other: Metric | None) -> bool:
 def _verified(path: str, data: bytes, wanted: Mapping[str, Metric], options: ReadOptions) -> bytes:
     """Nothing is written that does not read back as exactly the numbers meant."""
     try:
-        found = readers.read([Source.of(path, data)], replace(options, wanted=None)).metrics
+        read_back = readers.read([Source.of(path, data)], replace(options, wanted=None)).metrics
     except ReadError as error:
         raise Refusal(f"the new golden would not be readable: {str(error).rstrip('.')}") from None
-    for label in {*wanted, *found}:
+    for label in {*wanted, *read_back}:
         meant = wanted.get(label, Metric(label))
-        if not _same(meant, found.get(label, Metric(label))):
+        if not _same(meant, read_back.get(label, Metric(label))):
             raise Refusal(f"`{path}` cannot hold the new `{label}` in its own format")
     return data

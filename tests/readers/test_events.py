@@ -33,14 +33,14 @@ def read(data):
 
 
 def tensorboards_own(path):
-    found = {}
+    numbers = {}
     for event in LegacyEventFileLoader(str(path)).Load():
         for value in event.summary.value:
             if value.HasField("simple_value"):
-                found.setdefault(value.tag, {})[event.step] = value.simple_value
+                numbers.setdefault(value.tag, {})[event.step] = value.simple_value
             elif value.metadata.plugin_data.plugin_name == "scalars":
-                found.setdefault(value.tag, {})[event.step] = float(make_ndarray(value.tensor))
-    return found
+                numbers.setdefault(value.tag, {})[event.step] = float(make_ndarray(value.tensor))
+    return numbers
 
 
 # A text that holds whole records must not be taken for them.

@@ -18,8 +18,8 @@ P99, RATE = "99.00 percentile latency (ns)", "Scheduled samples per second"
 
 @each_format
 def test_it_is_known_by_its_content(sample):
-    found = values_in(sample.text(), "no-suffix")
-    assert found.keys() == sample.labels and found[sample.metric][sample.key] == 40.5
+    numbers = values_in(sample.text(), "no-suffix")
+    assert numbers.keys() == sample.labels and numbers[sample.metric][sample.key] == 40.5
 
 
 @each_format
@@ -62,8 +62,8 @@ def test_mutated_input_gives_metrics_or_a_named_error(compare, sample, edits):
         at = int(where * len(text))
         text = text[:at] + junk + text[at + cut :]
     try:
-        found = values_in(text, "mutant")
-        assert all(type(v) in (int, float) for values in found.values() for v in values.values())
+        numbers = values_in(text, "mutant")
+        assert all(type(v) in (int, float) for values in numbers.values() for v in values.values())
     except ReadError as error:
         assert "mutant" in str(error)
     assert compare(text, sample.text(), "--update", "--all").code in (0, 1, 3)
@@ -208,7 +208,7 @@ def test_numbers_that_would_be_lost_are_an_error(text, named):
 
 
 @pytest.mark.parametrize(
-    ("text", "found"),
+    ("text", "numbers"),
     [
         ("epoch,step,loss\n0,1,3\n1,1,2\n", {"loss/0": {1: 3}, "loss/1": {1: 2}}),
         ("step,host,loss\n1,a,3\n2,a,9\n2,b,2\n", {"loss": {1: 3, 2: 2}}),
@@ -226,8 +226,8 @@ def test_numbers_that_would_be_lost_are_an_error(text, named):
         ('[{"model": "a", "gpu_memory": "80GB", "loss_fns": ["ce"], "f1": 1}]', {"f1": {"a": 1}}),
     ],
 )
-def test_no_number_hides_another(text, found):
-    assert values_in(text) == found
+def test_no_number_hides_another(text, numbers):
+    assert values_in(text) == numbers
 
 
 def test_an_mlperf_run_brings_its_rules_to_a_golden_of_another_format(mrbot, compare):

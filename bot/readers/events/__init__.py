@@ -1,4 +1,4 @@
-"""TensorBoard event files: `framing` finds the records, `checksum` verifies, `decoding` reads."""
+"""Read TensorBoard event files. `framing` finds the records, and `decoding` reads them."""
 
 from bot.readers.events.folder import NAME, in_order, is_event_file, read
 from bot.readers.events.framing import starts_record

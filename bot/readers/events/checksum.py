@@ -1,4 +1,4 @@
-"""The masked CRC32C of TFRecord files."""
+"""Compute the masked CRC32C of TFRecord files."""
 
 from functools import cache
 from typing import Any
@@ -19,7 +19,7 @@ def masked(data: bytes) -> int:
 
 @cache
 def of_lengths() -> NDArray[np.uint32]:
-    """The masked checksum of each length under 64 KB. A CRC is linear, so two bytes give all."""
+    """Return the checksum of each length under 64 KB. A CRC is linear, so two bytes give all."""
     low, high = (
         np.array(
             [google_crc32c.value((n << shift).to_bytes(8, "little")) for n in range(256)], "u4"

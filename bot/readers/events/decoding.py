@@ -1,4 +1,4 @@
-"""A chunk of records -> scalars and restarts, every checksum verified."""
+"""Turn a chunk of records into scalars and restarts, and verify every checksum."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -45,7 +45,7 @@ class Decoder:
         self._layouts: dict[int, list[Layout]] = defaultdict(list)
 
     def _tag(self, raw: bytes) -> str | None:
-        """None if it is not wanted."""
+        """Return the tag as text, or None if it is not wanted."""
         if raw not in self._tags:
             tag = raw.decode(errors="replace")
             self._tags[raw] = tag if self._wanted is None or self._wanted(tag) else None
@@ -62,7 +62,7 @@ class Decoder:
         return batch
 
     def _as_arrays(self, chunk: Chunk, group: Array, batch: Batch) -> Array:
-        """Decode the events that fit a layout. Returns a mask of those that are left."""
+        """Decode the events that fit a layout. Return a mask of those that are left."""
         places, length = chunk.starts[group], int(chunk.lengths[group[0]])
         data, width = np.frombuffer(chunk.data, np.uint8), -(-length // 8) * 8
         rows = sliding_window_view(data, width + 8)[places]
@@ -79,7 +79,8 @@ class Decoder:
                 untried[first] = False
                 if (learnt := Layout.learn(rows[first, :length].tobytes())) is None:
                     continue
-                layouts.append(layout := learnt)
+                layout = learnt
+                layouts.append(layout)
             fitting = np.flatnonzero(layout.fits(words) & left)
             if len(fitting):
                 some = words if len(fitting) == len(places) else words.take(fitting, axis=1)
@@ -98,7 +99,7 @@ class Decoder:
         return left
 
     def _one_by_one(self, chunk: Chunk, group: Array, batch: Batch) -> None:
-        found: dict[tuple[str, bool, str], list[tuple[int, int, float]]] = defaultdict(list)
+        by_tag: dict[tuple[str, bool, str], list[tuple[int, int, float]]] = defaultdict(list)
         spans = zip(chunk.starts[group].tolist(), chunk.lengths[group].tolist(), strict=True)
         for place, length in spans:
             payload, end = chunk.data[place : place + length], place + length
@@ -116,7 +117,7 @@ class Decoder:
                     batch.plugins.append((place, tag, value.plugin))
                     if value.number is not None:
                         point = (place, event.step, value.number)
-                        found[tag, value.float32, value.plugin].append(point)
-        for (tag, float32, plugin), points in found.items():
+                        by_tag[tag, value.float32, value.plugin].append(point)
+        for (tag, float32, plugin), points in by_tag.items():
             places, steps, numbers = (np.array(column) for column in zip(*points, strict=True))
             batch.points[tag].append(Points(places, steps, numbers, float32, plugin))

@@ -1,4 +1,4 @@
-"""The event files of one folder -> one run."""
+"""Read the event files of one folder as one run."""
 
 import posixpath
 import re
@@ -23,11 +23,11 @@ def is_event_file(name: str) -> bool:
 
 
 def in_order(sources: Sequence[Source]) -> list[Source]:
-    """By the time in the name, then by the first event's, then by name."""
+    """Sort by the time in the name, then by the first event's, then by name."""
 
     def started(source: Source) -> int:
-        found = re.search(r"tfevents\.(\d{1,18})", posixpath.basename(source.name))
-        return int(found[1]) if found else 0
+        match = re.search(r"tfevents\.(\d{1,18})", posixpath.basename(source.name))
+        return int(match[1]) if match else 0
 
     def first_event(source: Source) -> float:
         with source.open() as stream:
@@ -35,9 +35,12 @@ def in_order(sources: Sequence[Source]) -> list[Source]:
         return struct.unpack("<d", head[1:])[0] if len(head) == 9 and head[0] == 9 else 0.0
 
     ties = Counter(map(started, sources))
-    return sorted(
-        sources, key=lambda s: (started(s), ties[started(s)] > 1 and first_event(s), s.name)
-    )
+
+    def order(source: Source) -> tuple[int, float, str]:
+        is_tied = ties[started(source)] > 1  # only then is the file opened
+        return started(source), first_event(source) if is_tied else 0.0, source.name
+
+    return sorted(sources, key=order)
 
 
 def read(sources: Sequence[Source], options: ReadOptions) -> Run:
@@ -79,7 +82,8 @@ def _merge(
     for tag in sorted(scalars, key=lambda tag: scalars[tag].places[0]):
         tags.setdefault(tag, Collector()).float32 |= scalars[tag].float32
     start = 0.0
-    for stop, restart_step in [*sorted(r for r in batch.restarts if r[0] < end), (end, None)]:
+    restarts = sorted((place, step) for place, step in batch.restarts if place < end)
+    for stop, restart_step in [*restarts, (end, None)]:
         for tag, points in scalars.items():
             inside = slice(*np.searchsorted(points.places, [start, stop]))
             # Before version 2, a step back is the only sign of a restart.

@@ -1,4 +1,4 @@
-"""Finding the records: a length, its checksum, the payload, and its checksum."""
+"""Find the records. Each is a length, its checksum, the payload, and its checksum."""
 
 import struct
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ Array = NDArray[Any]
 
 
 class Damaged(Exception):
-    """What was met, and at which byte."""
+    """The message says what was met, and at which byte."""
 
 
 class CutOff(Exception):
@@ -37,7 +37,7 @@ def starts_record(data: bytes, at: int = 0) -> bool:
 
 
 def chunks(stream: IO[bytes], limits: Limits) -> Iterator[Chunk]:
-    """Whole records, with the checksums of their lengths verified."""
+    """Yield whole records, with the checksums of their lengths verified."""
     rest, offset, lacking = b"", 0, 0
     while more := stream.read(max(CHUNK, lacking)):
         size = len(rest) + len(more)
@@ -56,7 +56,7 @@ def chunks(stream: IO[bytes], limits: Limits) -> Iterator[Chunk]:
 
 
 def _headers(data: bytes, size: int) -> tuple[Array, Array]:
-    """Every place that could start a record under 64 KB. Some may lie inside a payload."""
+    """Find every place that could start a record under 64 KB. Some may lie inside a payload."""
     zero = np.frombuffer(data, np.uint8, size) == 0
     two = zero[:-1] & zero[1:]
     places = np.flatnonzero(two[2:-4] & two[4:-2] & two[6:])
@@ -75,19 +75,19 @@ def _chain(data: bytes, size: int) -> tuple[Array, Array, int]:
     ends = places + lengths + HEADER + FOOTER
     # Mostly a candidate ends where the next begins, so whole stretches are taken at once.
     breaks = np.append(np.flatnonzero(ends[:-1] != places[1:]), len(places) - 1)
-    found_places, found_lengths, at = [empty], [empty], 0
+    chained_places, chained_lengths, at = [empty], [empty], 0
     while at + HEADER <= size:
         first = int(np.searchsorted(places, at))
         if first < len(places) and places[first] == at:
             last = int(breaks[np.searchsorted(breaks, first)])
-            found_places.append(places[first : last + 1])
-            found_lengths.append(lengths[first : last + 1])
+            chained_places.append(places[first : last + 1])
+            chained_lengths.append(lengths[first : last + 1])
             at = int(ends[last])
             continue
         [length] = struct.unpack_from("<Q", data, at)
         if not starts_record(data, at) or at + length + HEADER + FOOTER > size:
             break
-        found_places.append(np.array([at]))
-        found_lengths.append(np.array([length]))
+        chained_places.append(np.array([at]))
+        chained_lengths.append(np.array([length]))
         at += length + HEADER + FOOTER
-    return np.concatenate(found_places), np.concatenate(found_lengths), at
+    return np.concatenate(chained_places), np.concatenate(chained_lengths), at

@@ -23,7 +23,7 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def _fields(data: bytes, span: slice) -> Fields:
-    """Where each field of a message lies. A repeated field gives no layout."""
+    """Find where each field of a message lies. A repeated field gives no layout."""
     fields, at = {}, span.start
     while at < span.stop:
         key, start = _varint(data, at)
@@ -50,7 +50,7 @@ class Layout:
 
     @classmethod
     def learn(cls, payload: bytes) -> "Layout | None":
-        """From an event that holds one float32 or float64, and nothing else."""
+        """Learn from an event that holds one float32 or float64, and nothing else."""
         event = message.decode(payload)
         if event is None or len(event.values) != 1 or event.values[0].number is None:
             return None
@@ -91,7 +91,7 @@ class Layout:
         return np.asarray(((words & self.mask) == self.fixed).all(axis=0))
 
     def by_tag(self, words: Array) -> Iterator[tuple[bytes, Array]]:
-        """Each tag, with the indexes of its events."""
+        """Yield each tag, with the indexes of its events."""
         used = slice(self.tag.start // 8, -(-self.tag.stop // 8))
         tags = words[used] & self.tag_mask[used]
         digest = np.zeros(tags.shape[1], np.uint64)

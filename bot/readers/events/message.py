@@ -1,4 +1,4 @@
-"""One event, decoded by tensorboard's protobuf: the general case."""
+"""Decode one event with tensorboard's protobuf, which covers every case."""
 
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class Event(NamedTuple):
 
 
 def decode(payload: bytes) -> Event | None:
-    """None if the bytes are no event."""
+    """Return None if the bytes are no event."""
     from tensorboard.compat.proto.event_pb2 import Event as Message
     from tensorboard.compat.proto.event_pb2 import SessionLog
 

@@ -1,4 +1,4 @@
-"""A long series in 16 bytes a point, where a dict takes over 100."""
+"""Hold a long series in 16 bytes a point, where a dict takes over 100."""
 
 from collections.abc import ItemsView, Iterator, MutableMapping, ValuesView
 from typing import Any
@@ -11,7 +11,7 @@ _SLICE = 2**14
 
 
 class Collector:
-    """One tag's points, in the order in which they were logged."""
+    """A collector keeps one tag's points, in the order in which they were logged."""
 
     def __init__(self) -> None:
         self.float32 = False
@@ -36,7 +36,7 @@ class Collector:
         self._parts = [part for part in kept if len(part[0])]
 
     def packed(self) -> "Packed | None":
-        """By step. Of a step that was logged twice, the later value stands."""
+        """Return the points by step. Of a step that was logged twice, the later value stands."""
         if not self._parts:
             return None
         steps, numbers = (np.concatenate(column) for column in zip(*self._parts, strict=True))
