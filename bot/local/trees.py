@@ -94,6 +94,8 @@ def compare(
         is_second_run = locate.is_second_run(path.name)
         if settings.resume and in_trees and old is None and is_second_run:
             continue  # it is checked against the first run, and needs no golden
+        if in_trees and old and is_second_run and config.file.preset.startswith("megatron"):
+            continue  # that project's downloader commits these, and none of its checks reads them
         comparison = _compare(subject, old, new, settings, config.limits)
         comparisons.append(comparison)
         evidence.append(comparison.evidence)

@@ -156,3 +156,11 @@ def test_a_trees_resume_check_fails_and_no_update_makes_it_pass(mrbot):
 def test_tokens_are_equal_whatever_a_glob_allows(compare, old, new, code):
     sides = (json.dumps({"0": {"generated_tokens": t, "logprobs": [-1]}}) for t in (old, new))
     assert compare(*sides, config='metrics: {"*": {rtol: 10%}}').code == code
+
+
+@pytest.mark.parametrize("second_run", [{}, {"a_2nd.json": series(five(range(26, 51)))}])
+def test_a_stale_golden_of_a_second_run_fails_no_tree(mrbot, second_run):
+    stale = {"a_2nd.json": series(five(loss=2)), "model_config.yaml": "TEST_TYPE: ckpt-resume"}
+    write("old", {"a.json": series(five())} | stale)
+    write("new", {"a.json": series(five())} | second_run)
+    assert mrbot("compare", "old", "new", "--preset", "megatron").code == 0
