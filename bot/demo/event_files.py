@@ -1,4 +1,4 @@
-"""Writing real TensorBoard event files."""
+"""Write real TensorBoard event files."""
 
 import struct
 from collections.abc import Iterable, Mapping
@@ -27,6 +27,6 @@ def file_of(records: Iterable[bytes]) -> bytes:
 
 
 def of_series(series: Mapping[str, Mapping[int, float]]) -> bytes:
-    """Step by step, as a training loop logs them."""
+    """Return an event file with the points in order of step, as a training loop logs them."""
     points = [(tag, step, v) for tag, values in series.items() for step, v in values.items()]
     return file_of(scalar(*point) for point in sorted(points, key=lambda point: point[1]))

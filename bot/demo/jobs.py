@@ -1,4 +1,4 @@
-"""The demo's made-up jobs: what each wrote on `main`, and what it writes on the branch."""
+"""Make up the demo's jobs: what each wrote on `main`, and what it writes on the branch."""
 
 import json
 import math
@@ -25,7 +25,9 @@ suites:
 metrics:
   mem-max-allocated-bytes: {rtol: 5%}
 """
-GIB, STEPS = 2**30, range(1, 101)
+GIB = 2**30
+STEPS = range(1, 101)
+_NEVER = 999  # a step that no run reaches
 Series = dict[str, dict[int, float]]
 
 
@@ -37,9 +39,10 @@ class DemoJob(NamedTuple):
 
 
 def _training(
-    seed: str, size: float, *, leak: float = 0, diverges: int = 999, run: int = 0
+    seed: str, size: float, *, leak: float = 0, diverges: int = _NEVER, run: int = 0
 ) -> Series:
-    data, clock = random.Random(seed), random.Random(f"{seed} {run}")
+    data = random.Random(seed)  # the loss repeats itself in every run
+    clock = random.Random(f"{seed} {run}")  # step times do not
     loss = {s: 2.2 + 8.6 * math.exp(-s / 28) + data.gauss(0, 0.04) for s in STEPS}
     memory = {s: size * GIB * (1 + leak * s) for s in STEPS}
     return {
@@ -52,7 +55,7 @@ def _training(
 
 
 def _train(
-    name: str, size: float, *, without: str = "", leak: float = 0, diverges: int = 999
+    name: str, size: float, *, without: str = "", leak: float = 0, diverges: int = _NEVER
 ) -> DemoJob:
     kept = {
         tag: step_series.entry_for(Metric(tag, {s: round(v, 5) for s, v in values.items()}))

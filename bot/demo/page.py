@@ -1,4 +1,4 @@
-"""The demo's merge request in a browser."""
+"""Show the demo's merge request in a browser."""
 
 import re
 import threading
@@ -18,25 +18,31 @@ _TO_GITLAB = re.compile(r'href="http://127\.0\.0\.1[^"]*/-/[^"]*"')
 
 
 def as_html(markdown: str, *, trusted: bool = True) -> str:
-    """By GitLab's own engine. GitLab then cleans the HTML; here only the bot's is let through."""
+    """Render markdown with GitLab's own engine.
+
+    GitLab then cleans the HTML. Here, HTML is let through only in `trusted` text.
+    """
     extensions, options = comrak.ExtensionOptions(), comrak.RenderOptions()
     extensions.table = extensions.strikethrough = extensions.autolink = True
-    options.unsafe_, options.escape = trusted, not trusted
+    options.unsafe_ = trusted
+    options.escape = not trusted
     return comrak.render_markdown(markdown, extensions, render_options=options)
 
 
 def merge_request_page(mr: MergeRequest, person: User | None = None) -> str:
-    pages = ((note, as_html(note.body, trusted=note.author is not person)) for note in mr.notes)
-    # The fake GitLab has no pages for jobs and pipelines, so those links stay on this one.
-    notes = [
-        (note, Markup(_TO_GITLAB.sub(f'href="#note_{note.id}"', html))) for note, html in pages
-    ]
+    notes = []
+    for note in mr.notes:
+        html = as_html(note.body, trusted=note.author is not person)
+        # The fake GitLab has no pages for jobs and pipelines, so those links stay on this one.
+        html = _TO_GITLAB.sub(f'href="#note_{note.id}"', html)
+        notes.append((note, Markup(html)))
     commits = [commit for commit in mr.head.line() if commit.parents][::-1]
     return environment().get_template("demo.html.j2").render(mr=mr, notes=notes, commits=commits)
 
 
 def application(story: Story) -> Flask:
-    app, one_at_a_time = Flask(__name__), threading.Lock()
+    app = Flask(__name__)
+    one_at_a_time = threading.Lock()
 
     @app.get("/")
     def page() -> Response:
@@ -45,7 +51,9 @@ def application(story: Story) -> Flask:
 
     @app.get("/uploads/<path:name>")
     def upload(name: str) -> Response:
-        png = story.project.uploads.get(f"/uploads/{name}") or abort(404)
+        png = story.project.uploads.get(f"/uploads/{name}")
+        if not png:
+            abort(404)
         return Response(png, mimetype="image/png")
 
     @app.post("/")

@@ -1,4 +1,4 @@
-"""One merge request on the fake GitLab, and the real bot at work on it."""
+"""The real bot works on one merge request of the fake GitLab."""
 
 from collections.abc import Callable
 
@@ -16,21 +16,22 @@ class Story:
         self.project = gitlab.project("demo/models", {".mrbot.yml": CONFIG, **goldens})
         self.mr = self.project.open(title="Fuse the attention kernels")
         self.reviewer = gitlab.user("reviewer")
-        self._seen = Project(Connection(gitlab.url, gitlab.bot.token), self.project.path)
+        self._bots_view = Project(Connection(gitlab.url, gitlab.bot.token), self.project.path)
 
     def test_the_branch(self) -> Pipeline:
-        """A pipeline runs, and then what `mrbot run` does."""
-        ran = self.mr.pipeline()
+        """Run a pipeline, and report it as `mrbot run` does."""
+        pipeline = self.mr.pipeline()
         for job in self._jobs:
-            ran.start(job.name).end(job.artifacts)
-        run_pipeline(self._seen, ran.id, RunOptions())
-        return ran
+            pipeline.start(job.name).end(job.artifacts)
+        run_pipeline(self._bots_view, pipeline.id, RunOptions())
+        return pipeline
 
     def comment(self, text: str) -> Note:
-        """The reviewer comments, and then what `mrbot poll --once` does."""
+        """Comment as the reviewer, and make a round as `mrbot poll --once` does."""
         note = self.mr.say(self.reviewer, text)
-        for failure in Poller(self._seen).once():
-            raise failure
+        failures = Poller(self._bots_view).once()
+        if failures:
+            raise failures[0]
         return note
 
     @property
@@ -39,7 +40,7 @@ class Story:
 
 
 def tell(story: Story, show: Callable[[str, str], None]) -> None:
-    """`show` is given a title and some markdown."""
+    """Play the story. At each stage, `show` is given a title and some markdown."""
     pipeline = story.test_the_branch()
     show("A pipeline ends, and mrbot comments", story.mr.notes[0].body)
     command = story.comment(f"/refresh-golden --pipeline {pipeline.id}")

@@ -1,4 +1,4 @@
-"""The demo's comments in a terminal."""
+"""Show the demo's comments in a terminal."""
 
 import re
 

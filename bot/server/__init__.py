@@ -1,1 +1,1 @@
-"""Webhook -> task -> queue -> the same pass that `mrbot poll` makes."""
+"""A webhook becomes a queued task, which leads to the same visit that `mrbot poll` makes."""

@@ -1,4 +1,4 @@
-"""The queue of one process. What a crash loses, the sweep at the next start finds."""
+"""Queue tasks within one process. The sweep at the next start finds what a crash loses."""
 
 import threading
 import time
@@ -8,6 +8,8 @@ from bot.server.tasks import Entry, Task, Work
 
 
 class _Waiting(NamedTuple):
+    """The least of these goes first: the urgent before the patient, then the soonest due."""
+
     patient: bool
     due: float
     attempt: int
@@ -36,8 +38,9 @@ class MemoryQueue:
 
     def start(self, work: Work, threads: int) -> None:
         for _ in range(threads):
-            self._threads.append(threading.Thread(target=self._work, args=(work,), daemon=True))
-            self._threads[-1].start()
+            thread = threading.Thread(target=self._work, args=(work,), daemon=True)
+            self._threads.append(thread)
+            thread.start()
 
     def close(self) -> None:
         """Finish what runs and what a webhook asked for. Sweeps and retries are dropped."""
@@ -58,20 +61,30 @@ class MemoryQueue:
                     self._changed.notify_all()
 
     def _take(self) -> Entry | None:
+        """Wait for a task that may run. Return None once the queue has closed and is idle."""
         with self._changed:
             while True:
                 now = time.monotonic()
-                free = {t: w for t, w in self._waiting.items() if t not in self._running}
-                if self._closing:
-                    ready = [t for t, w in free.items() if not w.patient and w.attempt == 1]
-                else:
-                    ready = [task for task, waiting in free.items() if waiting.due <= now]
+                free = {
+                    task: waiting
+                    for task, waiting in self._waiting.items()
+                    if task not in self._running
+                }
+                ready = [task for task, waiting in free.items() if self._is_ready(waiting, now)]
                 if ready:
-                    self._running.add(task := min(ready, key=free.__getitem__))
+                    task = min(ready, key=lambda task: free[task])
+                    self._running.add(task)
                     waiting = self._waiting.pop(task)
                     self._changed.notify()  # another thread takes over the watch
-                    return Entry(task, 0, waiting.attempt, not waiting.patient)
+                    return Entry(task, attempt=waiting.attempt, urgent=not waiting.patient)
                 if self._closing and not self._running:
                     return None
-                soonest = min((w.due for w in free.values() if not self._closing), default=None)
-                self._changed.wait(None if soonest is None else soonest - now)
+                if free and not self._closing:
+                    self._changed.wait(min(waiting.due for waiting in free.values()) - now)
+                else:
+                    self._changed.wait()
+
+    def _is_ready(self, waiting: _Waiting, now: float) -> bool:
+        if self._closing:
+            return not waiting.patient and waiting.attempt == 1
+        return waiting.due <= now

@@ -1,4 +1,4 @@
-"""What an operator sees: Prometheus metrics, and a line of JSON for each pass."""
+"""An operator sees Prometheus metrics, and a line of JSON for each task."""
 
 import json
 import logging
@@ -32,22 +32,23 @@ class Metrics:
 
 
 class JsonLines(logging.StreamHandler):  # type: ignore[type-arg]
-    """What a pass says on its way goes into its one line."""
+    """Write each record as a line of JSON. What a task logs is gathered into its one line."""
 
-    _pass = threading.local()
+    _task = threading.local()
 
     @classmethod
     @contextmanager
     def gathering(cls) -> Iterator[list[str]]:
-        cls._pass.said = said = list[str]()
+        said: list[str] = []
+        cls._task.said = said
         try:
             yield said
         finally:
-            del cls._pass.said
+            del cls._task.said
 
     def emit(self, record: logging.LogRecord) -> None:
-        if hasattr(self._pass, "said"):
-            self._pass.said.append(record.getMessage())
+        if hasattr(self._task, "said"):
+            self._task.said.append(record.getMessage())
         else:
             super().emit(record)
 

@@ -1,6 +1,9 @@
-"""The queue of many machines, on procrastinate.
+"""Queue tasks for many machines, with procrastinate.
 
-A job's `queueing_lock` keeps one waiting entry for a task, and its `lock` one running pass.
+A job's `queueing_lock` lets only one entry wait for a task, and its `lock` lets only one run.
+
+The tables are made once and never migrated, so `pyproject.toml` allows only versions of
+procrastinate that share one schema.
 """
 
 import asyncio
@@ -24,7 +27,7 @@ log = logging.getLogger(__name__)
 JOB, QUEUE = "mrbot.task", "mrbot"
 _SCHEMA_LOCK = 0x6D72626F74
 _RETRY_AFTER = 2.0  # seconds, while the database is away
-# For a task that is waiting already, perhaps behind a sweep or for a retry.
+# This moves up a task that is waiting already, perhaps behind a sweep or for a retry.
 _HURRY = """
     UPDATE procrastinate_jobs SET priority = 1,
         scheduled_at = LEAST(scheduled_at, now() + make_interval(secs => %(delay)s))
@@ -37,13 +40,14 @@ def _connect(url: str) -> psycopg.Connection[Any]:
 
 
 def set_up(url: str) -> None:
-    """Several processes may start at once, so one makes the tables while the others wait."""
+    """Make the tables if there are none. Of processes that start at once, one does so."""
     if not url.startswith(("postgresql://", "postgres://")):
         raise UsageError("--queue must be an address such as postgresql://mrbot@db/mrbot.")
     try:
         with _connect(url) as database, database.transaction():
             database.execute("SELECT pg_advisory_xact_lock(%s)", [_SCHEMA_LOCK])
-            if database.execute("SELECT to_regclass('procrastinate_jobs')").fetchone() == (None,):
+            jobs_table = database.execute("SELECT to_regclass('procrastinate_jobs')").fetchone()
+            if jobs_table == (None,):
                 database.execute(procrastinate.schema.SchemaManager.get_schema())
     except psycopg.Error as error:
         # What the driver says of an address that it cannot parse may quote the password.
@@ -59,7 +63,7 @@ def _job(app: procrastinate.App, entry: Entry) -> Any:
         queue=QUEUE,
         lock=entry.task.key,
         queueing_lock=entry.task.key,
-        priority=int(entry.urgent),
+        priority=1 if entry.urgent else 0,
         schedule_at=datetime.now(UTC) + timedelta(seconds=entry.delay) if entry.delay else None,
         task_kwargs=entry.task._asdict() | {"attempt": entry.attempt},
     )
@@ -68,10 +72,10 @@ def _job(app: procrastinate.App, entry: Entry) -> Any:
 def _entry(job: procrastinate.jobs.Job) -> Entry:
     given: Any = job.task_kwargs
     task = Task(given["kind"], given["project"], given["id"])
-    return Entry(task, 0, given["attempt"], job.priority > 0)
+    return Entry(task, attempt=given["attempt"], urgent=job.priority > 0)
 
 
-def _in_one_line(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+def _log_outage_briefly(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
     if isinstance(context.get("exception"), ConnectorException):
         log.warning("The database is away, so a job's end is not recorded yet.")
     else:
@@ -79,7 +83,7 @@ def _in_one_line(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> No
 
 
 class Sender:
-    """The side of `mrbot serve`."""
+    """`mrbot serve` puts tasks into the database with this."""
 
     def __init__(self, url: str) -> None:
         set_up(url)
@@ -114,11 +118,13 @@ class Sender:
 
 
 class Worker:
-    """The side of `mrbot worker`. One that is silent for `lease` seconds counts as dead."""
+    """`mrbot worker` takes tasks with this. One that is silent for `lease` seconds is dead."""
 
     def __init__(self, url: str, work: Work, threads: int, lease: float) -> None:
         set_up(url)
-        self._work, self._threads, self._lease = work, threads, lease
+        self._work = work
+        self._threads = threads
+        self._lease = lease
         self._pool = ThreadPoolExecutor(threads)
         self._id: int | None = None
         self._running: set[int | None] = set()
@@ -127,7 +133,8 @@ class Worker:
 
         @self._app.task(name=JOB, queue=QUEUE, pass_context=True)
         async def run(context: procrastinate.JobContext, /, **_: Any) -> None:
-            self._id, loop = context.job.worker_id, asyncio.get_running_loop()
+            self._id = context.job.worker_id
+            loop = asyncio.get_running_loop()
             self._running.add(context.job.id)
             try:
                 more = await loop.run_in_executor(self._pool, self._work, _entry(context.job))
@@ -137,25 +144,29 @@ class Worker:
                 self._running.discard(context.job.id)
 
     def run(self) -> None:
-        """Until SIGTERM or SIGINT, and then until the passes in hand are done."""
+        """Work until SIGTERM or SIGINT, and then until the tasks in hand are done."""
         with suppress(asyncio.CancelledError):
             asyncio.run(self._serve())
 
     async def _serve(self) -> None:
-        asyncio.get_running_loop().set_exception_handler(_in_one_line)
+        asyncio.get_running_loop().set_exception_handler(_log_outage_briefly)
         async with self._app.open_async():
-            watch, passes = asyncio.create_task(self._watch()), asyncio.create_task(self._passes())
+            watch = asyncio.create_task(self._watch())
+            working = asyncio.create_task(self._take_jobs())
+
+            def stop() -> None:
+                if not working.cancelling():  # a second signal must not cut the last tasks short
+                    working.cancel()
+
             for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(
-                    number, lambda: passes.cancelling() or passes.cancel()
-                )
+                asyncio.get_running_loop().add_signal_handler(number, stop)
             log.info("Working on the queue.")
             try:
-                await passes
+                await working
             finally:
                 watch.cancel()
 
-    async def _passes(self) -> None:
+    async def _take_jobs(self) -> None:
         while True:
             with suppress(ConnectorException):
                 await self._app.run_worker_async(
@@ -183,18 +194,23 @@ class Worker:
 
     async def _watch(self) -> None:
         """Take up the jobs of dead workers, and ours that an outage left locked."""
-        jobs, suspects = self._app.job_manager, set[int | None]()
+        manager = self._app.job_manager
+        suspects: set[int | None] = set()
         while True:
             with suppress(ConnectorException):
                 idle = []
-                if self._id:  # procrastinate's own heartbeat stops while the last passes finish
-                    await jobs.update_heartbeat(self._id)
-                    ours = await jobs.list_jobs_async(status="doing", worker_id=self._id)
+                if self._id:  # procrastinate's own heartbeat stops while the last tasks finish
+                    await manager.update_heartbeat(self._id)
+                    ours = await manager.list_jobs_async(status="doing", worker_id=self._id)
                     idle = [job for job in ours if job.id not in self._running]
-                # Seen once, a job may only be starting or ending.
-                lost, suspects = [j for j in idle if j.id in suspects], {j.id for j in idle}
-                for job in (*lost, *await jobs.get_stalled_jobs(None, QUEUE, None, self._lease)):
+                # A job that is seen idle only once may just be starting or ending.
+                lost = [job for job in idle if job.id in suspects]
+                suspects = {job.id for job in idle}
+                stalled = await manager.get_stalled_jobs(
+                    queue=QUEUE, seconds_since_heartbeat=self._lease
+                )
+                for job in (*lost, *stalled):
                     # Not `retry_job`: that fails when a newer event for the task is waiting.
                     await self._put(_entry(job))
-                    await jobs.finish_job(job, Status.FAILED, delete_job=True)
+                    await manager.finish_job(job, Status.FAILED, delete_job=True)
             await asyncio.sleep(self._lease / 4)

@@ -1,4 +1,4 @@
-"""`mrbot serve`: which projects it serves, its sweeps, and how it starts and stops."""
+"""Run `mrbot serve`: choose the projects to serve, sweep them, and start and stop."""
 
 import gc
 import logging
@@ -14,7 +14,7 @@ from bot.server.memory_queue import MemoryQueue
 from bot.server.monitoring import Metrics
 from bot.server.tasks import Entry, Task
 from bot.server.webhook import Secret
-from bot.server.work import GATHER, Passes
+from bot.server.work import GATHER, TaskRunner
 
 log = logging.getLogger(__name__)
 _LOOK_UP_AGAIN = 2.0  # seconds
@@ -24,15 +24,20 @@ class Service:
     """With no `projects`, it serves and sweeps each project that sends an event."""
 
     def __init__(self, connection: Connection, projects: Sequence[str], sweep_every: float) -> None:
-        self.connection, self.metrics, self.queue = connection, Metrics(), MemoryQueue()
-        self._names, self._sweep_every = projects, sweep_every
+        self.connection = connection
+        self.metrics = Metrics()
+        self.queue = MemoryQueue()
+        self._names = projects
+        self._sweep_every = sweep_every
         self._served: set[int] = set()
         self._known = not projects  # whether `_served` is complete
-        self._early: set[Task] = set()
-        self._lock, self._stop = threading.Lock(), threading.Event()
+        self._early: set[Task] = set()  # those that came before it was
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
         self._failure: GitLabError | None = None
 
     def accept(self, task: Task) -> bool:
+        """Queue a task. Return False if its project is not served, or the service is stopping."""
         with self._lock:
             if not self._known:
                 self._early.add(task)
@@ -44,8 +49,9 @@ class Service:
         return True
 
     def run(self, secret: Secret, host: str, port: int, threads: int, database: str | None) -> None:
-        """Until SIGTERM or SIGINT, and then until the work in hand is done."""
-        limits, sender = self.connection.limits, None
+        """Serve until SIGTERM or SIGINT, and then until the work in hand is done."""
+        limits = self.connection.limits
+        sender = None
         app = web.application(secret, self.accept, self.metrics, limits)
         serve, address = web.listen(app, host, port, limits)
         if database:
@@ -55,11 +61,11 @@ class Service:
             sender = Sender(database)
             self.queue.start(sender.send, 1)
         else:
-            self.queue.start(Passes(self.connection, self.metrics), threads)
+            self.queue.start(TaskRunner(self.connection, self.metrics), threads)
         self.metrics.depth.set_function(
             lambda: self.queue.depth() + (sender.depth() if sender else 0)
         )
-        # So that a webhook waits little for a pass that computes, or for the garbage collector.
+        # So that a webhook waits little for a visit that computes, or for the garbage collector.
         sys.setswitchinterval(0.0002)
         gc.freeze()
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -78,7 +84,10 @@ class Service:
             raise self._failure
 
     def _sweep(self) -> None:
-        while not self._stop.is_set() and not self._look_up_projects():
+        while not self._stop.is_set():
+            succeeded = self._look_up_projects()
+            if succeeded:
+                break
             self._stop.wait(_LOOK_UP_AGAIN)
         while not self._stop.is_set():
             with self._lock:
@@ -88,7 +97,7 @@ class Service:
             self._stop.wait(self._sweep_every)
 
     def _look_up_projects(self) -> bool:
-        """An outage is waited out. A wrong token or name stops the service."""
+        """Return whether the ids are now known. A wrong token or name stops the service."""
         try:
             self.connection.log_in()
             ids = {Project(self.connection, name).id for name in self._names}
@@ -100,7 +109,8 @@ class Service:
                 self._stop.set()
             return False
         with self._lock:
-            self._served, self._known = self._served | ids, True
+            self._served |= ids
+            self._known = True
         for task in self._early:
             self.accept(task)
         return True

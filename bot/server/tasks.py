@@ -1,4 +1,4 @@
-"""What the queues carry: only ids. Whoever takes a task reads the facts from GitLab."""
+"""The queues carry only ids. Whoever takes a task reads the facts from GitLab."""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple

@@ -1,4 +1,4 @@
-"""The three routes. Nothing here waits for GitLab."""
+"""Serve the three routes. Nothing here waits for GitLab."""
 
 import time
 from collections.abc import Callable
@@ -36,7 +36,10 @@ def application(
             return answer(413, f"The body {limits.explain('webhook_mb')}.")
         except Malformed as problem:
             return answer(400, f"That is no GitLab webhook: {problem}.")
-        return answer(202, "Queued.") if task and accept(task) else answer(200, "Ignored.")
+        if task is None:
+            return answer(200, "Ignored.")
+        queued = accept(task)
+        return answer(202, "Queued.") if queued else answer(200, "Ignored.")
 
     @app.get("/healthz")
     def healthz() -> Response:
@@ -50,7 +53,7 @@ def application(
 
 
 def listen(app: Flask, host: str, port: int, limits: Limits) -> tuple[Callable[[], None], str]:
-    """What to call to serve for ever, and the address."""
+    """Open the port. Return a function that serves for ever, and the address."""
     try:
         # Past its own limit waitress hangs up mid-body, and the sender never sees why.
         server = create_server(

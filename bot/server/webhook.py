@@ -1,4 +1,4 @@
-"""A webhook's headers and body -> a task. No I/O, and nothing of the web framework."""
+"""Turn a webhook's headers and body into a task, with no I/O and no web framework."""
 
 import base64
 import binascii
@@ -19,7 +19,7 @@ class Malformed(Exception):
 
 
 class Secret:
-    """A secret token, or a signing token."""
+    """The webhook's secret is either a token that GitLab sends, or a key that it signs with."""
 
     def __init__(self, text: str | None) -> None:
         if not text:
@@ -27,7 +27,8 @@ class Secret:
                 "There is no webhook secret. Set MRBOT_WEBHOOK_SECRET to the webhook's secret"
                 " token or signing token; without one, anyone could set mrbot to work."
             )
-        self._token, self._key = text.encode(errors="surrogateescape"), b""
+        self._token = text.encode(errors="surrogateescape")
+        self._key = b""
         if text.startswith(_SIGNING):
             try:
                 self._key = base64.b64decode(text.removeprefix(_SIGNING) + "==")
@@ -54,7 +55,7 @@ class Secret:
 
 
 def task_of(body: bytes) -> Task | None:
-    """None for an event of no interest."""
+    """Return the task that an event calls for, or None if it is of no interest."""
     try:
         event = json.loads(body)
     except (ValueError, RecursionError):
@@ -66,10 +67,13 @@ def task_of(body: bytes) -> Task | None:
         return Task("pipeline", _id(event, "project_id"), _id(event, "pipeline_id"))
     if kind == "pipeline":
         return Task("pipeline", _id(event, "project", "id"), _id(event, "object_attributes", "id"))
-    if kind == "merge_request" or (kind == "note" and event.get("merge_request")):
-        where = "merge_request" if kind == "note" else "object_attributes"
-        return Task("merge_request", _id(event, "project", "id"), _id(event, where, "iid"))
-    return None
+    if kind == "merge_request":
+        iid_under = "object_attributes"
+    elif kind == "note" and event.get("merge_request"):
+        iid_under = "merge_request"
+    else:
+        return None
+    return Task("merge_request", _id(event, "project", "id"), _id(event, iid_under, "iid"))
 
 
 def _id(value: Any, *keys: str) -> int:

@@ -1,11 +1,11 @@
-"""Carrying out a task, on either queue."""
+"""Carry out a task, from either queue."""
 
 import logging
 import random
 import time
 
 from bot.errors import GitLabError, MrbotError
-from bot.gitlab import Connection, Project
+from bot.gitlab import Connection, MergeRequest, Project
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.server.monitoring import JsonLines, Metrics
@@ -13,40 +13,40 @@ from bot.server.tasks import Entry, Task
 from bot.visits.poller import visit
 
 log = logging.getLogger(__name__)
-GATHER = 0.5  # seconds in which a burst of events becomes one pass
+GATHER = 0.5  # seconds in which a burst of events becomes one visit
 TRIES = 8
 COMMAND_TRIES = 3  # after which a command is told that GitLab is failing
 _PROJECT_KEPT = 600  # seconds; a project may be renamed
 
 
-class Passes:
+class TaskRunner:
     def __init__(self, connection: Connection, metrics: Metrics) -> None:
-        self._connection, self._metrics, self._cache = connection, metrics, RunCache()
+        self._connection = connection
+        self._metrics = metrics
+        self._cache = RunCache()
         self._projects: dict[int, tuple[float, Project]] = {}
         connection.observers.append(lambda *labels: metrics.requests.labels(*labels).inc())
 
     def __call__(self, entry: Entry) -> list[Entry]:
-        """Never raises: a failure is logged, and tried again if that may help."""
-        task, started, error = entry.task, time.monotonic(), None
+        """Carry out a task, and return the entries that follow from it.
+
+        This never raises. A failure is logged, and tried again if that may help.
+        """
+        started = time.monotonic()
+        error = None
         with JsonLines.gathering() as said:
             try:
                 following = self._carry_out(entry)
+                outcome = "done"
             except Exception as failure:
-                error, following = failure, _again(entry, failure)
+                error = failure
+                following = _again(entry, failure)
+                outcome = "retry" if following else "failed"
         seconds = time.monotonic() - started
-        self._metrics.seconds.labels(task.kind).observe(seconds)
-        self._metrics.failures.labels(task.kind).inc(error is not None)
-        bug = error and not isinstance(error, MrbotError)
-        fields = task._asdict() | {
-            "attempt": entry.attempt,
-            "seconds": round(seconds, 3),
-            "outcome": "done" if error is None else "retry" if following else "failed",
-            "did": said,
-            "error": error and (f"A bug in mrbot: {error!r}" if bug else str(error)),
-        }
-        trace = error if bug and log.isEnabledFor(logging.DEBUG) else None
-        level = logging.ERROR if error else logging.INFO
-        log.log(level, "pass", extra={"fields": fields}, exc_info=trace)
+        self._metrics.seconds.labels(entry.task.kind).observe(seconds)
+        # Adding 0 makes the counter appear before the first failure.
+        self._metrics.failures.labels(entry.task.kind).inc(0 if error is None else 1)
+        _log(entry, seconds, outcome, said, error)
         return following
 
     def _carry_out(self, entry: Entry) -> list[Entry]:
@@ -56,31 +56,69 @@ class Passes:
                 visit(project, mr, self._cache, last_try=entry.attempt >= COMMAND_TRIES)
             return []
         if task.kind == "sweep":
-            found = [(project, mr) for mr in project.merge_requests.open()]
+            merge_requests = list(project.merge_requests.open())
         else:
-            pipeline = project.pipeline(task.id)
-            if pipeline and project.upstream():  # elsewhere a child's own ref names the request
-                pipeline = find.root_of(project, pipeline)
-            found = find.merge_requests_of(project, pipeline) if pipeline else []
-        # A fork's merge requests upstream belong to a project that may not be served.
-        tasks = (Task("merge_request", project.id, mr.iid) for home, mr in found if home is project)
-        return [Entry(following, GATHER, urgent=entry.urgent) for following in tasks]
+            merge_requests = _merge_requests_of(project, task.id)
+        return [
+            Entry(Task("merge_request", project.id, mr.iid), delay=GATHER, urgent=entry.urgent)
+            for mr in merge_requests
+        ]
 
     def _project(self, project_id: int) -> Project:
-        made, project = self._projects.get(project_id, (0, None))
-        if project is None or time.monotonic() - made > _PROJECT_KEPT:
+        looked_up_at, project = self._projects.get(project_id, (0, None))
+        if project is None or time.monotonic() - looked_up_at > _PROJECT_KEPT:
             project = Project(self._connection, project_id)
             project.look_up()
             self._projects[project_id] = time.monotonic(), project
         return project
 
 
+Passes = TaskRunner  # the name that `mrbot worker` imports
+
+
+def _merge_requests_of(project: Project, pipeline_id: int) -> list[MergeRequest]:
+    pipeline = project.pipeline(pipeline_id)
+    if pipeline and project.upstream():  # outside a fork, a child's own ref names the request
+        pipeline = find.root_of(project, pipeline)
+    if pipeline is None:
+        return []
+    # A fork's merge requests upstream belong to a project that may not be served.
+    return [mr for home, mr in find.merge_requests_of(project, pipeline) if home is project]
+
+
+def _log(
+    entry: Entry, seconds: float, outcome: str, said: list[str], error: Exception | None
+) -> None:
+    """Write the task's one line. Operators rely on its fields, and on its message, "pass"."""
+    trace = None
+    if error is None:
+        reason = None
+    elif isinstance(error, MrbotError):
+        reason = str(error)
+    else:
+        reason = f"A bug in mrbot: {error!r}"
+        if log.isEnabledFor(logging.DEBUG):
+            trace = error
+    fields = entry.task._asdict() | {
+        "attempt": entry.attempt,
+        "seconds": round(seconds, 3),
+        "outcome": outcome,
+        "did": said,
+        "error": reason,
+    }
+    level = logging.INFO if error is None else logging.ERROR
+    log.log(level, "pass", extra={"fields": fields}, exc_info=trace)
+
+
 def _again(entry: Entry, failure: Exception) -> list[Entry]:
-    """After the last try, the next sweep comes back to it."""
-    lasting = isinstance(failure, MrbotError) and not (
-        isinstance(failure, GitLabError) and failure.transient
-    )
-    if lasting or entry.attempt >= TRIES:
+    """Return the next try, if there is to be one. After the last, the next sweep comes back."""
+    if not _may_go_away(failure) or entry.attempt >= TRIES:
         return []
     delay = min(2.0 ** (entry.attempt - 1), 30) * random.uniform(0.75, 1.25)
     return [entry._replace(delay=delay, attempt=entry.attempt + 1)]
+
+
+def _may_go_away(failure: Exception) -> bool:
+    if isinstance(failure, GitLabError):
+        return failure.transient
+    return not isinstance(failure, MrbotError)

@@ -1,4 +1,4 @@
-"""`mrbot serve` and `mrbot worker`, as real processes, on both queues."""
+"""Run `mrbot serve` and `mrbot worker` as real processes, on both queues."""
 
 import base64
 import hmac
@@ -43,12 +43,13 @@ def start(team):
     yield run
     for running in started:
         running.kill()
-        assert SECRET not in running.log and team.gitlab.bot.token not in running.log
+        assert SECRET not in running.log
+        assert team.gitlab.bot.token not in running.log
 
 
 @pytest.fixture(params=["memory", "postgres"])
 def service(request, start):
-    """The process that takes webhooks, and the one that does the work, after the first sweep."""
+    """Return the process that takes webhooks and the one that works, after the first sweep."""
     queue = []
     if request.param == "postgres":
         queue = ["--queue", request.getfixturevalue("postgres").database()]
@@ -59,16 +60,21 @@ def service(request, start):
 
 
 class Gate:
-    """Holds a request inside GitLab until it is opened."""
+    """This holds a request inside GitLab until it is opened."""
 
     def __init__(self, gitlab, pattern):
         self.reached, self.opened = threading.Event(), threading.Event()
-        gitlab.on(pattern, lambda _: (self.reached.set(), self.opened.wait(60)))
+        gitlab.on(pattern, self._hold)
+
+    def _hold(self, request):
+        self.reached.set()
+        self.opened.wait(60)
 
 
 def test_it_will_not_start_without_a_secret_or_with_a_wrong_token(team, mrbot, start):
     result = mrbot("serve")
-    assert result.code == 2 and "MRBOT_WEBHOOK_SECRET" in result.err
+    assert result.code == 2
+    assert "MRBOT_WEBHOOK_SECRET" in result.err
     assert start("serve", MRBOT_TOKEN="wrong").process.wait(30) == 4
 
 
@@ -76,23 +82,22 @@ def test_what_it_turns_away_and_what_it_counts(team, start):
     web, stranger = start("serve", MRBOT_MAX_WEBHOOK_MB="1"), Team(team.gitlab, path="not/served")
     web.until(web.passes)
     event = note_event(team.mr)
-    assert [web.send(event, secret) for secret in ("", "wrong", "é", SECRET)] == [
-        401,
-        401,
-        401,
-        202,
-    ]
-    assert [web.send(body) for body in (b"{", b"[]", b" " * 2**21)] == [400, 400, 413]
-    assert web.send({"object_kind": "push"}) == web.send(note_event(stranger.mr)) == 200
+    for wrong in ("", "wrong", "é"):
+        assert web.send(event, wrong) == 401
+    assert web.send(event, SECRET) == 202
+    assert web.send(b"{") == 400
+    assert web.send(b"[]") == 400
+    assert web.send(b" " * 2**21) == 413
+    assert web.send({"object_kind": "push"}) == 200
+    assert web.send(note_event(stranger.mr)) == 200
     metrics = web.request("GET", "/metrics")[1]
     for line in (
         'mrbot_webhooks_total{status="401"} 3.0',
         'mrbot_pass_seconds_count{kind="sweep"} 1.0',
     ):
         assert line in metrics
-    assert (
-        "mrbot_queue_depth " in metrics and 'requests_total{method="GET",status="200"}' in metrics
-    )
+    assert "mrbot_queue_depth " in metrics
+    assert 'requests_total{method="GET",status="200"}' in metrics
     assert web.request("GET", "/healthz") == (200, "ok\n")
 
 
@@ -104,8 +109,12 @@ def test_a_signature_must_be_right_and_fresh():
         return Secret(token).vouches(lambda name: headers.get(name, ""), lambda: body, 1000 + age)
 
     token = "whsec_" + base64.b64encode(b"k" * 32).decode()
-    assert vouched() and vouched(age=299)
-    assert not any([vouched(b"other"), vouched(body=b"{ }"), vouched(age=301), vouched(age=-301)])
+    assert vouched()
+    assert vouched(age=299)
+    assert not vouched(b"other")
+    assert not vouched(body=b"{ }")
+    assert not vouched(age=301)
+    assert not vouched(age=-301)
     assert not vouched(b"other", **{"X-Gitlab-Token": token})
 
 
@@ -116,7 +125,8 @@ def test_an_id_must_be_a_number(value):
 
 
 def test_results_appear_as_jobs_finish_and_a_command_is_carried_out_once(team, service):
-    (web, worker), pipeline = service, team.pipeline(HEAVIER)
+    web, worker = service
+    pipeline = team.pipeline(HEAVIER)
     late = pipeline.trigger("more").start("train-b")
     web.send(pipeline_event(pipeline))
     worker.until(team.comments)
@@ -126,28 +136,35 @@ def test_results_appear_as_jobs_finish_and_a_command_is_carried_out_once(team, s
     command = team.say("/refresh-golden")
     assert {web.send(note_event(team.mr)) for _ in range(5)} == {202}
     worker.until(lambda: team.replies(command))
-    assert team.commits_since(pipeline.commit) == len(team.replies(command)) == 1
+    assert team.commits_since(pipeline.commit) == 1
+    assert len(team.replies(command)) == 1
     assert len(team.gitlab.seen("artifacts")) == 2
 
 
-def test_a_slow_pass_is_not_overlapped_holds_up_no_other_and_outlives_sigterm(team, service):
-    (web, worker), other, gate = service, team.project.open(), Gate(team.gitlab, "artifacts")
+def test_a_slow_visit_is_not_overlapped_holds_up_no_other_and_outlives_sigterm(team, service):
+    web, worker = service
+    other = team.project.open()
+    gate = Gate(team.gitlab, "artifacts")
     team.pipeline(HEAVIER)
     web.send(note_event(team.mr))
     assert gate.reached.wait(60)
     team.pipeline(HEAVIER, mr=other)
-    for mr in (*[team.mr] * 20, other):
-        web.send(note_event(mr))
+    for _ in range(20):
+        web.send(note_event(team.mr))
+    web.send(note_event(other))
     worker.until(lambda: team.comments(other))
-    assert len(team.gitlab.seen("artifacts")) == 2 and not team.comments()
+    assert len(team.gitlab.seen("artifacts")) == 2
+    assert not team.comments()
     worker.process.terminate()
     gate.opened.set()
-    assert worker.process.wait(60) == 0 and "1 failed" in team.comment
+    assert worker.process.wait(60) == 0
+    assert "1 failed" in team.comment
     assert len([line for line in worker.passes() if line["id"] == team.mr.iid]) <= 3
 
 
-def test_a_failing_pass_is_retried_and_the_command_is_told_in_the_end(team, service):
-    (web, worker), _ = service, team.pipeline(HEAVIER)
+def test_a_failing_visit_is_retried_and_the_command_is_told_in_the_end(team, service):
+    web, worker = service
+    team.pipeline(HEAVIER)
     team.gitlab.on("/members/", lambda _: Response(503, headers={"Retry-After": "0"}), times=99)
     command = team.say("/refresh-golden")
     web.send(note_event(team.mr))
@@ -176,20 +193,21 @@ def test_with_no_project_named_it_serves_any(team, start):
 
 def test_a_killed_workers_job_is_taken_up_by_another(team, start, postgres):
     queue = ["--queue", postgres.database()]
-    first, pipeline, command = (
-        start("worker", *queue),
-        team.pipeline(HEAVIER),
-        team.say("/refresh-golden"),
-    )
-    team.gitlab.on("POST .*/commits", lambda _: first.kill() or Response(DROP), after=True)
+    first = start("worker", *queue)
+    pipeline = team.pipeline(HEAVIER)
+    command = team.say("/refresh-golden")
+
+    def kill_before_it_hears(request):
+        first.kill()
+        return Response(DROP)
+
+    team.gitlab.on("POST .*/commits", kill_before_it_hears, after=True)
     start("serve", *queue)
     assert first.process.wait(60) == -9
     second = start("worker", *queue)
     second.until(lambda: team.replies(command))
-    assert (
-        team.commits_since(pipeline.commit) == 1
-        and team.mr.head.sha[:8] in team.replies(command)[0]
-    )
+    assert team.commits_since(pipeline.commit) == 1
+    assert team.mr.head.sha[:8] in team.replies(command)[0]
 
 
 def test_both_sides_outlive_a_restart_of_the_database(team, start, postgres):
@@ -208,7 +226,9 @@ def test_both_sides_outlive_a_restart_of_the_database(team, start, postgres):
 )
 def test_a_wrong_database_is_explained_without_its_password(team, mrbot, url):
     result = mrbot("worker", "--queue", url)
-    assert result.code == 2 and "--queue" in result.err and "hunter2" not in result.err
+    assert result.code == 2
+    assert "--queue" in result.err
+    assert "hunter2" not in result.err
 
 
 def test_the_memory_queue_merges_a_burst_and_puts_webhooks_before_sweeps():
