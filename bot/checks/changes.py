@@ -1,4 +1,4 @@
-"""What a refresh would change in one golden, and why it must not."""
+"""What a refresh would change in one golden."""
 
 import math
 from collections.abc import Iterable
@@ -6,11 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from bot import patterns
-from bot.compare.pairing import Pair
+from bot.compare.ends import steps_past_end
+from bot.compare.pairing import Judged, Pair
 from bot.compare.precision import Precision
-from bot.compare.runs import Judged
 from bot.model import SCALAR, Key, Metric, MetricResult, Run
-from bot.text import listed
 
 
 @dataclass(frozen=True)
@@ -40,44 +39,6 @@ class Change:
         merged = dict(old.values.items() if old else ()) | self.values
         kept = {key: value for key, value in merged.items() if value is not None}
         return replace(old or self.metric, values=kept)
-
-
-def why_broken(judged: Judged, golden: Run, run: Run, scope: Scope) -> str | None:
-    """A broken run is never committed, whichever of its metrics was asked for."""
-    results = [result for _, results in judged for result in results]
-    if invalid := next((row.invalid for row in run.rows.values() if row.invalid), None):
-        return f"the run is not valid: {invalid}"
-    if names := [pair.name for pair, _ in judged if pair.run and not _is_finite(pair.run)]:
-        return f"the run has NaN or infinity in {listed(names)}"
-    if names := [r.name for r in results if r.status == "out-of-bounds" and r.gate]:
-        return f"the run is out of bounds in {listed(dict.fromkeys(names))}"
-    if not any(pair.run and pair.run.values for pair, _ in judged):
-        return "the run holds no numbers that fit this golden"
-    lacking = [r.name for pair, results in judged for r in results if _lacks(pair, r)]
-    if run.cut_off and (lacking or not golden.metrics):
-        return run.cut_off[0].rstrip(".")
-    if lacking and not scope.allow_shrink:
-        return (
-            f"the run lacks steps, rows or all of {listed(dict.fromkeys(lacking))};"
-            " if that is on purpose, add `--allow-shrink`"
-        )
-    required = [r.name for r in results if r.status == "missing" and r.rule.required]
-    if required and not golden.metrics:
-        return f"the run lacks the required {listed(required)}"
-    return None
-
-
-def _is_finite(metric: Metric) -> bool:
-    return all(map(math.isfinite, metric.values.values()))
-
-
-def _lacks(pair: Pair, result: MetricResult) -> bool:
-    """Tell whether the golden has numbers that the run has not. A gap may also be the golden's."""
-    if result.status not in ("short", "missing"):
-        return False
-    if result.golden is not None:
-        return True
-    return bool(pair.golden and pair.run and pair.golden.values.keys() - pair.run.values.keys())
 
 
 class GoldenStyle(NamedTuple):
@@ -120,7 +81,7 @@ def changes(
     by_label = {}
     for pair, results in judged:
         chosen = [result for result in results if scope.takes(result)]
-        wanted = chosen or scope.allow_shrink
+        wanted = chosen or scope.allow_shrink or scope.extend
         if not wanted or not scope.names(pair) or not (pair.golden or pair.run):
             continue
         old = pair.golden.values if pair.golden else {}
@@ -129,6 +90,8 @@ def changes(
         lost = old.keys() - new.keys() if scope.allow_shrink else set()
         if not chosen:
             new = {}
+        if scope.extend:
+            new |= _extension(pair, style)
         if metric.shape == "table":
             rows = {result.row or SCALAR for result in chosen}
             old, new = ({k: v for k, v in side.items() if str(k) in rows} for side in (old, new))
@@ -161,6 +124,14 @@ def _proposed(pair: Pair, style: GoldenStyle, scope: Scope) -> tuple[Metric, dic
             if old.get(key) != value:
                 values[key] = style.precision.rounded(value)
     return metric, values
+
+
+def _extension(pair: Pair, style: GoldenStyle) -> dict[Key, float]:
+    run = pair.run or Metric(pair.name)
+    values = {step: run.values[step] for step in steps_past_end(pair)}
+    if run.float32:
+        return {step: style.precision.rounded(value) for step, value in values.items()}
+    return values
 
 
 def _on_grid(metric: Metric, style: GoldenStyle) -> tuple[Metric, dict[Key, float]]:

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bot import patterns, readers
-from bot.checks.changes import Scope, changes, why_broken
+from bot.checks.broken import why_broken, why_not_compared
+from bot.checks.changes import Scope, changes
 from bot.compare import Evidence, Judged, Subject, compare_runs, conclude
 from bot.config import Settings
 from bot.errors import ReadError
@@ -37,10 +38,11 @@ class Comparison:
 
     def why_broken(self, scope: Scope) -> str | None:
         """Say why the run may not become a golden, or return None if it may."""
-        check = self.check
-        if check.status == "error" or not self.judged:
-            return (check.problem or "it was not compared").rstrip(".")
-        return why_broken(self.judged, self.seen, self.run, scope)
+        if self.run.broken:
+            return self.run.broken[0].rstrip(".")
+        if reason := why_not_compared(self.evidence, self.judged):
+            return reason
+        return why_broken(self.judged, self.seen, self.run, scope, self.evidence.job_failed)
 
 
 def wanted(rules: Rules, golden: Run | None = None) -> Wanted:

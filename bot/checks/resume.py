@@ -35,4 +35,6 @@ def compare_resume(
         return Evidence(subject, error=str(error))
     if both is None:
         return Evidence(subject, error=NO_SECOND_RUN)
-    return compare_resumed(subject, *both, rules)
+    evidence = compare_resumed(subject, *both, rules)
+    evidence.rules = settings.rules  # nobody wrote the others
+    return evidence

@@ -38,6 +38,7 @@ def compare_versions(
     evidence = compare(subject, before, read_new, settings, config.limits).evidence
     evidence.notes = notes + evidence.notes
     evidence.sound = False  # there is nothing to refresh
+    evidence.unchecked = []  # the pipeline's own checks account for its goldens
     if new is None:
         evidence.failure = "The golden is deleted."
     if evidence.no_golden:

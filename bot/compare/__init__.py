@@ -2,7 +2,8 @@
 
 from bot.compare.conclusion import conclude, report_of
 from bot.compare.evidence import Evidence, Subject
-from bot.compare.runs import Judged, compare_resumed, compare_runs
+from bot.compare.pairing import Judged
+from bot.compare.runs import compare_resumed, compare_runs
 
 __all__ = [
     "Evidence",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from bot import patterns
 from bot.compare.precision import Precision
 from bot.compare.tolerance import reduced
-from bot.model import SCALAR, Key, Metric, Rule, Rules, Run, default_rule
+from bot.model import SCALAR, Key, Metric, MetricResult, Rule, Rules, Run, default_rule
 from bot.model.defaults import OTHER_AXIS
 from bot.model.rules import loosely
 
@@ -21,10 +21,23 @@ class Pair:
     golden: Metric | None
     run: Metric | None
     steps: dict[Key, int] | None = None  # the run's own steps, where the keys are positions
+    logged: Metric | None = None  # the run's series, where `run` is one number made from it
 
     @property
     def either(self) -> Metric:
         return self.golden or self.run or Metric(self.name)
+
+    @property
+    def lacks_points(self) -> bool:
+        """Tell whether the golden has numbers that the run has not."""
+        expected = self.golden.values if self.golden else {}
+        return bool(expected.keys() - (self.run.values if self.run else {}).keys())
+
+    def step(self, key: int) -> int:
+        return (self.steps or {}).get(key, key)
+
+
+Judged = list[tuple[Pair, list[MetricResult]]]
 
 
 def picks_default(name: str) -> bool:
@@ -39,10 +52,10 @@ def pair_up(golden: Run, run: Run, rules: Rules) -> list[Pair]:
     by_name = {(loosely(m.name), m.row): label for label, m in left.items()}
     in_golden = {loosely(metric.name) for metric in golden.metrics.values()}
     pairs = []
-    for metric in _shown(golden, golden.metrics.values(), rules, have_some=False):
+    for metric in shown(golden, golden.metrics.values(), rules, have_some=False):
         name = renamed.get(loosely(metric.name), metric.name)
         name = metric.name if loosely(name) in in_golden else name
-        rule = rules.for_metric(name, metric.rule)
+        rule = rules.for_metric(name, metric.rule, metric.row)
         labels = [
             by_name.get((loosely(rule.alias), metric.row)) if rule.alias else None,
             metric.label,
@@ -53,21 +66,41 @@ def pair_up(golden: Run, run: Run, rules: Rules) -> list[Pair]:
         left.pop(label or "", None)
         partner = None if label is None else run.metrics[label]
         if partner and partner.rule and not metric.rule:  # the golden's format may say less
-            rule = rules.for_metric(name, partner.rule)
+            rule = rules.for_metric(name, partner.rule, metric.row)
         pairs.append(_aligned(Pair(name, rule, metric, partner), precision))
-    for metric in _shown(run, left.values(), rules, have_some=bool(pairs)):
+    for metric in shown(run, left.values(), rules, have_some=bool(pairs)):
         name = renamed.get(loosely(metric.name), metric.name)
         if metric.values:
-            pairs.append(Pair(name, rules.for_metric(name, metric.rule), None, metric))
+            pairs.append(Pair(name, rules.for_metric(name, metric.rule, metric.row), None, metric))
     present = {loosely(pair.name) for pair in pairs}
     for name in rules.named():
         rule = rules.for_metric(name)
         if rule.required and not patterns.is_glob(name) and loosely(name) not in present:
             pairs.append(Pair(name, rule, None, None))
-    return [pair for pair in pairs if not pair.rule.ignore]
+    return [kept for pair in pairs if (kept := _unless_ignored(pair, rules))]
 
 
-def _shown(run: Run, metrics: Iterable[Metric], rules: Rules, *, have_some: bool) -> list[Metric]:
+def _unless_ignored(pair: Pair, rules: Rules) -> Pair | None:
+    if not (pair.rule.rows and pair.either.shape == "table"):
+        return None if pair.rule.ignore else pair
+
+    def wanted_rows(metric: Metric | None) -> Metric | None:
+        if metric is None:
+            return None
+        values = {
+            row: value
+            for row, value in metric.values.items()
+            if not rules.for_metric(pair.name, metric.rule, str(row) or None).ignore
+        }
+        return replace(metric, values=values)
+
+    golden, run = wanted_rows(pair.golden), wanted_rows(pair.run)
+    if any(side and side.values for side in (golden, run)):
+        return replace(pair, golden=golden, run=run)
+    return None
+
+
+def shown(run: Run, metrics: Iterable[Metric], rules: Rules, *, have_some: bool) -> list[Metric]:
     """Of a run with very many metrics, keep those that a rule names, or else the usual ones."""
     if not run.selective:
         return list(metrics)
@@ -85,6 +118,7 @@ def _aligned(pair: Pair, precision: Precision) -> Pair:
     if golden.shape == "table" and run.shape != "table":
         if list(golden.values) == [SCALAR] and values:
             values = {SCALAR: _one_number(values, pair.rule)}
+            pair.logged = run
         else:
             values = {str(step): value for step, value in values.items()}
     elif golden.shape != "table" and run.shape == "table":

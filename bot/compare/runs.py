@@ -5,22 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 
+from bot.compare import unchecked
+from bot.compare.ends import early_stop
 from bot.compare.evidence import Evidence, Subject
-from bot.compare.pairing import Pair, pair_up
+from bot.compare.pairing import Judged, Pair, pair_up
 from bot.compare.series import compare_series
 from bot.compare.table import changed_settings, compare_rows
 from bot.model import MetricResult, Rules, Run
-
-Judged = list[tuple[Pair, list[MetricResult]]]
 
 
 def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple[Evidence, Judged]:
     """Return the evidence, and each pair of metrics with its results."""
     judged = [(pair, _results(pair, golden, run, rules)) for pair in pair_up(golden, run, rules)]
+    stop_notes = _fail_early_stop(judged)
     evidence = Evidence(
         subject,
         metrics=[result for _, results in judged for result in results],
-        notes=changed_settings(golden, run),
+        notes=changed_settings(golden, run) + stop_notes,
+        unchecked=unchecked.against_golden(judged, golden, run, rules),
+        failure=_broken(run),
+        rules=rules,
+        names=_names(judged, golden, run),
         error=_damage(golden, run),
         no_golden=None if golden.metrics else "There is no golden yet. A refresh creates it.",
         if_nothing_compared=_nothing_compared(run, judged),
@@ -28,6 +33,34 @@ def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple
         has_numbers=any(pair.run and pair.run.values for pair, _ in judged),
     )
     return evidence, judged
+
+
+def _fail_early_stop(judged: Judged) -> list[str]:
+    """Gate the short metrics of a run that stopped, if none fails yet. Return a note on why."""
+    every = [result for _, results in judged for result in results]
+    short = [result for result in every if result.status == "short"]
+    if not short or any(result.gate for result in short):
+        return []
+    if not any(result.compared for result in every):
+        return []  # that is an error already
+    stop = early_stop(pair for pair, _ in judged)
+    if stop is None:
+        return []
+    for result in short:
+        result.gate = True
+    return [f"The run {stop}, which fails whether or not its metrics are gated."]
+
+
+def _names(judged: Judged, *runs: Run) -> set[str]:
+    names = {pair.name for pair, _ in judged if pair.golden or pair.run}
+    for run in runs:
+        names.update(metric.name for metric in run.metrics.values())
+        names.update(entry.name for entry in run.unchecked if entry.kind == "metric")
+    return names
+
+
+def _broken(*runs: Run) -> str | None:
+    return next((sentence for run in runs for sentence in run.broken), None)
 
 
 def _damage(*runs: Run) -> str | None:
@@ -61,7 +94,9 @@ def compare_resumed(subject: Subject, first: Run, second: Run, rules: Rules) -> 
     pairs = [p for p in pair_up(first, second, rules) if p.golden and p.golden.shape == "series"]
     starts = [min(pair.run.values) for pair in pairs if pair.run and pair.run.values]
     start = min(starts, default=-math.inf)
-    results = [result for pair in pairs if (result := _resumed(pair, start))]
+    judged = [(pair, [result]) for pair in pairs if (result := _resumed(pair, start))]
+    results = [result for _, results in judged for result in results]
+    stop_notes = _fail_early_stop(judged)
     error = _damage(first, second)
     if error is None and not any(result.compared for result in results):
         error = (
@@ -69,7 +104,18 @@ def compare_resumed(subject: Subject, first: Run, second: Run, rules: Rules) -> 
             " that is older than the first run's last step."
         )
     if_failed = "The resumed run does not repeat the first. No refresh can fix that."
-    return Evidence(subject, results, error=error, if_failed=if_failed, has_numbers=True)
+    return Evidence(
+        subject,
+        results,
+        notes=stop_notes,
+        unchecked=unchecked.against_first_run(judged, second, rules),
+        error=error,
+        failure=_broken(first, second),
+        if_failed=if_failed,
+        rules=rules,
+        names=_names(judged, first, second),
+        has_numbers=True,
+    )
 
 
 def _resumed(pair: Pair, start: float) -> MetricResult | None:

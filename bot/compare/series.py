@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bot.compare import collapse
 from bot.compare.pairing import Pair
 from bot.compare.tolerance import (
     Array,
@@ -42,6 +43,9 @@ def compare_series(pair: Pair) -> MetricResult:
         _against_golden(result, pair, golden, run)
     warm = past_warmup(run_steps, rule)
     _against_limits(result, run_steps[warm], run_values[warm], pair)
+    if curve := result.curve:
+        warm = past_warmup(curve.steps, rule)
+        check_collapse(result, curve.steps[warm], curve.golden[warm], curve.actual[warm])
     return result
 
 
@@ -50,6 +54,12 @@ def fail(result: MetricResult, status: MetricStatus, note: str | None = None) ->
     result.note = note
     result.passed = False
     result.drifted = False
+
+
+def fail_whatever_the_gate(result: MetricResult, status: MetricStatus, note: str | None) -> None:
+    """`gate: false` excuses the tolerance, and not a broken run."""
+    fail(result, status, note)
+    result.gate = True
 
 
 def _arrays(metric: Metric) -> tuple[Array, Array]:
@@ -157,17 +167,15 @@ def _holds(missed: Array, rule: Rule) -> bool:
 
 def _against_limits(result: MetricResult, keys: Array, values: Array, pair: Pair) -> None:
     """Fail on what is wrong with the run itself, at any step and whatever the golden says."""
-
-    def step(index: int) -> int:
-        return (pair.steps or {}).get(int(keys[index]), int(keys[index]))
-
     if len(bad := np.flatnonzero(~np.isfinite(values))):
-        first = step(bad[0])
+        first = pair.step(int(keys[bad[0]]))
         result.actual, result.change, result.worst_step = float(values[bad[0]]), None, first
         result.first_step = (
             min(first, result.first_step) if result.misses and result.first_step else first
         )
-        fail(result, "non-finite", f"the run logged {result.actual} at step {first}")
+        fail_whatever_the_gate(
+            result, "non-finite", f"the run logged {result.actual} at step {first}"
+        )
         return
     how = pair.rule.reduce
     if how == "steps":
@@ -175,6 +183,24 @@ def _against_limits(result: MetricResult, keys: Array, values: Array, pair: Pair
     elif result.actual is not None:
         value = reduced(values, how) if how in ("max", "min") else result.actual
         check_bounds(result, value, value)
+
+
+def check_collapse(result: MetricResult, steps: Array | None, golden: Array, actual: Array) -> None:
+    """Fail a fall to zero, given finite numbers. A table's row has no `steps`."""
+    if result.failed and result.status in ("non-finite", "out-of-bounds"):
+        return
+    index = collapse.first_collapse(result.name, result.rule, golden, actual)
+    if index is None:
+        return
+    result.golden, result.actual = float(golden[index]), float(actual[index])
+    result.change = relative_change(result.golden, result.actual)
+    where = ""
+    if steps is not None:
+        result.worst_step = int(steps[index])
+        result.first_step = min(result.worst_step, result.first_step or result.worst_step)
+        where = f" at step {result.worst_step}"
+    note = f"it collapsed to {result.actual:g}{where}"
+    fail_whatever_the_gate(result, "invalid", f"{note}; {collapse.way_out(result.actual)}")
 
 
 def check_bounds(result: MetricResult, low: float, high: float, own: float | None = None) -> None:

@@ -37,6 +37,8 @@ def add_signals(evidence: Sequence[Evidence]) -> Shifts:
     with np.errstate(all="ignore"):
         for each in evidence:
             for result in each.metrics:
+                if result.status == "invalid":
+                    continue  # a peak that collapsed is not better
                 if result.rule.traits.is_memory:
                     _memory_signal(result)
                 elif timing := _timing(each.subject.golden, result):

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from bot.compare.pairing import Pair
-from bot.compare.series import check_bounds, fail, judge_points
+from bot.compare.series import (
+    check_bounds,
+    check_collapse,
+    fail,
+    fail_whatever_the_gate,
+    judge_points,
+)
 from bot.model import MetricResult, Row, Rules, Run
 from bot.text import listed
 
@@ -20,14 +26,16 @@ def compare_rows(pair: Pair, golden: Run, run: Run, rules: Rules) -> Iterator[Me
     for label in expected | actual:
         row, rule = run.rows.get(label, Row()), pair.rule
         if pair.either.name in row.gated | golden.rows.get(label, Row()).gated:
-            rule = rules.for_metric(pair.name, {**from_format, "gate": True})
+            rule = rules.for_metric(pair.name, {**from_format, "gate": True}, label or None)
+        elif rule.rows:
+            rule = rules.for_metric(pair.name, from_format, label or None)
         old, new = expected.get(label), actual.get(label)
         result = MetricResult(pair.name, label or None, gate=rule.gate, rule=rule, ranked=ranked)
         result.golden, result.actual = old, new
         if new is None:
             fail(result, "missing", "not in the run")
         elif not math.isfinite(new):
-            fail(result, "non-finite", f"the run logged {new}")
+            fail_whatever_the_gate(result, "non-finite", f"the run logged {new}")
         else:
             if old is None:
                 result.status, result.passed = "new", not rule.required
@@ -39,9 +47,10 @@ def compare_rows(pair: Pair, golden: Run, run: Run, rules: Rules) -> Iterator[Me
             check_bounds(result, new, new, own)
             if own is not None and new > own:
                 result.gate = True
+            if old is not None and result.compared:
+                check_collapse(result, None, np.array([old]), np.array([new]))
         if row.invalid and (pair.either.name in row.gated or not row.gated):
-            fail(result, "invalid", row.invalid)
-            result.gate = True
+            fail_whatever_the_gate(result, "invalid", row.invalid)
         yield result
 
 

@@ -1,7 +1,8 @@
 """The settings that a config, its preset and a test's own file give one test."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from pydantic import ValidationError
@@ -50,8 +51,15 @@ def settings_of(
     switches = {"resume": bool(suite and suite.resume), "skip": False}
     if spec := test_config_of(file, preset, suite):
         presets = [preset.test_config, *(s.test_config for s in preset.suites)]
-        layers = _from_test_config(spec, test_config, switches, limits)
-        (below if any(spec is other for other in presets) else own).extend(layers)
+        content = yaml_text.load(test_config or b"", spec.file, limits) or {}
+        if not isinstance(content, dict):
+            raise ConfigError(f"`{spec.file}` must hold `key: value` pairs.")
+        layers = _from_test_config(spec, content, test_config is not None, switches)
+        if any(spec is other for other in presets):
+            below += layers
+            over_format = replace(over_format, over_format=_listed_gates(spec, content))
+        else:
+            own += layers
     tables = [table for table in (suite and suite.table, file.table) if table]
     prefix = next((table.prefix for table in tables if table.prefix), None)
     return Settings(
@@ -68,19 +76,27 @@ def _layer(metrics: Mapping[str, RuleConfig]) -> Layer:
     return {name: rule.rule_keys() for name, rule in metrics.items()}
 
 
+def _lookup(content: Any, dotted: str) -> Any:
+    for key in dotted.split("."):
+        content = content.get(key) if isinstance(content, dict) else None
+    return content
+
+
+def _listed_gates(spec: PerTestConfig, content: dict[str, Any]) -> tuple[Layer, ...]:
+    """A format that knows what gates gives way to a test's own list, but not to the default."""
+    names = _lookup(content, spec.gate.key) if spec.gate else None
+    if names is None:
+        return ()
+    gates: dict[str, RuleKeys] = {"*": {"gate": False}}
+    for name in names:
+        gates[str(name)] = {"gate": True}
+    return (gates,)
+
+
 def _from_test_config(
-    spec: PerTestConfig, data: bytes | None, switches: dict[str, bool], limits: Limits
+    spec: PerTestConfig, content: dict[str, Any], exists: bool, switches: dict[str, bool]
 ) -> list[Layer]:
-    content = yaml_text.load(data or b"", spec.file, limits) or {}
-    if not isinstance(content, dict):
-        raise ConfigError(f"`{spec.file}` must hold `key: value` pairs.")
-
-    def lookup(dotted: str) -> Any:
-        value: Any = content
-        for key in dotted.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
-        return value
-
+    lookup = partial(_lookup, content)
     layers: list[Layer] = []
     if spec.gate:
         names = lookup(spec.gate.key)
@@ -88,7 +104,7 @@ def _from_test_config(
             raise ConfigError(f"`{spec.gate.key}` in `{spec.file}` must be a list of metrics.")
         gates: dict[str, RuleKeys] = {"*": {"gate": False}}
         for name in spec.gate.default if names is None else names:
-            gates[str(name)] = {"gate": True, "required": data is not None}
+            gates[str(name)] = {"gate": True, "required": exists}
         layers.append(gates)
     for case in spec.cases:
         if any(_holds(lookup(key), wanted) for key, wanted in case.when.items()):

@@ -44,10 +44,14 @@ _KNOWN_UNITS = {
 }
 
 
+def words_of(name: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower()
+    return re.findall(r"[a-z0-9]+", spaced)
+
+
 @lru_cache(maxsize=8192)
 def default_rule(name: str) -> Rule:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower()
-    words = f" {' '.join(re.findall(r'[a-z0-9]+', spaced))} "
+    words = f" {' '.join(words_of(name))} "
     for pattern, keys in _DEFAULTS:
         if re.search(f" (?:{pattern}) ", words):
             units = _UNITS.get(keys.get("kind", ""), {})

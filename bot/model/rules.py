@@ -34,6 +34,7 @@ class Rules:
 
     preset: tuple[Layer, ...] = ()
     config: tuple[Layer, ...] = ()
+    over_format: tuple[Layer, ...] = ()  # the part of a preset that beats the format's rules
 
     def for_metric(
         self, name: str, from_format: Mapping[str, Any] | None = None, row: str | None = None
@@ -63,6 +64,9 @@ class Rules:
                 settings.append(Setting(layer[pattern], f"the preset's rule `{pattern}`"))
         if from_format:
             settings.append(Setting(cast(RuleKeys, from_format), "the format"))
+        for layer in self.over_format:
+            for pattern in _matching(layer, name):
+                settings.append(Setting(layer[pattern], "the test's own config"))
         for layer in self.config:
             for pattern in _matching(layer, name):
                 settings.append(Setting(layer[pattern], f"the rule `{pattern}`", is_own=True))

@@ -4,6 +4,7 @@ version: 1
 suites:
   - jobs: ["*_perf", "*_perf_*"]
     bridges: "functional:run_{env}_dgx_{platform}"
+    exclude: moe_perf
     artifact: "results/**/perf_results/results.json"
     golden: "tests/performance_tests/test_cases/{stage}/{job}/baseline_values.json"
     table: {prefix: "{platform}"}
@@ -26,7 +27,12 @@ suites:
 
   - jobs: "*"
     bridges: "functional:run_{env}"
-    exclude: [empty-pipeline-placeholder-job, "functional:run_nemo"]
+    exclude:
+      - empty-pipeline-placeholder-job
+      - "functional:run_nemo"
+      # These never write metrics.
+      - moe_perf
+      - "*_inference_server_smoke_*"
     artifact: "results/**/golden_values_{env}.json"
     golden: "tests/functional_tests/test_cases/{stage}/{job}/golden_values_{env}.json"
 

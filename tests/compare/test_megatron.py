@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from bot.config import Config
 from bot.demo import event_files
 from tests.support import LOSS, PEAK, TIME, curves, series, write
 
@@ -164,3 +165,21 @@ def test_a_stale_golden_of_a_second_run_fails_no_tree(mrbot, second_run):
     write("old", {"a.json": series(five())} | stale)
     write("new", {"a.json": series(five())} | second_run)
     assert mrbot("compare", "old", "new", "--preset", "megatron").code == 0
+
+
+@pytest.mark.parametrize(
+    ("test_config", "code"),
+    [("METRICS: [logprobs]", 0), ("METRICS: [logprobs, throughput]", 1), ("MODE: inference", 1)],
+)
+def test_an_inference_test_gates_what_it_lists(compare, test_config, code):
+    write(".", {"model_config.yaml": test_config})
+    golden, run = (
+        json.dumps({"0": {"logprobs": [-0.5]}, "throughput": [1, rate, rate]}) for rate in (100, 80)
+    )
+    assert compare(golden, run, "--preset", "megatron").code == code
+
+
+@pytest.mark.parametrize("job", ["moe_perf", "gpt_inference_server_smoke_tp1_pp1_dp8_583m"])
+def test_a_job_that_never_writes_metrics_is_left_alone(job):
+    preset = Config().with_preset("megatron")
+    assert not preset.match(job, "gpt", ["functional:run_dev_dgx_h100"])

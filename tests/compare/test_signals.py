@@ -95,3 +95,15 @@ def test_history_of_a_table_by_metric_starts_at_the_root_commit(mrbot):
         git("add", ".")
         git("commit", "-m", "Refresh")
     assert "+20.0%" in mrbot("history", "a.csv", "--metric", "peak_memory_mb").out
+
+
+@pytest.mark.parametrize(
+    ("peers", "signal"), [([1.0] * 6, "worse"), ([0.7, 0.8, 0.9, 1.1, 1.25, 1.4], None)]
+)
+def test_a_slower_job_must_stand_out_from_the_scatter_of_its_peers(mrbot, peers, signal):
+    times = {"job.json": 1.15} | {f"peer{i}.json": time for i, time in enumerate(peers)}
+    write("g", dict.fromkeys(times, training()))
+    write("r", {name: training(time=time) for name, time in times.items()})
+    checks = mrbot("compare", "g", "r", "--format=json").report["checks"]
+    (job,) = (check for check in checks if check["name"] == "job.json")
+    assert {m["name"]: m["signal"] for m in job["metrics"]}[TIME] == signal

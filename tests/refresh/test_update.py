@@ -75,7 +75,7 @@ def test_after_all_it_passes_and_a_second_refresh_changes_nothing(
     old = series({k: {s: round(n, decimals) for s, n in enumerate(v, 1)} for k, v in old.items()})
     run, exact = (
         form({k: dict(enumerate(v, 1)) for k, v in new.items()}),
-        "metrics: {'*': {rtol: 0}}",
+        "metrics: {'*': {rtol: 0}, lm loss: {kind: other}}",
     )
     assert compare(old, run, "--update", "--all", config=exact).code == 0
     refreshed = golden()
