@@ -141,9 +141,10 @@ def _updated(entry: dict[str, Any], metric: Metric, document: Document) -> dict[
     if isinstance(old, list):
         flat = _flat(old)
         keys = _positions(metric.name, entry, len(flat) or len(metric.values), document)
+        keys = range(keys.start, max(keys.stop, max(metric.values) + 1), keys.step)
         listed = values.relisted(flat, metric.values, keys)
         new["values"] = listed if flat is old else [listed]
-        if len(listed) < len(flat) and "end_step" in entry:
+        if flat and len(listed) != len(flat) and "end_step" in entry:
             new["end_step"] = max(metric.values)
         return new
     new["values"] = values.rekeyed(old, metric.values, metric.shape != "table")
