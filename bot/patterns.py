@@ -80,9 +80,22 @@ def fill(template: str, values: Mapping[str, str]) -> str:
 
 
 def path_glob(pattern: str, values: Mapping[str, str]) -> re.Pattern[str]:
-    """A glob over paths. The values are plain text, so a `*` in a job's name is no wildcard."""
+    """Compile a glob over paths. A placeholder with no value captures a part of one name.
+
+    The values are plain text, so a `*` in a job's name is no wildcard.
+    """
+    captured = set()
+
+    def placeholder(name: str) -> str:
+        if name in values:
+            return re.escape(values[name])
+        if name in captured:
+            return f"(?P={name})"
+        captured.add(name)
+        return f"(?P<{name}>[^/]+)"
+
     pattern = pattern.removeprefix("./").strip("/")
-    return re.compile(translate(pattern, "[^/]", lambda name: re.escape(values[name])), re.DOTALL)
+    return re.compile(translate(pattern, "[^/]", placeholder), re.DOTALL)
 
 
 def is_glob(pattern: str) -> bool:

@@ -56,6 +56,7 @@ def wanted(rules: Rules, golden: Run | None = None) -> Wanted:
 def read_golden(sources: Sequence[Source], settings: Settings, limits: Limits) -> Run:
     """`format` is about the run. The golden may share it, or be in any other."""
     options = ReadOptions(keys=settings.keys, wanted=wanted(settings.rules), limits=limits)
+    options = replace(options, select=settings.select)
     if not sources:
         return Run()
     if settings.format in readers.formats() and not readers.is_step_series(sources, options):
@@ -81,6 +82,7 @@ def compare(
     options = ReadOptions(
         settings.format, settings.keys, golden.keys, wanted(settings.rules, golden), limits
     )
+    options = replace(options, select=settings.select)
     try:
         run = read_run(options)
     except ReadError as error:

@@ -26,6 +26,7 @@ _SECTIONS: dict[str, type[schema.Model]] = {
     "window": schema.WindowConfig,
     "drift": schema.Tolerance,
     "metrics": schema.RuleConfig,
+    "rows": schema.RuleConfig,
 }
 
 

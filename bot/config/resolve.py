@@ -9,12 +9,19 @@ from bot.config.schema import ConfigFile, Suite
 from bot.config.settings import Settings, settings_of, test_config_of
 from bot.config.suites import Match
 from bot.limits import Limits
+from bot.model.unchecked import UncheckedKind
 
 OWN_JOBS = "mrbot*"
 
 
 class Config:
-    def __init__(self, file: ConfigFile | None = None, limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        file: ConfigFile | None = None,
+        limits: Limits | None = None,
+        path: str = suites.CONFIG_PATH,
+    ) -> None:
+        self.path = path
         self.file = file or ConfigFile()
         self.limits = limits or Limits()
         self.preset = parse.preset(self.file.preset)
@@ -27,20 +34,27 @@ class Config:
 
     @classmethod
     def parse(cls, data: bytes, name: str, limits: Limits) -> "Config":
-        return cls(parse.parse(data, name, limits), limits)
+        return cls(parse.parse(data, name, limits), limits, name)
 
     def with_preset(self, name: str) -> "Config":
         parse.preset(name)
-        return Config(self.file.model_copy(update={"preset": name}), self.limits)
+        return Config(self.file.model_copy(update={"preset": name}), self.limits, self.path)
 
-    def match(self, job: str, stage: str, triggers: Sequence[str]) -> Match | None:
+    def matches(self, job: str, stage: str, triggers: Sequence[str]) -> list[Match]:
+        """The first suite that takes a job applies, and so do the others with the same jobs."""
         if patterns.matches(OWN_JOBS, job):
-            return None
-        found = (suites.match_job(suite, job, stage, triggers) for suite in self.suites)
-        return next(filter(None, found), None)
+            return []
+        for listed in (self.file.suites, self.preset.suites):
+            each = (suites.match_job(suite, job, stage, triggers) for suite in listed)
+            if matches := [match for match in each if match]:
+                return [m for m in matches if suites.take_the_same_jobs(m.suite, matches[0].suite)]
+        return []
+
+    def strict_about(self, suite: Suite | None) -> list[UncheckedKind]:
+        return self.file.strict if suite is None or suite.strict is None else suite.strict
 
     def may_match_under(self, triggers: Sequence[str]) -> bool:
-        """Whether a child pipeline of these trigger jobs could hold a job that a suite takes."""
+        """Tell whether a child of these trigger jobs could hold a job that a suite takes."""
         if patterns.matches(OWN_JOBS, triggers[-1]):
             return False
         return any(suites.match_triggers(suite, triggers) is not None for suite in self.suites)
@@ -51,7 +65,7 @@ class Config:
         )
 
     def suites_of(self, golden: str) -> list[Suite]:
-        """Those that give the path to some job."""
+        """List those that give the path to some job."""
         return [suite for suite, pattern in self._goldens if pattern.fullmatch(golden)]
 
     @property

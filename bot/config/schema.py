@@ -2,7 +2,7 @@
 
 import re
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any, Literal, Self, cast
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from pydantic import (
     BaseModel,
@@ -18,6 +18,8 @@ from pydantic import (
 from bot import patterns
 from bot.model import Misses, RuleKeys, Window
 from bot.model.kinds import Kind
+from bot.model.unchecked import UncheckedKind
+from bot.text import listed
 
 SETTING = re.compile(r"\{([\w.-]+)\}")  # a key of a test's own config file
 
@@ -37,6 +39,12 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
+def _kinds(value: Any) -> Any:
+    if isinstance(value, bool):
+        return list(get_args(UncheckedKind)) if value else []
+    return _as_list(value)
+
+
 def _misses(value: Any) -> Any:
     if isinstance(value, dict):
         return value
@@ -54,6 +62,11 @@ Names = Annotated[
     list[str],
     Field(min_length=1),
     BeforeValidator(_as_list, json_schema_input_type=str | list[str]),
+]
+
+
+Strict = Annotated[
+    list[UncheckedKind], BeforeValidator(_kinds, json_schema_input_type=bool | list[UncheckedKind])
 ]
 
 
@@ -103,6 +116,8 @@ class Tolerance(Model):
             keys["window"] = tuple(Window(**window.model_dump()) for window in keys["window"])
         if "drift" in keys:
             keys["drift"] = keys["drift"].rule_keys()
+        if "rows" in keys:
+            keys["rows"] = {row: rule.rule_keys() for row, rule in keys["rows"].items()}
         return cast(RuleKeys, keys)
 
 
@@ -130,6 +145,7 @@ class RuleConfig(Tolerance):
     drift: Tolerance | None = None
     gate_signal: bool | None = None
     kind: Kind | None = None
+    rows: "dict[str, RuleConfig] | None" = None
 
 
 def fill_settings(value: Any, lookup: Any) -> Any:
@@ -184,6 +200,9 @@ class Suite(Model):
     artifact: str
     golden: str | None = None
     format: str | None = None
+    select: str | None = None
+    pick: Literal["last"] | None = None
+    strict: Strict | None = None
     resume: bool = False
     metrics: dict[str, RuleConfig] = {}
     table: TableConfig | None = None
@@ -193,14 +212,23 @@ class Suite(Model):
     def _is_complete(self) -> Self:
         if self.golden is None and not self.resume:
             raise ValueError("a suite needs `golden`, the path of a job's golden file")
-        known = {"job", "stage"}
+        known = {"job", "slug", "stage"}
         for globs in filter(None, (self.jobs, self.bridges)):
             known |= set.intersection(*(set(patterns.PLACEHOLDER.findall(g)) for g in globs))
-        for template in (self.artifact, self.golden, self.table and self.table.prefix):
-            if unknown := set(patterns.PLACEHOLDER.findall(template or "")) - known:
+        templates = [self.golden or "", (self.table and self.table.prefix) or ""]
+        used = set(patterns.PLACEHOLDER.findall(" ".join(templates)))
+        parts = set(patterns.PLACEHOLDER.findall(self.artifact)) - known
+        if self.golden and (unused := parts - used):
+            raise ValueError(
+                f"`{{{min(unused)}}}` in `artifact` gives a check for each match, so `golden` needs"
+                " it too; or write `*`"
+            )
+        known |= parts
+        for template in templates:
+            if unknown := set(patterns.PLACEHOLDER.findall(template)) - known:
                 raise ValueError(
-                    f"`{{{min(unknown)}}}` is not captured by every glob of `jobs` or `bridges`;"
-                    f" this suite has {', '.join(f'`{{{name}}}`' for name in sorted(known))}"
+                    f"`{{{min(unknown)}}}` is not captured by every glob of `jobs` or `bridges`,"
+                    f" nor by `artifact`; there are {listed(f'{{{n}}}' for n in sorted(known))}"
                 )
         return self
 
@@ -234,6 +262,7 @@ class ConfigFile(Model):
 
     version: Annotated[Literal[1], BeforeValidator(lambda given: 1 if given == "1" else given)] = 1
     preset: Literal["default", "megatron", "megatron-2025-01"] = "default"
+    strict: Strict = []
     suites: list[Suite] = []
     metrics: dict[str, RuleConfig] = {}
     table: TableConfig | None = None

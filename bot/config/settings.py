@@ -23,6 +23,7 @@ class Settings:
     rules: Rules = field(default_factory=Rules)
     rules_over_format: Rules = field(default_factory=Rules)  # for formats that bring their own
     format: str | None = None
+    select: str | None = None
     keys: tuple[str, ...] = ()
     prefix: str | None = None
     resume: bool = False
@@ -66,6 +67,7 @@ def settings_of(
         Rules(tuple(below), tuple(own)),
         over_format,
         format=suite.format if suite else None,
+        select=suite.select if suite else None,
         keys=next((tuple(table.keys) for table in tables if table.keys), ()),
         prefix=patterns.fill(prefix, values) if prefix and values else None,
         **switches,

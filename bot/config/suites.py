@@ -1,8 +1,9 @@
 """Which suite takes a job, and which paths a suite calls golden."""
 
+import hashlib
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bot import patterns
@@ -15,6 +16,19 @@ _NEVER_GOLDEN = re.compile(
 _PLATFORM = re.compile(r"(?i)env|platform|[cgtn]pu|device|hardware|cluster|accelerator|runner")
 
 
+_PLAIN_NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,98}[a-z0-9])?")
+_RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+_WORDS = re.compile(r"[A-Za-z0-9_]+")
+
+
+def slug(job: str) -> str:
+    """Make a file name that is safe everywhere. A digest keeps apart names that had to change."""
+    if _PLAIN_NAME.fullmatch(job) and not _RESERVED_ON_WINDOWS.fullmatch(job):
+        return job
+    digest = hashlib.sha256(job.encode(errors="replace")).hexdigest()[:6]
+    return "-".join([*_WORDS.findall(job[:90]), digest])
+
+
 @dataclass(frozen=True)
 class Match:
     """A suite, with the text that its globs captured from one job."""
@@ -23,12 +37,32 @@ class Match:
     values: dict[str, str]
 
     @property
+    def open_parts(self) -> list[str]:
+        """These captures of `artifact` have no value until the archive is read."""
+        names = dict.fromkeys(patterns.PLACEHOLDER.findall(self.suite.artifact))
+        return [name for name in names if name not in self.values]
+
+    def with_parts(self, parts: Mapping[str, str]) -> "Match":
+        return Match(self.suite, self.values | dict(parts))
+
+    @property
     def golden(self) -> str | None:
-        return self.suite.golden and patterns.fill(_template(self.suite), self.values)
+        """It is None if the suite has none, or while a part of the path is open."""
+        template = _template(self.suite)
+        if not template or set(patterns.PLACEHOLDER.findall(template)) - self.values.keys():
+            return None
+        return patterns.fill(template, self.values)
+
+    def goldens_among(self, paths: Iterable[str]) -> list[str]:
+        """List those that it has, or may have once its parts are known."""
+        if self.golden:
+            return [self.golden] if self.golden in paths else []
+        return list(filter(_pattern(self.suite, self.values).fullmatch, paths))
 
     @property
     def artifact(self) -> str:
-        return patterns.fill(self.suite.artifact, self.values)
+        still_open = {name: f"{{{name}}}" for name in self.open_parts}
+        return patterns.fill(self.suite.artifact, self.values | still_open)
 
 
 def match_job(suite: Suite, job: str, stage: str, triggers: Sequence[str]) -> Match | None:
@@ -36,11 +70,16 @@ def match_job(suite: Suite, job: str, stage: str, triggers: Sequence[str]) -> Ma
     above = match_triggers(suite, triggers)
     if values is None or above is None or patterns.matches_any(suite.exclude or (), job):
         return None
-    return Match(suite, {"job": job, "stage": stage} | above | values)
+    return Match(suite, {"job": job, "slug": slug(job), "stage": stage} | above | values)
+
+
+def take_the_same_jobs(one: Suite, other: Suite) -> bool:
+    keys = ("jobs", "bridges", "exclude")
+    return all(set(getattr(one, key) or ()) == set(getattr(other, key) or ()) for key in keys)
 
 
 def match_triggers(suite: Suite, triggers: Sequence[str]) -> dict[str, str] | None:
-    """The captures of the innermost trigger job that the suite names."""
+    """Return the captures of the innermost trigger job that the suite names."""
     if any(patterns.matches_any(suite.exclude or (), trigger) for trigger in triggers):
         return None
     if not suite.bridges:
@@ -57,31 +96,48 @@ def golden_root(suite: Suite) -> str:
     return posixpath.dirname(patterns.PLACEHOLDER.split(_template(suite))[0])
 
 
+def _pattern(
+    suite: Suite, values: Mapping[str, str], wild: Mapping[str, str] | None = None
+) -> re.Pattern[str]:
+    """Match a golden's path: `values` as they are, `wild` as expressions, the rest as any name."""
+    expressions = {name: re.escape(text) for name, text in values.items()} | dict(wild or {})
+    pieces = []
+    for index, piece in enumerate(patterns.PLACEHOLDER.split(_template(suite))):
+        is_placeholder = index % 2 == 1
+        pieces.append(expressions.get(piece, "[^/]+") if is_placeholder else re.escape(piece))
+    return re.compile("".join(pieces))
+
+
 def golden_pattern(suite: Suite) -> re.Pattern[str]:
-    """Every path that the suite gives to some job. A slash may come only from `parallel`."""
+    """Match every path that the suite gives to some job. A slash may come only from `parallel`."""
+    jobs = "|".join(patterns.translate(glob, "[^/]", lambda name: "[^/]+") for glob in suite.jobs)
+    slugs = "|".join(map(_slugs_of, suite.jobs))
+    wild = {"job": f"(?:{jobs})(?:(?<=[0-9])/[0-9]+)?", "slug": f"(?:{slugs})"}
+    return _pattern(suite, {}, wild)
 
-    def anything(name: str) -> str:
-        return "[^/]+"
 
-    jobs = "|".join(patterns.translate(glob, "[^/]", anything) for glob in suite.jobs)
-    pieces = patterns.PLACEHOLDER.split(_template(suite))
-    wild = {"job": f"(?:{jobs})(?:(?<=[0-9])/[0-9]+)?"}
-    parts = (wild.get(p, "[^/]+") if i % 2 else re.escape(p) for i, p in enumerate(pieces))
-    return re.compile("".join(parts))
+def _slugs_of(glob: str) -> str:
+    """A slug keeps the words of its job's name, so it starts with those that the glob does."""
+    fixed_start = re.split(r"[*?\[{]", glob)[0]
+    words = "[.-]+".join(_WORDS.findall(fixed_start[:90]))
+    return f"{words}(?:-[0-9a-f]{{6}})?" if fixed_start == glob else f"{words}[^/]*"
 
 
 def sibling_pattern(match: Match) -> re.Pattern[str]:
-    """The goldens of the same test on other platforms. Any capture may be one, if none says so."""
-    pieces = patterns.PLACEHOLDER.split(_template(match.suite))
-    captures = set(pieces[1::2]) - {"job", "stage"}
+    """Match the goldens of the same test on other platforms. Any capture may name a platform."""
+    in_artifact = set(patterns.PLACEHOLDER.findall(match.suite.artifact))
+    in_jobs = set(
+        patterns.PLACEHOLDER.findall(" ".join([*match.suite.jobs, *(match.suite.bridges or ())]))
+    )
+    captures = set(patterns.PLACEHOLDER.findall(_template(match.suite))) - {"job", "slug", "stage"}
+    captures -= in_artifact - in_jobs
     platforms = set(filter(_PLATFORM.search, captures)) or captures
-    fixed = {name: re.escape(text) for name, text in match.values.items() if name not in platforms}
-    parts = (fixed.get(p, "[^/]+") if i % 2 else re.escape(p) for i, p in enumerate(pieces))
-    return re.compile("".join(parts))
+    fixed = {name: text for name, text in match.values.items() if name not in platforms}
+    return _pattern(match.suite, fixed)
 
 
 def is_plain_path(path: str) -> bool:
-    """Inside the repository, and spelt in the one way that git would."""
+    """Tell whether it is inside the repository, and spelt in the one way that git would."""
     outside = path.startswith(("/", "../")) or path in (".", "..")
     return (
         posixpath.normpath(path) == path and path.isprintable() and not outside and "\\" not in path

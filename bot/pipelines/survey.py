@@ -150,8 +150,8 @@ def _walk(
     found.jobs += jobs
     found.triggers += triggers
     for job in jobs:
-        if job.id != own_job and (match := config.match(job.name, job.stage, above)):
-            found.matched.append((job, match))
+        if job.id != own_job:
+            found.matched += [(job, m) for m in config.matches(job.name, job.stage, above)]
     for trigger in triggers:
         chain, child = (*above, trigger.name), trigger.downstream
         if child and not (child.is_child and child.project_id == pipeline.project_id):

@@ -6,6 +6,7 @@ suites:
     bridges: "functional:run_{env}"
     exclude: [empty-pipeline-placeholder-job, "functional:run_nemo"]
     artifact: "results/**/golden_values_{env}.json"
+    pick: last
     golden: "tests/functional_tests/test_cases/{stage}/{job}/golden_values_{env}.json"
 
 metrics:

@@ -6,6 +6,7 @@ suites:
     bridges: "functional:run_{env}_dgx_{platform}"
     exclude: moe_perf
     artifact: "results/**/perf_results/results.json"
+    pick: last
     golden: "tests/performance_tests/test_cases/{stage}/{job}/baseline_values.json"
     table: {prefix: "{platform}"}
     metrics:
@@ -34,6 +35,7 @@ suites:
       - moe_perf
       - "*_inference_server_smoke_*"
     artifact: "results/**/golden_values_{env}.json"
+    pick: last
     golden: "tests/functional_tests/test_cases/{stage}/{job}/golden_values_{env}.json"
 
 metrics:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from bot.config import CONFIG_PATH, Config, Match, suites
+from bot.config import CONFIG_PATH, Config, suites
 from bot.errors import Refusal
 from bot.gitlab import Job, MergeRequest, Project, User
 from bot.pipelines.reporting import Target
@@ -107,8 +107,8 @@ def why_not_golden(path: str, jobs: Sequence[Job], config: Config, ci_path: str)
     """By the target branch's suites, so that a merge request cannot name any file golden."""
     if reason := why_never_written(path, ci_path, config.comment.template):
         return reason
-    matches: list[Match | None] = [config.match(job.name, job.stage, job.triggers) for job in jobs]
-    if config.suite_of_golden(path) or any(match and match.golden == path for match in matches):
+    matches = [m for job in jobs for m in config.matches(job.name, job.stage, job.triggers)]
+    if config.suite_of_golden(path) or any(match.goldens_among([path]) for match in matches):
         return None
     return (
         f"`{path}` is no golden by the target branch's `{CONFIG_PATH}`; merge the new suite"
