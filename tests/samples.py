@@ -49,7 +49,7 @@ _LOG = """\
 SAMPLES = {
     "step series": Sample(".json", '{"loss": {"start_step": 1, "end_step": 10, "step_interval": 5, "values": {"1": 50.0, "5": "nan", "10": X}}}', "loss", 10, {"loss"}),
     "list series": Sample(".json", '{"loss": {"start_step": 0, "end_step": 6, "step_interval": 5, "values": [50.0, X]}, "iteration_timing_avg": 0.3}', "loss", 6, {"loss"}),
-    "inference": Sample(".json", '{"0": {"generated_text": "hi", "generated_tokens": [7, 8], "logprobs": [-0.5, X]}}', "logprobs/0", 2, {"generated_tokens/0", "logprobs/0"}),
+    "inference": Sample(".json", '{"0": {"generated_text": "hi", "generated_tokens": [7, 8], "logprobs": [-0.5, X]}}', "logprobs/0", 2, {"generated_text/0", "generated_tokens/0", "logprobs/0"}),
     "mlperf records": Sample(".json", json.dumps([MLPERF], indent=1).replace("100000000", "X"), _P99, "box/chat", {_P99, "Scheduled samples per second", "50.00 percentile latency (ns)"}),
     "mlperf summary": Sample(".txt", _SUMMARY, _P99, "", {_P99, "Scheduled samples per second"}),
     "ranks": Sample(".csv", "optimization_config,rank_id,peak_memory_mb\nbase,0,30.25\nbase,1,X\nzero,0,20.25\nzero,1,21.25\n", "peak_memory_mb", "base/1", {"peak_memory_mb"}),

@@ -10,6 +10,7 @@ from bot.compare.ends import steps_past_end
 from bot.compare.pairing import Judged, Pair
 from bot.compare.precision import Precision
 from bot.model import SCALAR, Key, Metric, MetricResult, Run
+from bot.readers import settings
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Change:
     def applied_to(self, old: Metric | None) -> Metric:
         merged = dict(old.values.items() if old else ()) | self.values
         kept = {key: value for key, value in merged.items() if value is not None}
-        return replace(old or self.metric, values=kept)
+        metric = old or self.metric
+        gaps = tuple(key for key in metric.unlogged if key not in self.values)
+        return replace(metric, values=kept, unlogged=gaps)
 
 
 class GoldenStyle(NamedTuple):
@@ -70,7 +73,7 @@ def _steps_of(series: Iterable[Metric]) -> list[int]:
 
 
 def changes(
-    judged: Judged, golden: Run, scope: Scope, neighbour: Run | None = None
+    judged: Judged, golden: Run, scope: Scope, neighbour: Run | None = None, run: Run | None = None
 ) -> dict[str, Change]:
     """List them by the golden's labels. `neighbour` gives a first golden its steps and rounding."""
     runs = [pair.run for pair, _ in judged if pair.run]
@@ -78,9 +81,10 @@ def changes(
         style = GoldenStyle.like(neighbour, runs)
     else:
         style = GoldenStyle.of(golden, runs)
+    whole_rows = _resettled(judged, golden, run, scope) if run else set()
     by_label = {}
     for pair, results in judged:
-        chosen = [result for result in results if scope.takes(result)]
+        chosen = [r for r in results if scope.takes(r) or (r.row or SCALAR) in whole_rows]
         wanted = chosen or scope.allow_shrink or scope.extend
         if not wanted or not scope.names(pair) or not (pair.golden or pair.run):
             continue
@@ -88,8 +92,8 @@ def changes(
         metric, new = _proposed(pair, style, scope)
         # An ungated metric that stayed long would make every later run short.
         lost = old.keys() - new.keys() if scope.allow_shrink else set()
-        if not chosen:
-            new = {}
+        if not chosen:  # it only moves, as a summary does to the shorter run's last step
+            new = {key: value for key, value in new.items() if lost and key not in old}
         if scope.extend:
             new |= _extension(pair, style)
         if metric.shape == "table":
@@ -97,9 +101,31 @@ def changes(
             old, new = ({k: v for k, v in side.items() if str(k) in rows} for side in (old, new))
         values: dict[Key, float | None] = {k: v for k, v in new.items() if old.get(k) != v}
         values |= dict.fromkeys(lost)
+        if scope.allow_shrink and (chosen or lost):
+            values = dict.fromkeys(_stale_gaps(pair)) | values
         if values:
             by_label[metric.label] = Change(metric, values)
     return by_label
+
+
+def _resettled(judged: Judged, golden: Run, run: Run, scope: Scope) -> set[str]:
+    """Return the rows that are refreshed whole, so as not to mix the numbers of two settings."""
+    results = [result for pair, results in judged if scope.names(pair) for result in results]
+    rows = {result.row or SCALAR for result in results}
+    taken = {result.row or SCALAR for result in results if scope.takes(result)}
+    whole: set[str] = set()
+    for reach in set(settings.differing(golden, run).values()):
+        if any(settings.covers(reach, row) for row in taken):
+            whole |= {row for row in rows if settings.covers(reach, row)}
+    return whole
+
+
+def _stale_gaps(pair: Pair) -> list[Key]:
+    """Return the steps at which only the golden says "nan". A list cannot do without them."""
+    if pair.golden is None or pair.golden.positional:
+        return []
+    the_runs = set(pair.run.unlogged if pair.run else ())
+    return [step for step in pair.golden.unlogged if step not in the_runs]
 
 
 def _proposed(pair: Pair, style: GoldenStyle, scope: Scope) -> tuple[Metric, dict[Key, float]]:

@@ -57,6 +57,7 @@ class Run:
     cut_off: list[str] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)  # sentences: the file itself says it went wrong
     unchecked: list[Unchecked] = field(default_factory=list)  # what its reader had to pass over
+    left_out: dict[str, str] = field(default_factory=dict)  # each name that is no metric, and why
 
     @property
     def last_step(self) -> int | None:

@@ -51,7 +51,11 @@ class ReadOptions:
 
 
 class Edit(NamedTuple):
-    """An edit has the whole new content of some metrics. One with no values is removed."""
+    """An edit has the whole new content of some metrics. One with no values is removed.
+
+    A step with no number stays "nan" only if the metric's `unlogged` has it. The settings in the
+    rows of `run` are written too.
+    """
 
     metrics: dict[str, Metric]
     run: Run

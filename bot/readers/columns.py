@@ -11,6 +11,8 @@ from bot.model import default_rule
 from bot.readers import values
 from bot.readers.base import ReadOptions
 from bot.readers.document import Document
+from bot.readers.omissions import WRAPPED
+from bot.readers.settings import as_text, is_incidental
 from bot.readers.values import plain_name
 from bot.text import listed
 
@@ -21,7 +23,6 @@ _IDENTITY = re.compile(
     r"|concurrency|threads|layer|fold|seed|gpu|device"
 )
 _REMARK = re.compile(r"notes?|comments?|status|host(name)?|time|commit|sha|url|run_id|uu?id|job_id")
-_WRAPPED = re.compile(r"(tensor|array|(np\.)?float\d*)\(.{1,80}\)")
 _SIZE = re.compile(r"(?i)[\d.,]{1,30} ?[kmgt]i?b")
 _METRIC_NAME = ("metric", "tag", "name", "key", "metric_name")
 
@@ -44,16 +45,8 @@ def is_rank(column: str) -> bool:
     return bool(_RANK.fullmatch(plain_name(column)))
 
 
-def cell_text(value: Any) -> str:
-    if value is None:
-        return ""
-    if type(value) is float and value.is_integer():
-        return str(int(value))
-    return str(value).strip()
-
-
 def label(record: Record, keys: Sequence[str]) -> str:
-    return "/".join(cell_text(record.get(key)) for key in keys)
+    return "/".join(as_text(record.get(key)) for key in keys)
 
 
 def infer(
@@ -106,7 +99,8 @@ def infer(
     counted = unnamed and len(records) > 1 and (may_count or len(names) == 1)
     if not step and not counted:
         _refuse_clash(records, keys + base, names, document)
-    settings = () if step else tuple(column for column in candidates if column not in keys)
+    described = [n for n in names if n in candidates or values.is_setting(n)]
+    settings = tuple(n for n in described if n not in keys and not is_incidental(n))
     return Columns(step, tuple(keys), metrics, settings, name_column, counted)
 
 
@@ -204,8 +198,8 @@ def _interleaving(
             continue
         parts: dict[str, list[Record]] = {}
         for record in rows:
-            parts.setdefault(cell_text(record.get(column)), []).append(record)
-        starts = {cell_text(part[0].get(step)) for part in parts.values()}
+            parts.setdefault(as_text(record.get(column)), []).append(record)
+        starts = {as_text(part[0].get(step)) for part in parts.values()}
         if len(starts) > 1 or "" in parts or not _is_unique(rows, [*keys, column]):
             continue
         if plain_name(column) == "epoch":
@@ -226,9 +220,9 @@ def _refuse_dressed_numbers(
     for name in names:
         if default_rule(name).kind == "other":
             continue
-        cells = {cell_text(record.get(name)) for record in records} - {""}
+        cells = {as_text(record.get(name)) for record in records} - {""}
         sized = len(cells) > 1 and all(map(_SIZE.fullmatch, cells))  # one size is a card's
-        if sized or (cells and all(map(_WRAPPED.fullmatch, cells))):
+        if sized or (cells and all(map(WRAPPED.fullmatch, cells))):
             raise document.error(
                 f"`{name}` holds `{min(cells)}`, which is no number. Write the number alone,"
                 " or add the column to `table.keys` if it names rows"

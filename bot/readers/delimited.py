@@ -3,7 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from bot.readers import spelling
+from bot.model import Run
+from bot.readers import omissions, spelling
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.grid import Line, find_grid
@@ -26,6 +27,13 @@ class _Sheet:
         lines = [row.number for row in grid.rows]
         self._keep_words(records)
         self.table = Table(records, document, options, lines=lines, may_count=False)
+
+    def read(self) -> Run:
+        run = self.table.read()
+        if self.table.columns.name:  # in `metric, value` rows, a lone word lacks its value
+            for word in self.grid.lone_words:
+                omissions.pass_over(run, word, None)
+        return run
 
     def _record(self, row: Line) -> dict[str, Any]:
         names, width = self.names, len(self.names)
@@ -125,6 +133,6 @@ def _same(old: Any, new: Any) -> bool:
 FORMAT = Format(
     "table",
     lambda document: not document.looks_like_json,
-    lambda document, options: _Sheet(document, options).table.read(),
+    lambda document, options: _Sheet(document, options).read(),
     lambda document, edit, options: _Sheet(document, options).rewritten(edit),
 )

@@ -48,6 +48,7 @@ class Grid:
     header: Line | None  # None for two bare columns
     rows: list[Line]
     ruler: Line | None = None  # of a markdown table
+    lone_words: tuple[str, ...] = ()  # lines that hold one word and no number, and are no rows
 
 
 def is_numberish(text: str) -> bool:
@@ -128,8 +129,10 @@ def _arrange(lines: list[Line], delimiter: str) -> Grid | None:
                 continue  # a title
             names = [cell.text for cell in line.cells]
             rows = [row for row in below if [cell.text for cell in row.cells] != names]
+            lone = tuple(r.cells[0].text for r in rows if r.filled == 1 and not r.has_number)
             rows = [row for row in rows if row.filled > 1 or row.has_number]
-            return Grid(delimiter, line, rows, rulers[0] if rulers else None) if rows else None
+            ruler = rulers[0] if rulers else None
+            return Grid(delimiter, line, rows, ruler, lone) if rows else None
     rows = [line for line in lines if line.has_number]
     bare = all(len(row.cells) == 2 and row.cells[0].text.isdecimal() for row in rows[:2])
     titled = not lines[0].has_number and len(lines[0].cells) == 1

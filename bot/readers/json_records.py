@@ -1,11 +1,11 @@
-"""Read JSON objects as a table's records: JSON Lines, and Hugging Face's `trainer_state.json`."""
+"""Read JSON objects as the records of a table, as in JSON Lines."""
 
 import copy
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bot.model import Run, default_rule
+from bot.model import default_rule
 from bot.readers import json_edit, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
@@ -95,26 +95,9 @@ def _write_lines(document: Document, edit: Edit, options: ReadOptions) -> str:
     return text if document.text.endswith("\n") else text.removesuffix(style.newline)
 
 
-def _is_trainer_state(document: Document) -> bool:
-    return isinstance(document.json, dict) and isinstance(document.json.get("log_history"), list)
-
-
-def _read_trainer_state(document: Document, options: ReadOptions) -> Run:
-    if not _is_trainer_state(document):
-        raise document.error("it has no `log_history`")
-    history = document.json["log_history"]
-    return JsonTable(history, document, options).read() if history else Run()
-
-
-def _write_trainer_state(document: Document, edit: Edit, options: ReadOptions) -> str:
-    history = JsonTable(document.json["log_history"], document, options).edited_objects(edit)
-    return json_edit.rewrite(document.text, document.json | {"log_history": history})
-
-
 JSON_LINES = Format(
     "jsonl",
     lambda document: document.looks_like_json and document.is_json_lines,
     lambda document, options: _lines(document, options)[1].read(),
     _write_lines,
 )
-TRAINER_STATE = Format("hf-trainer", _is_trainer_state, _read_trainer_state, _write_trainer_state)

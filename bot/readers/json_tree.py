@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from bot.errors import NoMetrics
-from bot.model import Metric, Row, Run
-from bot.readers import json_edit, values
+from bot.model import SCALAR, Metric, Row, Run
+from bot.readers import json_edit, omissions, settings, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json_records import JsonTable
@@ -23,6 +23,17 @@ def _is_point(value: Any) -> bool:
 def _mostly_points(items: Any) -> bool:
     """A stray word among numbers is an error to report, not a reason to pass over them."""
     return 2 * sum(map(_is_point, items)) >= len(items) > 0
+
+
+def _is_step_and_value(item: Any) -> bool:
+    return isinstance(item, list) and len(item) == 2 and values.step(item[0]) is not None
+
+
+def _describes_the_run(key: str, value: Any) -> bool:
+    if key.endswith(" margin") or settings.is_incidental(key):
+        return False
+    is_word = isinstance(value, str) and len(value) <= 80 and not values.not_logged(value)
+    return values.is_setting(key) or is_word or isinstance(value, bool)
 
 
 class _Tree:
@@ -45,9 +56,7 @@ class _Tree:
             stepped = {k: v for k, v in node.items() if values.step(k) is not None}
             if stepped and len(stepped) == len(node) and _mostly_points(node.values()):
                 points = [(values.step(k), v) for k, v in node.items()]
-                self._series(
-                    parent, key, path, points, lambda m: values.rekeyed(node, m.values, True)
-                )
+                self._series(parent, key, path, points, lambda m: values.rekeyed(node, m))
                 return
             if not all(isinstance(value, dict) for value in stepped.values()):
                 stepped = {}
@@ -58,33 +67,36 @@ class _Tree:
     def _visit_object(self, node: dict[str, Any], keys: list[str], path: Path) -> None:
         row = "/".join(path)
         self.objects[row] = node
-        settings = self.run.rows.setdefault(row, Row(node)).settings
+        described = self.run.rows.setdefault(row, Row(node)).settings
         for key in keys:
             value = node[key]
-            if isinstance(value, dict | list):
+            if isinstance(value, dict | list) and value:
                 self._visit(node, key, (*path, key))
-            elif values.is_clock(key) or key == "step" or key.endswith(" margin"):
-                continue
-            elif values.is_setting(key):
-                settings[key] = str(value)
-            elif (number := values.number(value)) is not None:
+            elif values.is_clock(key) or key == "step":
+                omissions.leave_out(self.run, key, omissions.CLOCK)
+            elif not values.is_setting(key) and (number := values.number(value)) is not None:
                 self._claim(Metric(key, shape="table"), self._write_numbers).values[row] = number
+            else:
+                omissions.pass_over(self.run, key, value)
+                if _describes_the_run(key, value):
+                    described[key] = settings.as_text(value)
 
     def _visit_list(self, parent: dict[str, Any], key: str, path: Path) -> None:
         node = parent[key]
         if node and all(isinstance(item, dict) for item in node):
             self._records(node, path, lambda items: parent.__setitem__(key, items))
-        elif node and all(isinstance(item, list) and len(item) == 2 for item in node):
-            if all(values.step(item[0]) is not None for item in node):
-                points = [(values.step(step), value) for step, value in node]
-                self._series(parent, key, path, points, lambda m: list(map(list, m.values.items())))
-        elif _mostly_points(node) and not (path and values.is_setting(path[-1])):
+        elif node and all(map(_is_step_and_value, node)):
+            points = [(values.step(step), value) for step, value in node]
+            self._series(parent, key, path, points, lambda m: list(map(list, m.values.items())))
+        elif _mostly_points(node) and not values.is_setting(key):
 
             def relisted(metric: Metric) -> list[Any]:
                 keys = range(1, max(len(node), *metric.values) + 1)
                 return values.relisted(node, metric.values, keys)
 
             self._series(parent, key, path, list(enumerate(node, 1)), relisted)
+        else:
+            omissions.pass_over(self.run, "/".join(path), node)
 
     def _series(
         self,
@@ -116,6 +128,9 @@ class _Tree:
         try:
             table = JsonTable(items, self.document, self.options)
         except NoMetrics:
+            for item in items:
+                for name, value in item.items():
+                    omissions.pass_over(self.run, name, value)
             return
         listed = table.read()
         # Two lists may hold the same names, such as a loss under `train` and under `eval`.
@@ -127,7 +142,10 @@ class _Tree:
 
         for metric in listed.metrics.values():
             self._claim(replace(metric, name=above + metric.name), write)
-        self.run.rows |= listed.rows
+        if not (table.is_series and SCALAR in self.run.rows):  # the object's own settings stand
+            self.run.rows |= listed.rows
+        self.run.unchecked += [e for e in listed.unchecked if e not in self.run.unchecked]
+        self.run.left_out |= listed.left_out
         self.run.keys = self.run.keys or listed.keys
         self.tables.append((table.is_series, set(listed.rows), write))
 
@@ -179,6 +197,8 @@ class _Tree:
             batches.setdefault(writer, {})[label] = metric
         for writer, metrics in batches.items():
             writer(Edit(metrics, edit.run))
+        for row, node in self.objects.items():
+            settings.copy(edit.run.rows.get(row), node)
         return self.root.get("", {})
 
 

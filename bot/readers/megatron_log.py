@@ -12,9 +12,14 @@ from bot.readers.document import Document, encoding_of
 from bot.readers.values import NUMBER
 
 _LONGEST_LINE = 2**20
-_ITERATION = re.compile(r"iteration +(\d{1,18})/ *\d+ \|")
+_HEALTH = ("grad norm", "loss scale", "number of skipped iterations", "number of nan iterations")
+_MOST_OVERFLOWS = 3  # in a row, at the end of a log
+_ITERATION = re.compile(r"iteration +(\d{1,18})/ *(\d{1,18}) \|")
 _VALIDATION = re.compile(r"validation loss at iteration (\d{1,18})( on [\w ]{1,40}?)? \|")
 _RANK = re.compile(r"\[Rank (\d{1,9})\] \(after \d+ iterations\) memory \(MB\) (?=\|)")
+_ON_PURPOSE = re.compile(
+    r"exiting program (at iteration|after [\d.]+ minutes)|\[after training is done\]"
+)
 # A second number after a slash is a running mean. A field ends at a bar, a colour or a rank.
 _FIELD = re.compile(
     rf"\| *([^|:\x1b]{{1,80}}): *({NUMBER.pattern})(?:/[\d.]+)? *(?=[|\[\x1b\r\n])", re.I
@@ -40,14 +45,60 @@ def _points(line: str) -> Iterator[tuple[Metric, Key, re.Match[str]]]:
                 yield Metric(name), int(start[1]), field
 
 
+class _Progress:
+    """It follows the log, to tell whether training ran to its end with sound gradients."""
+
+    def __init__(self) -> None:
+        self.fields: dict[int, dict[str, float]] = {}  # those of `_HEALTH`, by step
+        self.step = self.last = 0
+        self.left_on_purpose = False
+
+    def follow(self, line: str) -> None:
+        for report in _ITERATION.finditer(line):
+            step = int(report[1])
+            if step not in self.fields:  # otherwise it may be a slower rank's copy
+                self.left_on_purpose = False
+            self.fields.setdefault(step, {})
+            self.step, self.last = step, int(report[2])
+        if _ON_PURPOSE.search(line):
+            self.left_on_purpose = True
+
+    def problems(self) -> Iterator[str]:
+        if (step := self._first_bad_gradient()) is not None:
+            yield f"The gradients went NaN or infinite at step {step}."
+        interval = self.step - max((s for s in self.fields if s < self.step), default=0)
+        if self.last - self.step > interval and not self.left_on_purpose:
+            yield f"The log stopped at step {self.step} of {self.last}. Run it again."
+
+    def _first_bad_gradient(self) -> int | None:
+        """With fp16, an overflow skips a step and lowers the loss scale. Then training goes on."""
+        overflows: list[int] = []
+        for step, fields in self.fields.items():
+            norm = fields.get("grad norm", 0.0)
+            if math.isfinite(norm) and not fields.get("number of nan iterations"):
+                overflows.clear()
+            elif fields.get("number of skipped iterations") or fields.get("loss scale", 1) > 1:
+                overflows.append(step)
+            else:
+                return step
+        never_recovered = len(overflows) >= _MOST_OVERFLOWS
+        return overflows[0] if never_recovered else None
+
+
 def _read_lines(lines: Iterable[str], options: ReadOptions) -> Run:
-    run = Run(selective=True)
+    run, progress = Run(selective=True), _Progress()
     for line in lines:
+        if "iteration" in line or "exiting" in line or "training is done" in line:
+            progress.follow(line)
         for metric, key, field in _points(line):
+            value = float(field[2])
+            if metric.name in _HEALTH and key in progress.fields:
+                progress.fields[key][metric.name] = value
             if options.wanted is None or options.wanted(metric.name):
-                points, value = run.add(metric).values, float(field[2])
+                points = run.add(metric).values
                 # A rank's memory is its highest report; a step logged twice is its later one.
                 points[key] = max(value, points.get(key, -math.inf)) if metric.ranked else value
+    run.broken += progress.problems()
     return run
 
 

@@ -10,6 +10,7 @@ from bot.readers import columns, json_edit, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json_records import JsonTable
+from bot.readers.settings import as_text
 from bot.text import listed
 
 _IDENTITY = ("ck_system", "informal_model")
@@ -58,7 +59,7 @@ def _row(record: Mapping[str, Any]) -> Row:
         bounds = {metric: limit for metric, limit in limits.items() if limit and metric in record}
     gated = {name for name in record if _THROUGHPUT.fullmatch(name)}
     gated |= bounds.keys() | (_HEADLINE.get(scenario, set()) & record.keys())
-    settings = {key: columns.cell_text(record[key]) for key in _SETTINGS if key in record}
+    settings = {key: as_text(record[key]) for key in _SETTINGS if key in record}
     return Row(record, settings, _why_invalid(record), bounds, frozenset(gated))
 
 
@@ -131,16 +132,18 @@ def _write_summary(document: Document, edit: Edit, options: ReadOptions) -> str:
         padded = f"{value:.{decimals}f}"
         return padded if float(padded) == value else repr(value)
 
+    settings = edit.run.rows.get(SCALAR, Row()).settings
     lines, seen, last = [], set(), 0
     for line in document.text.splitlines(keepends=True):
         match = _LINE.match(line)
         name = match[1].strip() if match else ""
-        if match and name in edit.metrics:
+        if match and (name in edit.metrics or name in settings):
             seen.add(name)
-            if SCALAR not in edit.metrics[name].values:
+            if name in edit.metrics and SCALAR not in edit.metrics[name].values:
                 continue
             old = match[2].strip()
-            line = line[: match.start(2)] + spelt(name, old) + line[match.start(2) + len(old) :]
+            text = settings[name] if name in settings else spelt(name, old)
+            line = line[: match.start(2)] + text + line[match.start(2) + len(old) :]
         lines.append(line)
         last = len(lines) if _is_measurement(name) else last
     newline = "\r\n" if "\r\n" in document.text else "\n"

@@ -15,7 +15,9 @@ from bot.readers import (
     json_tree,
     megatron_log,
     mlperf,
+    omissions,
     step_series,
+    trainer_state,
 )
 from bot.readers.base import Format, ReadOptions, Source
 from bot.readers.document import Document, encoding_of
@@ -28,7 +30,7 @@ _BUILT_IN = (
     json_records.JSON_LINES,
     inference.FORMAT,
     step_series.FORMAT,
-    json_records.TRAINER_STATE,
+    trainer_state.FORMAT,
     mlperf.RECORDS,
     json_tree.FORMAT,
     mlperf.SUMMARY,
@@ -124,5 +126,6 @@ def _read_whole(name: str, data: bytes, options: ReadOptions) -> Run:
         # Unreadable bytes under such a name are damage; JSON without numbers is only a config.
         damaged = name.endswith(_DATA_SUFFIXES) and not data.lstrip().startswith((b"{", b"["))
         raise ReadError(str(error)) if damaged else error from None
+    omissions.settle(run)
     run.format, run.source, run.content = chosen.name, name, data
     return run

@@ -8,7 +8,7 @@ from itertools import islice, tee
 from typing import Any
 
 from bot.model import SCALAR, Key, Metric, Run, default_rule
-from bot.readers import json_edit, values
+from bot.readers import json_edit, omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 
@@ -32,6 +32,13 @@ def _read(document: Document, options: ReadOptions) -> Run:
             run.add(_metric(name, entry, document))
         elif type(entry) in (int, float) and not megatrons and default_rule(name).kind != "other":
             run.add(values.fill(Metric(name, shape="table"), [(SCALAR, entry)], document))
+        elif type(entry) in (int, float):
+            omissions.leave_out(run, name, "it stands beside the series")
+        elif isinstance(entry, dict) and omissions.holds_number(entry):
+            for inner in entry:
+                omissions.pass_over(run, f"{name}/{inner}", [entry[inner]])
+        else:
+            omissions.pass_over(run, name, entry)
     return run
 
 
@@ -147,7 +154,7 @@ def _updated(entry: dict[str, Any], metric: Metric, document: Document) -> dict[
         if flat and len(listed) != len(flat) and "end_step" in entry:
             new["end_step"] = max(metric.values)
         return new
-    new["values"] = values.rekeyed(old, metric.values, metric.shape != "table")
+    new["values"] = values.rekeyed(old, metric)
     if metric.shape != "table" and new["values"].keys() != old.keys():
         steps = [values.step(key) or 0 for key in new["values"]]
         ends = {"start_step": min(steps), "end_step": max(steps)}

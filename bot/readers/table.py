@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bot.model import Key, Metric, Row, Run
-from bot.readers import columns, values
+from bot.model import SCALAR, Key, Metric, Row, Run
+from bot.readers import columns, omissions, settings, values
 from bot.readers.base import Edit, ReadOptions
 from bot.readers.columns import Columns, Record
 from bot.readers.document import Document
@@ -41,7 +41,7 @@ class Table:
                 if (value := values.number(cell)) is None:
                     problem = f"`{column}` holds `{shorten(str(cell), 40)}`, which is no number"
                     raise self._error(f"{problem}. If it names rows, add it to `table.keys`", index)
-                name = columns.cell_text(record.get(layout.name)) if layout.name else column
+                name = settings.as_text(record.get(layout.name)) if layout.name else column
                 if self.is_series:
                     yield index, column, Metric(name, row=row or None), self._step(index), value
                 else:
@@ -66,11 +66,47 @@ class Table:
         run = Run(keys=self.columns.keys)
         for _, _, metric, key, value in self._points():
             run.add(metric).values[key] = value
-        if not self.is_series:
+        if self.is_series:
+            self._read_shared_settings(run)
+        else:
             for record in self.records:
-                settings = {n: columns.cell_text(record.get(n)) for n in self.columns.settings}
-                run.rows[columns.label(record, self.columns.keys)] = Row(record, settings)
+                texts = {n: settings.as_text(record.get(n)) for n in self.columns.settings}
+                run.rows[columns.label(record, self.columns.keys)] = Row(record, texts)
+        self._account(run)
         return run
+
+    def _read_shared_settings(self, run: Run) -> None:
+        """The settings of a series are the columns that say the same at every step."""
+        shared = {}
+        for name in self.columns.settings:
+            cells = [record[name] for record in self.records if record.get(name) is not None]
+            if cells and all(cell == cells[0] for cell in cells):
+                shared[name] = cells[0]
+        if shared:
+            run.rows[SCALAR] = Row(shared, {n: settings.as_text(v) for n, v in shared.items()})
+
+    def _account(self, run: Run) -> None:
+        """Say why each other column is no metric."""
+        layout = self.columns
+        samples: dict[str, Any] = {}
+        for record in self.records:
+            for name, cell in record.items():
+                if values.not_logged(samples.get(name)):
+                    samples[name] = cell
+        for name, sample in samples.items():
+            if name == layout.step:
+                omissions.leave_out(run, name, "it is the step")
+            elif name in layout.keys or name == layout.name:
+                omissions.leave_out(run, name, "it names the rows")
+            elif values.number(sample) is not None and name not in layout.metrics:
+                reason = omissions.SETTING if name in layout.settings else omissions.CLOCK
+                omissions.leave_out(run, name, reason)
+            elif name not in layout.metrics:
+                omissions.pass_over(run, name, sample)
+        if layout.name:
+            for record in self.records:
+                if values.not_logged(record.get(layout.metrics[0])):
+                    omissions.pass_over(run, settings.as_text(record.get(layout.name)), None)
 
     def edit(self, edit: Edit) -> Edited:
         records: Edited = [(index, dict(record)) for index, record in enumerate(self.records)]
@@ -78,6 +114,9 @@ class Table:
         standing = {(metric.label, key): index for index, _, metric, key, _ in self._points()}
         thinned = self._change_numbers(records, edit, standing)
         self._add_numbers(records, edit, standing)
+        for _, record in records:
+            row = SCALAR if self.is_series else columns.label(record, self.columns.keys)
+            settings.copy(edit.run.rows.get(row), record)
         measured = {*self.columns.metrics, *(metric.name for metric in edit.metrics.values())}
         return [
             (index, record)

@@ -65,6 +65,13 @@ def step(value: Any) -> int | None:
     return whole if abs(whole) < 2**63 else None
 
 
+def at(node: Any, *path: str) -> Any:
+    """Return what nested objects hold at the path, or None."""
+    for key in path:
+        node = node.get(key) if isinstance(node, dict) else None
+    return node
+
+
 def fill(metric: Metric, points: Iterable[tuple[Key, Any]], document: Document) -> Metric:
     unlogged = []
     for key, value in points:
@@ -107,14 +114,14 @@ def relisted(old: list[Any], values: Mapping[Key, float], keys: range) -> list[A
     return items
 
 
-def rekeyed(old: dict[str, Any], values: Mapping[Key, float], stepped: bool) -> dict[str, Any]:
-    """Put `values` in a mapping from steps or labels. What was not logged stays so."""
-    left, new = dict(values), {}
+def rekeyed(old: dict[str, Any], metric: Metric) -> dict[str, Any]:
+    """Put the metric's values in a mapping from steps or labels. Its gaps stay as they were."""
+    left, gaps, new = dict(metric.values), set(metric.unlogged), {}
     for text, before in old.items():
-        key = step(text) if stepped else text
+        key = text if metric.shape == "table" else step(text)
         if key in left:
             new[text] = like(before, left.pop(key))
-        elif not_logged(before):
+        elif not_logged(before) and key in gaps:
             new[text] = before
     sample = next(iter(old.values()), None)
     return new | {str(key): like(sample, value) for key, value in left.items()}

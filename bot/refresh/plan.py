@@ -83,7 +83,7 @@ def make_plan(comparisons: Sequence[Comparison], scope: Scope, neighbours: Seque
 def _changes(comparison: Comparison, scope: Scope, neighbour: Run | None) -> dict[str, Change]:
     """Only what was streamed is thinned and rounded like a neighbour; a file is taken as it is."""
     model = neighbour if comparison.run.selective else None
-    return changes(comparison.judged, comparison.seen, scope, model)
+    return changes(comparison.judged, comparison.seen, scope, model, comparison.run)
 
 
 def _nearest(path: str, neighbours: Iterable[Run]) -> Run | None:

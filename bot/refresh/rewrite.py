@@ -6,7 +6,17 @@ from dataclasses import replace
 from bot import readers
 from bot.errors import ReadError, Refusal
 from bot.model import Metric, Run
-from bot.readers import Document, Edit, ReadOptions, Source, json_edit, step_series
+from bot.readers import (
+    Document,
+    Edit,
+    ReadOptions,
+    Source,
+    inference,
+    json_edit,
+    settings,
+    step_series,
+)
+from bot.text import listed
 
 
 def updated(golden: Run, metrics: Mapping[str, Metric], run: Run, options: ReadOptions) -> bytes:
@@ -19,11 +29,36 @@ def updated(golden: Run, metrics: Mapping[str, Metric], run: Run, options: ReadO
         )
     options = replace(options, format=golden.format)
     document = Document(golden.source, golden.content, options.limits)
+    metrics = inference.with_companions(metrics, golden, run)
+    edit = Edit(metrics, _with_moving_settings(run, golden, metrics))
     try:
-        data = document.encode(file_format.write(document, Edit(dict(metrics), run), options))
+        data = document.encode(file_format.write(document, edit, options))
     except (ReadError, UnicodeEncodeError) as error:
         raise Refusal(str(error).rstrip(".")) from None
-    return _verified(golden.source, data, golden.metrics | dict(metrics), options)
+    written = _verified(golden.source, data, golden.metrics | metrics, options)
+    if stale := settings.differing(written, edit.run):
+        where = f" in {listed(stale)}" if any(stale) else ""
+        raise Refusal(
+            f"`{golden.source}` would keep the old run's settings{where} beside the new numbers;"
+            " edit them in the golden first"
+        )
+    return data
+
+
+def _with_moving_settings(run: Run, golden: Run, metrics: Mapping[str, Metric]) -> Run:
+    """Return the run with only those settings under which a refreshed number was measured."""
+    refreshed: set[str] = set()
+    for label, metric in metrics.items():
+        old = golden.metrics.get(label, Metric(label)).values
+        if changed := [key for key, value in metric.values.items() if old.get(key) != value]:
+            refreshed |= settings.rows_of(metric, changed)
+    moving = {
+        label
+        for label, reach in settings.differing(golden, run).items()
+        if any(settings.covers(reach, row) for row in refreshed)
+    }
+    rows = {k: row if k in moving else replace(row, settings={}) for k, row in run.rows.items()}
+    return replace(run, rows=rows)
 
 
 def created(
@@ -44,7 +79,8 @@ def created(
         if isinstance(content, dict):
             content = {key: content[key] for key in neighbour.metrics if key in content} | content
         data = _dumped(content, json_edit.Style.of(_text(neighbour, options)))
-    return _verified(path, data, metrics, options)
+    _verified(path, data, metrics, options)
+    return data
 
 
 def _can_be_copied(run: Run, path: str, options: ReadOptions) -> bool:
@@ -91,14 +127,14 @@ def _same(one: Metric, other: Metric | None) -> bool:
     return other is not None and plain(one) == plain(other)
 
 
-def _verified(path: str, data: bytes, wanted: Mapping[str, Metric], options: ReadOptions) -> bytes:
+def _verified(path: str, data: bytes, wanted: Mapping[str, Metric], options: ReadOptions) -> Run:
     """Nothing is written that does not read back as exactly the numbers meant."""
     try:
-        read_back = readers.read([Source.of(path, data)], replace(options, wanted=None)).metrics
+        read_back = readers.read([Source.of(path, data)], replace(options, wanted=None))
     except ReadError as error:
         raise Refusal(f"the new golden would not be readable: {str(error).rstrip('.')}") from None
-    for label in {*wanted, *read_back}:
+    for label in {*wanted, *read_back.metrics}:
         meant = wanted.get(label, Metric(label))
-        if not _same(meant, read_back.get(label, Metric(label))):
+        if not _same(meant, read_back.metrics.get(label, Metric(label))):
             raise Refusal(f"`{path}` cannot hold the new `{label}` in its own format")
-    return data
+    return read_back

@@ -11,7 +11,7 @@ import numpy as np
 from bot.model import Metric, Run
 from bot.model.defaults import OTHER_AXIS
 from bot.readers.base import ReadOptions, Source
-from bot.readers.events import framing, message
+from bot.readers.events import framing, message, writers
 from bot.readers.events.decoding import Batch, Decoder, Points
 from bot.readers.events.packed import Collector
 
@@ -49,12 +49,15 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
     run = Run(format=NAME, source=where, selective=True)
     decoder, plugins = Decoder(options.wanted), dict[str, str]()
     tags: dict[str, Collector] = {}
+    logged_by = []
     for source in in_order(sources):
-        version = ""
+        version, writer = "", writers.Writer(source.name)
+        logged_by.append(writer)
         try:
             with source.open() as stream:
                 for chunk in framing.chunks(stream, options.limits):
                     batch = decoder.decode(chunk)
+                    writer.saw(chunk, batch)
                     version = version or batch.version
                     _merge(tags, batch, plugins, announces_restarts=version >= "brain.Event:2")
                     if batch.damage:
@@ -63,6 +66,7 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
             run.damage.append(f"`{source.name}` {what}.")
         except framing.CutOff as what:
             run.cut_off.append(f"`{source.name}` {what}, as when a job is killed.")
+    run.unchecked += writers.overwritten(logged_by)
     for tag, collector in tags.items():
         if values := collector.packed():
             run.add(Metric(tag, values, float32=collector.float32))

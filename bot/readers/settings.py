@@ -1,0 +1,64 @@
+"""Keep a golden's settings with the numbers that were measured under them."""
+
+import re
+from collections.abc import Iterable, MutableMapping
+from typing import Any
+
+from bot.model import SCALAR, Key, Metric, Row, Run
+from bot.readers import values
+
+# These differ between any two runs, or tell of the machine, and explain no number.
+_INCIDENTAL = re.compile(
+    r"(.*_)?(notes?|comments?|status|host|hostname|node|user|time|commit|sha|hash|branch|url"
+    r"|path|dir|file|checkpoint|uu?id|(run|job|pipeline|experiment)_(id|name))|run|id|name"
+)
+
+
+def is_incidental(name: str) -> bool:
+    return values.is_clock(name) or bool(_INCIDENTAL.fullmatch(values.plain_name(name)))
+
+
+def as_text(value: Any) -> str:
+    if value is None:
+        return ""
+    if type(value) is float and value.is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def differing(golden: Run, run: Run) -> dict[str, str]:
+    """Map each row whose settings differ to the row whose numbers those settings explain.
+
+    That is the row itself, or for an object with no numbers, such as `config`, the one around it.
+    """
+    rows = [label for label, row in run.rows.items() if _differ(golden.rows.get(label), row)]
+    measured = {row for metric in run.metrics.values() for row in rows_of(metric, metric.values)}
+    reaches = {}
+    for label in rows:
+        reach = label
+        while reach and not any(covers(reach, row) for row in measured):
+            reach = reach.rpartition("/")[0]
+        reaches[label] = reach
+    return reaches
+
+
+def _differ(old: Row | None, new: Row) -> bool:
+    before = old.settings if old else {}
+    return any(before.get(name, value) != value for name, value in new.settings.items())
+
+
+def rows_of(metric: Metric, keys: Iterable[Key]) -> set[str]:
+    return {str(key) for key in keys} if metric.shape == "table" else {metric.row or SCALAR}
+
+
+def covers(reach: str, row: str) -> bool:
+    return reach in (SCALAR, row) or row.startswith(f"{reach}/")
+
+
+def copy(row: Row | None, record: MutableMapping[str, Any]) -> None:
+    """Give a golden's record the settings of a run's row, where it has a place for them."""
+    if row is None:
+        return
+    for name, text in row.settings.items():
+        if name in record and as_text(record[name]) != text:
+            record[name] = row.record.get(name, text)
