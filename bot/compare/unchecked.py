@@ -112,6 +112,8 @@ def _hidden_peak(pair: Pair) -> Unchecked | None:
         return None
     if rule.max is not None or rule.window or rule.reduce not in ("max", "steps"):
         return None  # a bound sees every step, and the other rules do not ask for the peak
+    if run.values.keys() <= golden.values.keys():
+        return None
     start = -math.inf if rule.warmup is None else rule.warmup
     warm = {step: v for step, v in run.values.items() if step >= start and math.isfinite(v)}
     shared = warm.keys() & golden.values.keys()
