@@ -13,6 +13,7 @@ from bot.text import shorten
 
 CLOCK = "it says when, not how well"
 SETTING = "it is a setting"
+_NO_NUMBER = "has no number at all; have the job log one, or give it the rule `ignore: true`"
 _WITH_UNIT = re.compile(r"(?i)[-+]?\d[\d.,]{0,30} ?(%|[a-z\u00b5/]{1,12})")
 _CARD = re.compile(r"(?i)(gpu|device|total)[ _-]?(mem|memory|vram)")  # as in `gpu_memory: 80GB`
 WRAPPED = re.compile(r"(tensor|array|(np\.)?float\d*)\(.{1,80}\)")
@@ -47,7 +48,7 @@ def pass_over(run: Run, name: str, value: Any) -> None:
 def _why_unread(name: str, value: Any) -> str | None:
     """Return None for plain text, such as the name of a loss function."""
     if _is_blank(value):
-        return "has no number at all"
+        return _NO_NUMBER
     if isinstance(value, str):
         dressed = WRAPPED.fullmatch(value) or _WITH_UNIT.fullmatch(value)
         if dressed and not _CARD.fullmatch(name) and values.number(value) is None:
@@ -74,6 +75,6 @@ def settle(run: Run) -> None:
     measured = {metric.name for metric in run.metrics.values() if metric.values}
     for metric in run.metrics.values():
         if metric.name not in measured and metric.shape != "sequence":
-            leave_unchecked(run, metric.name, "has no number at all")
+            leave_unchecked(run, metric.name, _NO_NUMBER)
     run.unchecked = [e for e in run.unchecked if e.kind != "metric" or e.name not in measured]
     run.left_out = {name: why for name, why in run.left_out.items() if name not in measured}
