@@ -40,7 +40,7 @@ class GitLabError(MrbotError):
 
     @property
     def transient(self) -> bool:
-        """Whether asking again later may work."""
+        """Tell whether asking again later may work."""
         return self.status in (0, 408, 409, 429) or self.status >= 500
 
 
@@ -54,3 +54,7 @@ class Forbidden(GitLabError):
 
 class TokenError(GitLabError):
     """The token is missing, expired or lacks the scope."""
+
+
+def is_transient(error: BaseException) -> bool:
+    return isinstance(error, GitLabError) and error.transient

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -163,3 +164,6 @@ class Team:
 
     def writes(self):
         return self.gitlab.seen("^(POST|PUT|DELETE) /api/v4")
+
+    def offered_command(self, number=0):
+        return re.findall(r"/refresh-golden [^`\n]*", self.comment)[number]

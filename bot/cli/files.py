@@ -3,6 +3,7 @@
 import shlex
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,21 +29,18 @@ def compare(
     output: Path | None,
     config: Path | None,
     update: bool,
-    jobs: tuple[str, ...],
-    everything: bool,
-    metrics: tuple[str, ...],
-    allow_shrink: bool,
-    dry_run: bool,
+    **arguments: Any,
 ) -> None:
     """Compare a run with its golden, or a tree of runs with a tree of goldens."""
     from bot.local import trees
 
-    if not update and (jobs or everything or metrics or allow_shrink or dry_run):
+    if not update and any(arguments.values()):
         raise UsageError(
-            "JOB-GLOB, --all, --metric, --allow-shrink and --dry-run go with --update."
+            "JOB-GLOB, --all, --metric and the other options of a refresh go with --update."
         )
-    for path in [actual] if update else [golden, actual]:
-        trees.require(path)
+    if not update:  # an update may make the golden
+        trees.require(golden)
+    trees.require(actual)
     loaded = trees.load_config(config, preset, options.limits())
     with options.progress("Comparing") as progress:
         report, comparisons = trees.compare(golden, actual, loaded, progress)
@@ -50,18 +48,18 @@ def compare(
         *(["--preset", preset] if preset else []),
         *(["--config", str(config)] if config else []),
     ]
-    command = shlex.join(["mrbot", "compare", str(golden), str(actual), *chosen, "--update"])
+    report.command = shlex.join(["mrbot", "compare", str(golden), str(actual), *chosen, "--update"])
     if not update:
-        options.show(report, form, output, command)
+        options.show(report, form, output)
         sys.exit(options.EXIT_CODES[report.verdict])
     from bot.refresh import disk
     from bot.refresh.syntax import Request
 
     if form != "table" or output:
-        options.show(report, form, output, command)
+        options.show(report, form, output)
     if not report.checks and not report.not_run:
         raise ReadError(f"Neither `{golden}` nor `{actual}` holds a file of metrics.")
-    request = Request(jobs, everything, metrics, dry_run=dry_run, allow_shrink=allow_shrink)
+    request = Request(**arguments)
     options.finish_refresh(
         disk.update(golden, report, comparisons, request, loaded), to_stderr=form != "table"
     )

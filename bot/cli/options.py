@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from bot.gitlab import Connection, Project
     from bot.model import Report
     from bot.model.outcome import Outcome
+    from bot.pipelines.part import Part
 
 Decorator = Callable[[Any], Any]
 PATH = click.Path(path_type=Path, readable=False)
@@ -49,6 +50,9 @@ pipeline = partial(click.option, "--pipeline", "pipeline_id", type=ID, metavar="
 merge_request = click.option(
     "--mr", "iid", type=ID, metavar="IID", help="The merge request, if there are several."
 )
+name = click.option(
+    "--name", metavar="NAME", help="A part of a monorepo, with a comment and a status of its own."
+)
 config = click.option("--config", type=PATH, help="Use this file instead of .mrbot.yml.")
 output = _together(
     click.option(
@@ -63,9 +67,10 @@ output = _together(
 )  # fmt: skip
 refresh = _together(
     click.argument("jobs", nargs=-1, metavar="[JOB-GLOB]..."),
-    click.option("--all", "everything", is_flag=True, help="Refresh every metric that differs."),
+    click.option("--all", is_flag=True, help="Refresh every metric that differs."),
     click.option("--metric", "metrics", multiple=True, metavar="GLOB", help="Refresh only these."),
     click.option("--allow-shrink", is_flag=True, help="Let a golden lose steps or metrics."),
+    click.option("--extend", is_flag=True, help="Also take the steps past a golden's end."),
     click.option("--dry-run", is_flag=True, help="Say what a refresh would change."),
 )
 
@@ -107,18 +112,25 @@ def project(url: str | None, ca_file: str | None, name: str | None) -> Project:
     return Project(connection(url, ca_file), name)
 
 
-def show(report: Report, form: str, folder: Path | None, command: str) -> None:
+def part(name: str | None, config: Path | None) -> Part:
+    from bot.local import trees
+    from bot.pipelines.part import Part
+
+    return Part(name, trees.load_config(config, None, limits()) if config else None)
+
+
+def show(report: Report, form: str, folder: Path | None) -> None:
     from bot.render import markdown, output, terminal
 
     if form == "json":
         sys.stdout.write(output.as_json(report))
     elif form == "markdown":
-        sys.stdout.write(markdown.comment(report, command, whole=report.pipeline is None) + "\n")
+        sys.stdout.write(markdown.comment(report, whole=report.pipeline is None) + "\n")
     else:
-        terminal.show_report(terminal.console(), report, command)
+        terminal.show_report(terminal.console(), report)
     sys.stdout.flush()
     if folder:
-        output.write_folder(folder, report, command)
+        output.write_folder(folder, report)
 
 
 def finish_refresh(outcome: Outcome, *, to_stderr: bool = False) -> None:
@@ -130,7 +142,7 @@ def finish_refresh(outcome: Outcome, *, to_stderr: bool = False) -> None:
 
 @contextmanager
 def progress(what: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal. In a CI log, a line for each tenth of a long job."""
+    """Show a bar on a terminal, and in a CI log a line for each tenth of a long job."""
     if not sys.stderr.isatty():
 
         def line(done: int, total: int) -> None:

@@ -88,10 +88,10 @@ def worker(
 
     from bot.server.monitoring import Metrics, log_as_json
     from bot.server.postgres_queue import Worker
-    from bot.server.work import Passes
+    from bot.server.work import TaskRunner
 
     connection, metrics = options.connection(url, ca_file), Metrics()
-    working = Worker(database, Passes(connection, metrics), threads, lease)
+    working = Worker(database, TaskRunner(connection, metrics), threads, lease)
     try:
         connection.log_in()  # with a wrong token it would take jobs only to lose them
     except GitLabError as error:

@@ -88,26 +88,26 @@ def doctor(
 
     out, exit_codes = terminal.console(), [0]
 
-    def say(finding: doctor.Finding) -> None:
-        if finding.exit_code:
-            terminal.say(out, f"FIX  {finding.text}", "red")
-        elif finding.remark:
-            terminal.say(out, f"note {finding.text}", "dim")
+    def say(diagnosis: doctor.Diagnosis) -> None:
+        if diagnosis.exit_code:
+            terminal.say(out, f"FIX  {diagnosis.text}", "red")
+        elif diagnosis.remark:
+            terminal.say(out, f"note {diagnosis.text}", "dim")
         else:
-            terminal.say(out, f"ok   {finding.text}")
-        exit_codes.append(finding.exit_code)
+            terminal.say(out, f"ok   {diagnosis.text}")
+        exit_codes.append(diagnosis.exit_code)
 
     def connect() -> "Project":
         return options.project(url, ca_file, project)
 
     if not rehearse:
-        for finding in doctor.examine(connect, config, pipeline_id, options.limits()):
-            say(finding)
+        for diagnosis in doctor.examine(connect, config, pipeline_id, options.limits()):
+            say(diagnosis)
         sys.exit(max(exit_codes))
     # A rehearsal brings its own config, so it works before the project has one.
     home = connect()
-    for finding in doctor.examine_token(home):
-        say(finding)
+    for diagnosis in doctor.examine_token(home):
+        say(diagnosis)
     if not max(exit_codes):
         logging.getLogger("bot").setLevel(logging.ERROR)
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up

@@ -9,6 +9,7 @@ from bot.model import Check, Report
 from bot.model.report import CheckStatus
 
 UNGATED = "None of its metrics is gated, so it cannot fail. A rule can set `gate: true`."
+JOB_FAILED = "Its numbers match, but the job failed. See its log, and run it again."
 _UNSOUND = ("non-finite", "out-of-bounds", "invalid")
 
 
@@ -27,6 +28,8 @@ def conclude(evidence: Evidence) -> Check:
     notes = list(evidence.notes)
     if status == "pass" and not any(m.gate or m.rule.gate_bounds for m in metrics):
         notes.append(UNGATED)
+    if status == "no-golden" and evidence.job_failed:
+        notes.append("The job itself failed; see its log.")
     lacks_numbers = any(metric.status in ("short", "missing") for metric in metrics)
     if evidence.cut_off and lacks_numbers and problem is None:
         problem = evidence.cut_off[0]
@@ -63,4 +66,6 @@ def _status(evidence: Evidence) -> tuple[CheckStatus, str | None]:
         return "fail", evidence.if_failed
     if not any(metric.compared for metric in evidence.metrics):
         return "error", evidence.if_nothing_compared
+    if evidence.job_failed:
+        return "error", JOB_FAILED
     return "pass", None

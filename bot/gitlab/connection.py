@@ -222,7 +222,7 @@ class Connection:
         message = f"GitLab answered {status} to {what}"
         if "<" not in said[:3]:  # a page of HTML says nothing useful
             message += f": {shorten(said.replace(self._token, '…').strip(), 300).rstrip('.')}"
-        message += f". {self._advice}" if status == 403 else "."
+        message += ". The token's user may lack the role for it." if status == 403 else "."
         return _error_of(status)(message, status)
 
 

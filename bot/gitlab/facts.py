@@ -12,6 +12,10 @@ def _time(text: str | None) -> datetime | None:
     return datetime.fromisoformat(text) if text else None
 
 
+def _milliseconds(time: datetime | None) -> int:
+    return round(time.timestamp() * 1000) if time else 0
+
+
 @dataclass(frozen=True, slots=True)
 class User:
     id: int
@@ -46,6 +50,7 @@ class Pipeline:
     is_child: bool
     updated_at: str
     url: str
+    created_at: datetime | None = None
 
     @classmethod
     def parse(cls, data: Json) -> Self:
@@ -58,7 +63,15 @@ class Pipeline:
             data.get("source") == "parent_pipeline",
             data.get("updated_at") or "",
             data["web_url"],
+            _time(data.get("created_at")),
         )
+
+    def is_child_in(self, project_id: int) -> bool:
+        return self.is_child and self.project_id == project_id
+
+    @property
+    def updated_ms(self) -> int:
+        return _milliseconds(_time(self.updated_at))
 
     @property
     def merge_request_iid(self) -> int | None:
@@ -99,6 +112,7 @@ class Job:
     archive_expires_at: datetime | None
     downstream: Pipeline | None
     triggers: tuple[str, ...]  # the trigger jobs above it, outermost first
+    allow_failure: bool = False
     runner_tags: tuple[str, ...] = ()  # what a runner must have to take it
     earlier: tuple["Job", ...] = ()  # the attempts that it retries, oldest first
 
@@ -116,12 +130,22 @@ class Job:
             archive_expires_at=_time(data.get("artifacts_expire_at")),
             downstream=Pipeline.parse(downstream) if downstream else None,
             triggers=triggers,
+            allow_failure=bool(data.get("allow_failure")),
             runner_tags=tuple(data.get("tag_list") or ()),
         )
 
     @property
     def finished_ms(self) -> int:
-        return round(self.finished_at.timestamp() * 1000) if self.finished_at else 0
+        return _milliseconds(self.finished_at)
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """This is the same for the same job in every pipeline."""
+        return (*self.triggers, self.stage, self.name)
+
+    @property
+    def has_result(self) -> bool:
+        return self.status in ("success", "failed")
 
     @property
     def not_run(self) -> bool:

@@ -1,7 +1,8 @@
 """A project: its pipelines, jobs, members and uploads."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
@@ -15,6 +16,7 @@ from bot.gitlab.facts import Job, Json, Pipeline
 from bot.gitlab.merge_requests import MergeRequests
 from bot.gitlab.repository import Repository
 
+_PAGE = 100
 _LISTS_CHILDREN_FROM = (17, 0)  # doc/api/pipelines.md
 
 
@@ -100,18 +102,32 @@ class Project:
     def lists_children(self) -> bool:
         return self.connection.is_at_least(_LISTS_CHILDREN_FROM)
 
-    def children(self, pipeline: Pipeline) -> list[Pipeline]:
-        """List those below it at any depth, and perhaps other children of its commit and ref."""
-        if self.lists_children:
-            return self.pipelines(source="parent_pipeline", sha=pipeline.sha, ref=pipeline.ref)
-        return self.descendants(pipeline)
+    def children_updated(self, parents: Sequence[Pipeline], since_ms: int) -> list[Pipeline]:
+        """List what changed below `parents` since then: from 17.0, nearly always in one request.
+
+        Other children of the same commit and ref may be listed too.
+        """
+        if not self.lists_children:
+            children = [child for parent in parents for child in self.descendants(parent)]
+        else:
+            children = self._listed_children({(p.sha, p.ref) for p in parents}, since_ms)
+        return [child for child in children if child.updated_ms > since_ms]
+
+    def _listed_children(self, places: set[tuple[str, str]], since_ms: int) -> list[Pipeline]:
+        since = datetime.fromtimestamp(since_ms / 1000, UTC).isoformat()
+        filters: Json = {"source": "parent_pipeline", "updated_after": since}
+        if len(places) > 1:
+            page = self.pipelines(_PAGE, **filters)
+            if len(page) < _PAGE:
+                return [child for child in page if (child.sha, child.ref) in places]
+        return [c for sha, ref in places for c in self.pipelines(sha=sha, ref=ref, **filters)]
 
     def descendants(self, pipeline: Pipeline) -> list[Pipeline]:
         """Walk down the trigger jobs, which takes a request for each pipeline."""
         below = []
         for trigger in self.triggers(pipeline):
             child = trigger.downstream
-            if child and child.is_child and child.project_id == pipeline.project_id:
+            if child and child.is_child_in(pipeline.project_id):
                 below += [child, *self.descendants(child)]
         return below
 

@@ -81,12 +81,15 @@ class Repository:
         # GitLab caps a batch at 20 MB, but not one path, which is therefore streamed.
         blobs = self._blobs(sha, paths, "rawTextBlob") if len(paths) > 1 else None
         if blobs is None:
-            blobs = self._blobs(sha, paths, "")
-        if blobs is None:
-            folders = {posixpath.dirname(path) for path in paths}
-            entries = (entry for folder in folders for entry in self.entries(sha, folder))
-            blobs = [(entry, "") for entry in entries if entry.path in paths]
+            blobs = [(entry, "") for entry in self.look_up(sha, paths)]
         return {entry.path: self._file(sha, entry, text) for entry, text in blobs}
+
+    def look_up(self, ref: str, paths: list[str]) -> list[Entry]:
+        """Find the files and folders at a few paths, without their content."""
+        if (blobs := self._blobs(ref, paths, "")) is not None:
+            return [entry for entry, _ in blobs]
+        folders = {posixpath.dirname(path) for path in paths}
+        return [e for folder in folders for e in self.entries(ref, folder) if e.path in paths]
 
     def _blobs(self, sha: str, paths: list[str], content: str) -> list[tuple[Entry, str]] | None:
         """Return each path's entry and text, or None if the answer is a surprise.
@@ -137,8 +140,11 @@ class Repository:
         self, sha: str, folder: str, *, recursive: bool = False, most: int | None = None
     ) -> list[Entry]:
         """List a folder. A missing one gives an empty list or 404, by version."""
-        # By offset, each page loads the whole tree (lib/gitlab/pagination/gitaly_keyset_pager.rb).
-        paging = {"per_page": 100, "pagination": "keyset"}
+        # By offset, each page loads the whole tree. But early in version 16, the link to the next
+        # page by keyset was wrong (lib/gitlab/pagination/gitaly_keyset_pager.rb).
+        paging: Json = {"per_page": 100}
+        if self._connection.is_at_least((17, 0)):
+            paging["pagination"] = "keyset"
         try:
             listed = self._api.repository_tree(folder, sha, recursive, iterator=True, **paging)
             entries = (Entry.parse(entry["path"], entry["id"], entry["mode"]) for entry in listed)

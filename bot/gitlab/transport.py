@@ -104,7 +104,11 @@ def _trusting(ca_file: str) -> ssl.SSLContext:
 
 
 def is_web_page(response: requests.Response) -> bool:
-    """Tell a proxy's page from GitLab's answer. GitLab serves even an HTML file as plain text."""
+    """Tell a proxy's page from GitLab's answer.
+
+    GitLab serves even an HTML file as plain text (`send_git_blob` in lib/api/helpers.rb, and
+    Workhorse's `SafeContentHeaders`).
+    """
     return response.headers.get("Content-Type", "").startswith("text/html")
 
 

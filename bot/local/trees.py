@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from bot import checks, patterns, readers
-from bot.checks import Comparison
+from bot.checks import Comparison, account
 from bot.compare import Evidence, Subject, report_of
 from bot.config import CONFIG_PATH, Config, Settings, Suite
 from bot.errors import ConfigError, UsageError
 from bot.limits import MB, Limits
 from bot.local.folders import Entry, Folder, paired
-from bot.model import Report, Run
+from bot.model import Report, Run, Unchecked
 from bot.readers import ReadOptions, events, locate
 
 
@@ -74,7 +74,7 @@ def compare(
         pairs = list(paired(Folder(golden), Folder(actual), config))
     else:
         pairs = [_single_pair(golden, actual)]
-    comparisons, evidence, not_run = [], [], []
+    comparisons, judged, switched_off = [], [], []
     for done, (name, path, old, new) in enumerate(pairs, 1):
         if progress:
             progress(done, len(pairs))
@@ -86,10 +86,11 @@ def compare(
             settings = config.settings(suite, None, test_config)
         except ConfigError as error:
             comparisons.append(checks.failed(subject, str(error)))
-            evidence.append(comparisons[-1].evidence)
+            judged.append(account.UnderSuite(comparisons[-1].evidence, None))
             continue
         if settings.skip:
-            not_run.append(name)
+            entry = Unchecked("job", name, account.SWITCHED_OFF)
+            switched_off.append(account.by_policy(entry, config, suite))
             continue
         is_second_run = locate.is_second_run(path.name)
         if settings.resume and in_trees and old is None and is_second_run:
@@ -98,15 +99,22 @@ def compare(
             continue  # that project's downloader commits these, and none of its checks reads them
         comparison = _compare(subject, old, new, settings, config.limits)
         comparisons.append(comparison)
-        evidence.append(comparison.evidence)
+        judged.append(account.UnderSuite(comparison.evidence, suite))
         if settings.resume and new and not is_second_run:
             resumed = _resumed(subject, new, settings, config.limits)
             if resumed.error == checks.NO_SECOND_RUN:  # on disk, it may not have been copied
                 comparison.evidence.notes.append(f"Resuming is not checked. {resumed.error}")
             else:
-                evidence.append(resumed)
-    report = report_of(evidence)
-    report.not_run = not_run
+                judged.append(account.UnderSuite(resumed, suite))
+    report = report_of(each.evidence for each in judged)
+    report.not_run = [entry.name for entry in switched_off]
+    # A config with suites is for many jobs, of which one file is only one.
+    partial = bool(switched_off) or (bool(config.suites) and not in_trees)
+    report.unchecked = [
+        *account.useless_rules(judged, config, partial=partial),
+        *account.within_checks(judged, config),
+        *switched_off,
+    ]
     return report, comparisons
 
 

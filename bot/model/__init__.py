@@ -2,7 +2,7 @@
 
 from bot.model.defaults import default_rule
 from bot.model.metrics import SCALAR, Key, Metric, Row, Run
-from bot.model.report import Check, Curve, MetricResult, PipelineInfo, Report
+from bot.model.report import Check, Coverage, Curve, MetricResult, PipelineInfo, Report
 from bot.model.rule import Misses, Rule, RuleKeys, Window
 from bot.model.rules import Rules
 from bot.model.unchecked import Unchecked
@@ -10,6 +10,7 @@ from bot.model.unchecked import Unchecked
 __all__ = [
     "SCALAR",
     "Check",
+    "Coverage",
     "Curve",
     "Key",
     "Metric",

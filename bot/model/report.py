@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from bot.model.rule import Rule
+from bot.model.unchecked import Unchecked
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -91,6 +92,14 @@ class PipelineInfo:
 
 
 @dataclass(slots=True)
+class Coverage:
+    """How many of the goldens in reach were compared with a run."""
+
+    checked: int
+    total: int
+
+
+@dataclass(slots=True)
 class Report:
     schema: ClassVar[int] = 1
 
@@ -101,13 +110,23 @@ class Report:
     pipeline: PipelineInfo | None = None
     not_run: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
+    goldens: Coverage | None = None
+    under_target_rules: list[Check] = field(default_factory=list)  # what only those would fail
+    command: str | None = None  # how a refresh of these results starts
+    # The rest is only ever set in the comment, which is about a merge request's head.
+    name: str | None = None  # of the part of a monorepo
+    other_pipelines: list[PipelineInfo] = field(default_factory=list)
+    out_of_date: list[str] = field(default_factory=list)  # why, in sentences
 
     @property
     def verdict(self) -> Literal["pass", "fail", "incomplete"]:
         statuses = {check.status for check in self.checks}
         if "fail" in statuses:
             return "fail"
-        return "pass" if statuses == {"pass"} else "incomplete"
+        if statuses != {"pass"} or any(entry.strict for entry in self.unchecked):
+            return "incomplete"
+        return "pass"
 
     @property
     def pending(self) -> bool:
@@ -126,7 +145,7 @@ class Report:
 JSON_KEYS: dict[type, tuple[str, ...]] = {
     Report: (
         "schema", "verdict", "checks", "golden_changes", "pipeline_shift", "platform_shifts",
-        "pipeline", "not_run", "notes",
+        "pipeline", "not_run", "notes", "unchecked", "goldens", "under_target_rules",
     ),
     Check: ("name", "job", "golden", "status", "problem", "metrics", "notes", "url", "refreshable"),
     MetricResult: (
@@ -134,6 +153,8 @@ JSON_KEYS: dict[type, tuple[str, ...]] = {
         "compared", "misses", "first_step", "worst_step", "drifted", "signal_change", "leak",
         "bound", "note",
     ),
+    Unchecked: ("kind", "name", "check", "reason", "strict"),
+    Coverage: ("checked", "total"),
     PipelineInfo: ("id", "url", "sha", "merged_result"),
 }  # fmt: skip
 

@@ -1,1 +1,1 @@
-"""From a pipeline's id to its report: find it, survey its jobs, read their results."""
+"""From pipelines to a report: find them, survey their jobs, and read the results."""

@@ -1,47 +1,56 @@
-"""A finished job never changes, so a long-lived process keeps what it read."""
+"""What never changes once GitLab has said it, so that a long-lived process asks only once."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
 
-from bot.gitlab import Pipeline
+from cachetools import LRUCache
+
 from bot.limits import MB
 from bot.model import Run
 
+T = TypeVar("T")
 Runs = tuple[Run, ...]
 _BYTES_A_POINT = 120  # a dict entry, its int and its float
 
 
-class RunCache:
-    def __init__(self, capacity: int = 256 * MB) -> None:
-        self._capacity, self._used = capacity, 0
-        self._entries: OrderedDict[Hashable, tuple[Runs, int]] = OrderedDict()
+class Remembered(Generic[T]):
+    """It forgets what was used longest ago. Threads do not wait for each other's reads."""
+
+    def __init__(self, capacity: int, size_of: Callable[[T], int] | None = None) -> None:
+        self._values = LRUCache[Hashable, T](capacity, size_of)
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, read: Callable[[], Runs]) -> Runs:
+    def recall(self, key: Hashable) -> T | None:
         with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-                return self._entries[key][0]
-        runs = read()
-        size = 1000 + sum(map(_size, runs))
-        with self._lock:
-            if key not in self._entries and size <= self._capacity:
-                self._entries[key] = runs, size
-                self._used += size
-            while self._used > self._capacity:
-                self._used -= self._entries.popitem(last=False)[1][1]
-        return runs
+            return self._values.get(key)
 
-    def mark_barren(self, pipeline: Pipeline) -> None:
-        """As it stands, it has no job that a suite takes."""
-        self.get(pipeline, tuple)
+    def keep(self, key: Hashable, value: T) -> None:
+        with self._lock, suppress(ValueError):  # it is larger than the whole capacity
+            self._values[key] = value
 
-    def is_barren(self, pipeline: Pipeline) -> bool:
-        return pipeline in self._entries
+    def get(self, key: Hashable, read: Callable[[], T]) -> T:
+        value = self.recall(key)
+        if value is None:
+            value = read()
+            self.keep(key, value)
+        return value
 
 
-def _size(run: Run) -> int:
-    points = sum(len(metric.values) + 5 for metric in run.metrics.values())
-    content = len(run.content or b"")
-    return points * _BYTES_A_POINT + content * (8 if run.rows else 1)  # rows hold parsed records
+class RunCache:
+    def __init__(self, capacity: int = 256 * MB) -> None:
+        self.runs = Remembered[Runs](capacity, _size)
+        self.parts = Remembered[list[dict[str, str]]](10_000)  # of a job's results
+        self.tested_commits = Remembered[tuple[str, ...]](10_000)  # the parents of a merge result
+        self.goldens = Remembered[list[str]](200_000, lambda paths: 1 + len(paths))
+        self.without_matching_jobs = Remembered[Any](5_000)  # surveys, by pipeline
+
+
+def _size(runs: Runs) -> int:
+    size = 1000
+    for run in runs:
+        size += _BYTES_A_POINT * sum(len(metric.values) + 5 for metric in run.metrics.values())
+        content = len(run.content or b"")
+        size += 8 * content if run.rows else content  # rows hold parsed records
+    return size

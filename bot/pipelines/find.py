@@ -1,19 +1,19 @@
 """A pipeline's root and merge requests. GitLab's pipeline names neither."""
 
-from bot.errors import GitLabError, UsageError
+from bot.errors import Forbidden, NotFound, UsageError
 from bot.gitlab import MergeRequest, Pipeline, Project
 
 
 def pipeline_by_id(project: Project, pipeline_id: int, iid: int | None = None) -> Pipeline:
-    """The whole pipeline, also when given a child's id, or that of a pipeline in a fork."""
+    """Find the whole pipeline, also when given a child's id, or that of a pipeline in a fork."""
     project.look_up()
     pipeline = project.pipeline(pipeline_id)
     if pipeline is None:
         api = project.merge_requests
         candidates = filter(None, [api.get(iid)]) if iid else api.open()
         forks = {mr.source_project_id for mr in candidates if mr.from_fork}
-        found = (project.of(fork).pipeline(pipeline_id) for fork in forks if fork)
-        pipeline = next(filter(None, found), None)
+        in_forks = (project.of(fork).pipeline(pipeline_id) for fork in forks if fork)
+        pipeline = next(filter(None, in_forks), None)
     if pipeline is None:
         raise UsageError(
             f"There is no pipeline {pipeline_id} in `{project.name}` that the token can see."
@@ -39,7 +39,7 @@ def root_of(home: Project, pipeline: Pipeline) -> Pipeline:
 def merge_requests_of(
     project: Project, pipeline: Pipeline, iid: int | None = None
 ) -> list[tuple[Project, MergeRequest]]:
-    """Each with the project that it is in: for a pipeline in a fork, that is upstream."""
+    """List each with the project that it is in: for a pipeline in a fork, that is upstream."""
     named = iid or pipeline.merge_request_iid
     for target in (project, project.upstream()):
         if target is None:
@@ -47,16 +47,16 @@ def merge_requests_of(
         try:
             if named:
                 mr = target.merge_requests.get(named)
-                found = [mr] if mr and _owns(target, mr, pipeline) else []
+                owners = [mr] if mr and _owns(target, mr, pipeline) else []
             else:
                 on_branch = target.merge_requests.open(source_branch=pipeline.ref)
-                found = [mr for mr in on_branch if mr.source_project_id == pipeline.project_id]
-        except GitLabError as error:
-            if target is project or error.status not in (403, 404):
+                owners = [mr for mr in on_branch if mr.source_project_id == pipeline.project_id]
+        except (Forbidden, NotFound):
+            if target is project:
                 raise
-            found = []
-        if found:
-            return [(target, mr) for mr in found]
+            owners = []
+        if owners:
+            return [(target, mr) for mr in owners]
     if iid:
         raise UsageError(f"Pipeline {pipeline.id} is not of merge request !{iid}. Check --mr.")
     return []
@@ -71,11 +71,3 @@ def _owns(target: Project, mr: MergeRequest, pipeline: Pipeline) -> bool:
         return True
     # A fork has merge requests of its own, numbered like those of its upstream.
     return any(other.id == pipeline.id for other in target.merge_requests.pipelines(mr.iid))
-
-
-def source_commit(home: Project, pipeline: Pipeline) -> str:
-    """The commit of the source branch that was tested: on a merge result, the second parent."""
-    if not pipeline.is_merged_result:
-        return pipeline.sha
-    parents = home.repository.commit(pipeline.sha).parents
-    return parents[1] if len(parents) == 2 else pipeline.sha

@@ -7,10 +7,12 @@ from typing import NamedTuple
 from bot import checks
 from bot.compare import Subject
 from bot.config import Config, Match, Suite
+from bot.config.suites import may_be_golden
 from bot.errors import GitLabError
 from bot.gitlab import File, MergeRequest, Project
 from bot.model import Check
 from bot.model.severity import worst_first
+from bot.pipelines.goldens import may_hold_goldens
 
 
 class _Golden(NamedTuple):
@@ -27,13 +29,8 @@ def changed_paths(
     project: Project, mr: MergeRequest, base: str, head: str, configs: Sequence[Config]
 ) -> list[tuple[str, str]]:
     """List the old and new path of each changed file, at the root and in the goldens' folders."""
-    roots = {root for config in configs for root in config.golden_roots}
-
-    def may_hold_goldens(folder: str) -> bool:
-        above = any(f"{root}/".startswith(f"{folder}/") for root in roots)
-        return above or any(not root or folder.startswith(f"{root}/") for root in roots)
-
-    difference = project.repository.difference(base, head, may_hold_goldens)
+    folders = {".mrbot", *(root for config in configs for root in config.golden_roots)}
+    difference = project.repository.difference(base, head, lambda f: may_hold_goldens(f, folders))
     renamed: dict[str, str] = {}
     if difference.removed and difference.added:
         with suppress(GitLabError):  # a renamed golden then shows as one deleted and one new
@@ -52,24 +49,27 @@ def between(
 ) -> list[Check]:
     """`paths` are (old, new), and `matches` are of the first config. With None, all are goldens."""
     used: dict[str | None, dict[int, Suite]] = {}
-    for match in matches or ():
+    for match in matches or []:
         used.setdefault(match.golden, {})[id(match.suite)] = match.suite
 
     def owners(path: str) -> tuple[Config, Sequence[Suite | None]] | None:
         if path in used:
             return configs[0], list(used[path].values())
-        found = ((config, suites) for config in configs if (suites := config.suites_of(path)))
-        return next(found, (configs[0], [None]) if matches is None else None)
+        for config in configs:
+            if (owning := config.suites_of(path)) and may_be_golden(path):
+                return config, owning
+        return (configs[0], [None]) if matches is None else None
 
     goldens = []
     for old, new in paths:
-        if found := owners(new):
-            goldens.append(_Golden(old, new, *found))
-        elif found := owners(old):
-            goldens.append(_Golden(old, None, *found))
-    beside = (golden.test_config(suite) for golden in goldens for suite in golden.suites)
-    before = project.repository.files(old_sha, (golden.old for golden in goldens))
-    after = project.repository.files(new_sha, filter(None, [*(g.new for g in goldens), *beside]))
+        if owner := owners(new):
+            goldens.append(_Golden(old, new, *owner))
+        elif owner := owners(old):
+            goldens.append(_Golden(old, None, *owner))
+    tests = [golden.test_config(suite) for golden in goldens for suite in golden.suites]
+    before = project.repository.files(old_sha, filter(None, [*(g.old for g in goldens), *tests]))
+    new_tests = [path for path in tests if path not in before]
+    after = project.repository.files(new_sha, filter(None, [*(g.new for g in goldens), *new_tests]))
     return worst_first(_judged(golden, before, after) for golden in goldens)
 
 
@@ -79,7 +79,8 @@ def _judged(golden: _Golden, before: dict[str, File], after: dict[str, File]) ->
     if problem := next((file.problem for file in files if file and file.problem), None):
         return checks.failed(Subject(path, golden=path), problem).check
     old, new = (file.data if file else None for file in files)
-    tests = [after.get(golden.test_config(suite)) for suite in golden.suites]
+    # By the test's settings from before, unless the test is new.
+    tests = [before.get(path) or after.get(path) for path in map(golden.test_config, golden.suites)]
     check = worst_first(
         checks.compare_versions(path, old, new, golden.config, suite, test.data if test else None)
         for suite, test in zip(golden.suites, tests, strict=True)

@@ -1,128 +1,208 @@
-"""A surveyed pipeline -> its report."""
+"""From the results that stand for a commit to their report."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 
+from bot.checks import account
 from bot.compare import Evidence, Subject, report_of
 from bot.config import CONFIG_PATH, Config
-from bot.errors import ConfigError, GitLabError, TokenError
-from bot.gitlab import Job, MergeRequest, Project
-from bot.model import PipelineInfo, Report
-from bot.pipelines import golden_changes
+from bot.errors import GitLabError, TokenError
+from bot.gitlab import Job
+from bot.model import Coverage, PipelineInfo, Report, Unchecked
+from bot.pipelines import goldens
 from bot.pipelines.cache import RunCache
-from bot.pipelines.find import source_commit
-from bot.pipelines.results import read_jobs
-from bot.pipelines.survey import Survey, config_at
+from bot.pipelines.results import Result, read_results
+from bot.pipelines.standing import Assignment, Standing, Trigger
+from bot.pipelines.survey import Survey
 from bot.text import listed
 
 Progress = Callable[[int, int], None]  # jobs read, of how many
+NO_JOB = "was checked by no job"
+_NO_TESTS = "If it runs no tests, put it in the suite's `exclude`."
 
 
 @dataclass
 class Reported:
     report: Report
-    survey: Survey
+    standing: Standing
+    results: list[Result]
     complete: bool = True  # False if GitLab failed on some part, so it is worth making again
 
 
-def make_report(survey: Survey, cache: RunCache, progress: Progress | None = None) -> Reported:
-    pipeline, names = survey.pipeline, survey.names()
-    sha = source_commit(survey.home, pipeline)
-    evidence, not_compared, complete = [], [], True
-    if survey.config_error:
-        evidence.append(Evidence(Subject(CONFIG_PATH), error=str(survey.config_error)))
-    ran = survey.ran
-    for done, result in enumerate(read_jobs(survey, ran, cache), 1):
-        evidence += result.evidence
-        if not result.evidence:
-            not_compared.append(names[result.job.id])
-        complete = complete and not result.transient
+def make_report(
+    standing: Standing,
+    cache: RunCache,
+    progress: Progress | None = None,
+    known: Sequence[Result] = (),
+) -> Reported:
+    """`known` are results that were read a moment ago, and need no second download."""
+    results = _results(standing, cache, progress, known)
+    evidence = [each for result in results for each in result.evidence]
+    report = report_of([*_of_configs(standing), *evidence, *_of_jobs_that_never_ran(standing)])
+    infos = [_info(survey, standing.commit) for survey in standing.contributing]
+    report.pipeline, report.other_pipelines = infos[0], infos[1:]
+    accounted = _add_account(report, standing, results, cache)
+    _add_notes(report, standing)
+    complete = accounted and not any(result.transient for result in results)
+    return Reported(report, standing, results, complete)
+
+
+def _results(
+    standing: Standing, cache: RunCache, progress: Progress | None, known: Sequence[Result]
+) -> list[Result]:
+    def key(assignment: Assignment) -> tuple[int, str, str, int]:
+        return assignment.job.id, assignment.job.status, assignment.job_label, id(assignment.match)
+
+    by_assignment: dict[object, list[Result]] = {}
+    for result in known:
+        by_assignment.setdefault(key(result.assignment), []).append(result)
+    unread = [assignment for assignment in standing.ran if key(assignment) not in by_assignment]
+    for done, results in enumerate(read_results(unread, cache), 1):
+        by_assignment[key(results[0].assignment)] = [result.without_numbers() for result in results]
         if progress:
-            progress(done, len(ran))
-    evidence += [_without_child(t, names[t.id]) for t in survey.childless if not t.not_run]
-    report = report_of(evidence)
-    report.pipeline = PipelineInfo(pipeline.id, pipeline.url, sha, sha != pipeline.sha)
-    report.not_run = not_compared
-    report.not_run += [names[job.id] for job in survey.reported if job.not_run]
-    if survey.own_config:
-        report.notes.append("This is judged by a config given with `--config`.")
+            progress(done, len(unread))
+    return [result for assignment in standing.ran for result in by_assignment[key(assignment)]]
+
+
+def _info(survey: Survey, commit: str) -> PipelineInfo:
+    pipeline = survey.pipeline
+    return PipelineInfo(pipeline.id, pipeline.url, commit, commit != pipeline.sha)
+
+
+def _of_configs(standing: Standing) -> list[Evidence]:
+    errors = [survey.config_error for survey in standing.surveys if survey.config_error]
+    return [Evidence(Subject(CONFIG_PATH), error=str(error)) for error in errors[:1]]
+
+
+def _of_jobs_that_never_ran(standing: Standing) -> Iterator[Evidence]:
+    for assignment in standing.assignments:
+        survey, job, match = assignment[:3]
+        if blocker := survey.blocker_of(job):
+            subject = Subject(assignment.name_of(match), job.name, match.golden, job.url)
+            yield Evidence(subject, error=_skipped_because(blocker))
+    for trigger in standing.childless:
+        if evidence := _without_child(trigger):
+            yield evidence
+
+
+def _skipped_because(blocker: Job) -> str:
+    ended = "failed" if blocker.status == "failed" else "was cancelled"
+    return f"It was skipped, since `{blocker.name}` {ended}. Mend or retry that job."
+
+
+def _without_child(trigger: Trigger) -> Evidence | None:
+    survey, job = trigger.survey, trigger.job
+    subject = Subject(trigger.label, job.name, url=job.url)
+    if job.not_run:
+        blocker = survey.blocker_of(job)
+        # A compared job that failed keeps the report from passing anyway.
+        if blocker is None or any(blocker is other for other, _ in survey.matched):
+            return None
+        return Evidence(subject, error=f"{_skipped_because(blocker)} {_NO_TESTS}")
+    if job.downstream and not job.downstream.is_child:
+        problem = "Its pipeline is in another project, which is not read."
+    elif job.pending:
+        waiting = "The trigger job has not started its pipeline yet."
+        return Evidence(subject, pending=f"{waiting} {_NO_TESTS}")
+    else:
+        problem = "The trigger job ended without starting any job. Run it again."
+    return Evidence(subject, error=f"{problem} {_NO_TESTS}")
+
+
+def _add_account(
+    report: Report, standing: Standing, results: list[Result], cache: RunCache
+) -> bool:
+    """Return False if GitLab failed to list the goldens."""
+    config, listed_goldens = standing.config, True
+    if config is None:
+        return True
+    judged = [account.UnderSuite(e, r.match.suite) for r in results for e in r.evidence]
+    jobs = list(_unchecked_jobs(report, standing, results, config))
+    try:
+        unchecked_goldens = _unchecked_goldens(report, standing, config, cache)
+    except TokenError:
+        raise
+    except GitLabError as error:  # the verdict must get out all the same
+        entry = Unchecked("golden", "*", f"could not be listed. {error}", in_view=True)
+        unchecked_goldens = [account.by_policy(entry, config, None, *config.suites)]
+        listed_goldens = False
+    report.not_run = list(dict.fromkeys(entry.name for entry in jobs))
+    report.unchecked = [
+        *account.useless_rules(judged, config, partial=bool(jobs or unchecked_goldens)),
+        *account.within_checks(judged, config),
+        *jobs,
+        *_in_other_projects(standing, config),
+        *unchecked_goldens,
+    ]
+    return listed_goldens
+
+
+def _unchecked_jobs(
+    report: Report, standing: Standing, results: list[Result], config: Config
+) -> Iterator[Unchecked]:
+    checked = {check.name for check in report.checks}
+    for result in results:
+        if not result.evidence:
+            entry = Unchecked("job", result.name, account.SWITCHED_OFF)
+            yield account.by_policy(entry, config, result.match.suite)
+    for assignment in standing.assignments:
+        name = assignment.name_of(assignment.match)
+        if assignment.job.not_run and name not in checked:
+            entry = Unchecked("job", name, f"did not run: it is {assignment.job.status}")
+            yield account.by_policy(entry, config, assignment.match.suite)
+    for trigger in standing.childless:
+        if trigger.label not in checked:
+            reason = (
+                f"started no jobs: it is {trigger.job.status}; if it runs no tests, `exclude` it"
+            )
+            yield account.by_policy(Unchecked("job", trigger.label, reason), config)
+
+
+def _in_other_projects(standing: Standing, config: Config) -> Iterator[Unchecked]:
+    for trigger in standing.newest.elsewhere:
+        if config.may_match_under((*trigger.triggers, trigger.name)):
+            reason = "starts a pipeline in another project; if it runs no tests, `exclude` it"
+            yield account.by_policy(Unchecked("job", trigger.name, reason), config)
+
+
+def _unchecked_goldens(
+    report: Report, standing: Standing, config: Config, cache: RunCache
+) -> list[Unchecked]:
+    """Also set the report's count of goldens."""
+    where = standing.newest.home, standing.newest.pipeline.sha, config, cache
+    in_reach = goldens.goldens_at(*where)
+    compared = {c.golden for c in report.checks if any(metric.compared for metric in c.metrics)}
+    report.goldens = Coverage(len(compared.intersection(in_reach)), len(in_reach))
+    named = {check.golden for check in report.checks}
+    for assignment in standing.ran:  # the check of a job that was not read stands for all its parts
+        if assignment.match.open_parts and not assignment.job.has_result:
+            named.update(assignment.match.goldens_among(in_reach))
+    jobs = {assignment.match.golden: assignment.job_label for assignment in standing.assignments}
+    entries = []
+    for path in in_reach:
+        if path not in named:
+            reason = (
+                f"belongs to `{jobs[path]}`, which was not compared" if path in jobs else NO_JOB
+            )
+            entry = Unchecked("golden", path, reason)
+            entries.append(account.by_policy(entry, config, *config.suites_of(path)))
+    for root in goldens.too_large_to_list(*where):
+        reason = (
+            f"holds over {goldens.MOST_FILES:,} files; keep the goldens in a folder of their own"
+        )
+        entries.append(
+            account.by_policy(Unchecked("golden", f"{root}/", reason, in_view=True), config)
+        )
+    return entries
+
+
+def _add_notes(report: Report, standing: Standing) -> None:
+    survey = standing.newest
     if survey.elsewhere:
         triggers = listed(trigger.name for trigger in survey.elsewhere)
         report.notes.append(f"Pipelines in other projects are not read: {triggers}.")
     if not report.checks and not report.not_run:
-        jobs = f"It has {listed(job.name for job in survey.jobs)}." if survey.jobs else ""
-        report.notes.append(
-            f"No job of the pipeline matches a suite in `{CONFIG_PATH}`. {jobs}".strip()
-        )
-    return Reported(report, survey, complete)
-
-
-def _without_child(trigger: Job, name: str) -> Evidence:
-    subject = Subject(name, trigger.name, url=trigger.url)
-    no_tests = "If it runs no tests, put it in the suite's `exclude`."
-    if trigger.downstream and not trigger.downstream.is_child:
-        problem = "Its pipeline is in another project, which is not read."
-    elif trigger.pending:
-        waiting = "The trigger job has not started its pipeline yet."
-        return Evidence(subject, pending=f"{waiting} {no_tests}")
-    else:
-        problem = "The trigger job ended without starting any job. Run it again."
-    return Evidence(subject, error=f"{problem} {no_tests}")
-
-
-@dataclass
-class Target:
-    """A merge request, with the settings that only its target branch may decide."""
-
-    project: Project
-    mr: MergeRequest
-    config: Config | None
-    config_error: ConfigError | None = None
-
-    @classmethod
-    def of(cls, project: Project, mr: MergeRequest) -> "Target":
-        try:
-            return cls(project, mr, config_at(project, f"refs/heads/{mr.target_branch}"))
-        except ConfigError as error:
-            return cls(project, mr, None, error)
-
-
-def for_merge_request(reported: Reported, target: Target) -> Report:
-    """The report, with what the merge request itself does to the goldens and the config."""
-    report = replace(reported.report, notes=list(reported.report.notes))
-    if target.config_error:
-        report.notes.append(f"The target branch's config is broken: {target.config_error}")
-    try:
-        _add_own_changes(report, reported.survey, target)
-    except TokenError:
-        raise
-    except GitLabError as error:  # the verdict must get out all the same
-        report.notes.append(f"What this merge request does to the goldens is not known. {error}")
-        reported.complete = False
-    return report
-
-
-def _add_own_changes(report: Report, survey: Survey, target: Target) -> None:
-    project = target.project
-    mr = project.merge_requests.get(target.mr.iid) or target.mr
-    tested = report.pipeline.sha if report.pipeline else survey.pipeline.sha
-    head = mr.sha or tested
-    # A train's commit may be squashed, and then names no head.
-    if tested != head and not survey.pipeline.on_train:
-        report.notes.append("This pipeline did not test the merge request's latest commit.")
-    configs = [config for config in (survey.config, target.config) if config]
-    base = project.merge_requests.base_of(mr, head)
-    paths = golden_changes.changed_paths(project, mr, base, head, configs)
-    changed = {path for pair in paths for path in pair}
-    if CONFIG_PATH in changed:
-        report.notes.append(
-            f"This merge request changes `{CONFIG_PATH}`, and is judged by its own version."
-        )
-    if configs:
-        matches = [match for _, match in survey.matched]
-        beside = {configs[0].test_config_path(match.suite, match.golden) for match in matches}
-        if own_rules := sorted(changed & beside):
-            report.notes.append(
-                f"This merge request changes how tests are judged, in {listed(own_rules, 3)}."
-            )
-        report.golden_changes = golden_changes.between(project, base, head, paths, configs, matches)
+        note = f"No job of the pipeline matches a suite in `{CONFIG_PATH}`."
+        if survey.jobs:
+            note += f" It has {listed(job.name for job in survey.jobs)}."
+        report.notes.append(note)

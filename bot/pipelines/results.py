@@ -1,157 +1,203 @@
-"""The jobs of a survey, each read and compared with its golden."""
+"""Each result of a job, read and compared with its golden."""
 
-from collections.abc import Callable, Iterator, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from contextlib import closing
+from dataclasses import dataclass, field, replace
 
 from bot import checks, patterns
 from bot.checks import Comparison
 from bot.compare import Evidence, Subject
 from bot.config import Config, Match, Settings, suites
 from bot.errors import ConfigError, GitLabError, ReadError, TokenError
-from bot.gitlab import File, Job, Project
-from bot.gitlab.archive import Archive
+from bot.gitlab import File, Job
 from bot.gitlab.transport import PARALLEL
-from bot.model import Run
+from bot.pipelines.artifacts import Artifacts, nothing_matches
 from bot.pipelines.cache import RunCache
+from bot.pipelines.goldens import goldens_at
+from bot.pipelines.standing import Assignment
 from bot.pipelines.survey import Survey
-from bot.readers import ReadOptions, Source, locate
+from bot.readers import Source
 
 
 @dataclass
-class JobResult:
-    job: Job
-    match: Match
+class Result:
+    """The unit of work: a job, one of its result files, and a golden."""
+
+    assignment: Assignment
+    match: Match  # with the parts that its file gave
+    evidence: list[Evidence] = field(default_factory=list)  # none if comparison is switched off
     comparison: Comparison | None = None  # None if it has no golden to be compared with
-    evidence: list[Evidence] = field(default_factory=list)  # none if it is not to be compared
     golden_file: File | None = None
-    transient: bool = False  # GitLab failed, so reading it again may give more
+    test_config: bytes | None = None
+    transient: bool = False  # reading it again may give more
+
+    @property
+    def job(self) -> Job:
+        return self.assignment.job
+
+    @property
+    def name(self) -> str:
+        return self.assignment.name_of(self.match)
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.name, self.job.name, self.match.golden, self.job.url)
+
+    def without_numbers(self) -> "Result":
+        """Drop what only a refresh needs, so that the runs of 1,500 jobs are not all held."""
+        return replace(self, comparison=None, golden_file=None)
+
+    def settle(self, evidence: Evidence) -> "Result":
+        self.comparison, self.evidence = Comparison(evidence), [evidence]
+        return self
 
 
-@dataclass
-class _Artifacts:
-    """A job's archive, opened at most once, and not at all if the cache has its runs."""
+def read_results(
+    assignments: Sequence[Assignment], cache: RunCache, tests_at: str | None = None
+) -> Iterator[list[Result]]:
+    """Yield the results of each assignment, in the order given.
 
-    home: Project
-    job: Job
-    match: Match
-    cache: RunCache
-    stack: ExitStack
-    # No `cached_property`: before Python 3.12 its one lock would make downloads take turns.
-    _opened: tuple[Archive, list[str]] | None = None
-
-    def _found(self) -> tuple[Archive, list[str]]:
-        self._opened = self._opened or self._open()
-        return self._opened
-
-    def _open(self) -> tuple[Archive, list[str]]:
-        job = self.job
-        expired = job.archive_expires_at and job.archive_expires_at < datetime.now(UTC)
-        gone = ReadError(
-            "The job's artifacts have expired. Run it again, or raise `artifacts:expire_in`."
-            if expired
-            else "The job uploaded no artifacts. List its results under `artifacts:paths`,"
-            " with `artifacts:when: always`."
-        )
-        if job.archive_size is None:
-            raise gone
-        try:
-            archive = self.stack.enter_context(self.home.archive(job))
-        except GitLabError as error:
-            raise gone if error.status == 404 else error from None
-        glob = patterns.path_glob(self.match.suite.artifact, self.match.values)
-        if names := locate.find(archive.names, glob):
-            return archive, names
-        raise ReadError(
-            f"Nothing in the job's artifacts matches `{self.match.artifact}`. Look at the job's"
-            " log, and at the suite's `artifact`."
-        )
-
-    def _cached(
-        self, how: object, options: ReadOptions, read: Callable[[], tuple[Run, ...]]
-    ) -> tuple[Run, ...]:
-        key = (self.job.id, self.job.finished_at, self.match.artifact, how, options)
-        return self.cache.get(key, read)
-
-    def run(self, options: ReadOptions, resumed: bool) -> Run:
-        read = locate.read_first_run if resumed else locate.read_run
-        return self._cached(resumed, options, lambda: (read(*self._found(), options),))[0]
-
-    def both_runs(self, options: ReadOptions) -> tuple[Run, Run] | None:
-        runs = self._cached(
-            "both", options, lambda: locate.read_resumed(*self._found(), options) or ()
-        )
-        return (runs[0], runs[1]) if runs else None
-
-
-def read_jobs(
-    survey: Survey, jobs: Sequence[tuple[Job, Match]], cache: RunCache
-) -> Iterator[JobResult]:
-    """In the order given. Goldens are read at the pipeline's commit, as the tests saw them."""
-    config, names = survey.config or Config(), survey.names()
-    paths: list[str] = []
-    for job, match in jobs:
-        if match.golden and suites.is_plain_path(match.golden):
-            beside = config.test_config_path(match.suite, match.golden)
-            paths += filter(None, [None if job.pending else match.golden, beside])
-    files = survey.home.repository.files(survey.pipeline.sha, paths)
-
-    def read(matched: tuple[Job, Match]) -> JobResult:
-        job, match = matched
-        result = JobResult(job, match, golden_file=files.get(match.golden or ""))
-        subject = Subject(names[job.id], job.name, match.golden, job.url)
-        beside = files.get(config.test_config_path(match.suite, match.golden) or "")
-        try:
-            if beside and beside.problem:
-                raise ConfigError(beside.problem)
-            settings = config.settings(match.suite, match.values, beside.data if beside else None)
-            if not settings.skip:
-                with ExitStack() as stack:
-                    artifacts = _Artifacts(survey.home, job, match, cache, stack)
-                    _compare(result, subject, artifacts, settings, config)
-        except TokenError:
-            raise
-        except (ConfigError, GitLabError) as error:
-            result.comparison = checks.failed(subject, str(error))
-            result.evidence = [result.comparison.evidence]
-            result.transient = isinstance(error, GitLabError) and error.transient
-        return result
-
+    Goldens are read at the pipeline's commit, as the tests saw them. So are the tests' own
+    settings, unless `tests_at` names another commit.
+    """
+    readers = {
+        survey: _Reader(survey, [a for a in assignments if a.survey is survey], cache, tests_at)
+        for survey in dict.fromkeys(assignment.survey for assignment in assignments)
+    }
     pool = ThreadPoolExecutor(PARALLEL)
     try:
-        yield from pool.map(read, jobs)
+        yield from pool.map(lambda each: readers[each.survey].read(each), assignments)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _compare(
-    result: JobResult, subject: Subject, artifacts: _Artifacts, settings: Settings, config: Config
-) -> None:
-    job, path, file = result.job, result.match.golden, result.golden_file
-    resumed = []
-    if job.pending:
-        result.comparison = Comparison(Evidence(subject, pending="The job has not finished."))
-    elif job.status == "canceled":
-        result.comparison = checks.failed(subject, "The job was cancelled. Run it again.")
-    elif path and not suites.is_plain_path(path):
-        problem = f"`{path}` is no path in the repository. Rename the job, or change `golden`."
-        result.comparison = checks.failed(subject, problem)
-    elif file and file.problem:
-        result.comparison = checks.failed(subject, file.problem)
-    else:
-        if path:
-            golden = [Source.of(path, file.data)] if file else []
+class _Reader:
+    """It reads the jobs of one pipeline, whose goldens it fetches in bulk."""
+
+    def __init__(
+        self, survey: Survey, assignments: list[Assignment], cache: RunCache, tests_at: str | None
+    ) -> None:
+        self._survey, self._cache, self._config = survey, cache, survey.config or Config()
+        sha, repository = survey.pipeline.sha, survey.home.repository
+        self._goldens = frozenset[str]()
+        try:
+            self._goldens = frozenset(goldens_at(survey.home, sha, self._config, cache))
+        except GitLabError:  # the account will say so; only a job's parts cannot do without it
+            if any(assignment.match.open_parts for assignment in assignments):
+                raise
+        goldens, tests = [], []
+        for _, job, match, *_ in assignments:
+            paths = [match.golden] if match.golden else match.goldens_among(self._goldens)
+            for path in filter(suites.is_plain_path, paths):
+                if not job.pending:
+                    goldens.append(path)
+                if test := self._config.test_config_path(match.suite, path):
+                    tests.append(test)
+        self._files = repository.files(sha, [*goldens, *tests])
+        self._tests: Mapping[str, File] = self._files
+        if tests_at:
+            self._tests = self._files | repository.files(tests_at, tests)
+
+    def read(self, assignment: Assignment) -> list[Result]:
+        whole = Result(assignment, assignment.match)
+        artifacts = Artifacts(self._survey.home, assignment.job, self._goldens, self._cache)
+        with closing(artifacts):
+            try:
+                matches = self._with_parts(assignment, artifacts)
+            except (ReadError, GitLabError) as error:
+                return [_unread(whole, error)]
+            return [self._result(Result(assignment, match), artifacts) for match in matches]
+
+    def _with_parts(self, assignment: Assignment, artifacts: Artifacts) -> list[Match]:
+        match = assignment.match
+        if not match.open_parts or not assignment.job.has_result:
+            return [match]
+        parts = artifacts.parts(match)
+        template = match.suite.golden or ""
+        if {"job", "slug"} & set(patterns.PLACEHOLDER.findall(template)):
+            # These goldens are this job's alone, so each must have its result.
+            glob = patterns.path_glob(template, match.values)
+            expected = (
+                fit.groupdict() for fit in map(glob.fullmatch, sorted(self._goldens)) if fit
+            )
+            parts = parts + [values for values in expected if values not in parts]
+        if not parts:
+            raise nothing_matches(match)
+        return [match.with_parts(values) for values in parts]
+
+    def _result(self, result: Result, artifacts: Artifacts) -> Result:
+        match = result.match
+        result.golden_file = self._files.get(match.golden or "")
+        try:
+            test = self._test_config(result)
+            if test and test.problem:
+                raise ConfigError(test.problem)
+            result.test_config = test.data if test else None
+            settings = self._config.settings(match.suite, match.values, result.test_config)
+            if settings.skip:
+                return _switched_off(result)
+            if obstacle := _obstacle(result):
+                return result.settle(obstacle)
+            self._compare(result, artifacts, settings)
+        except (ConfigError, GitLabError) as error:
+            return _unread(result, error)
+        return result
+
+    def _test_config(self, result: Result) -> File | None:
+        path = self._config.test_config_path(result.match.suite, result.match.golden)
+        if path is None or not suites.is_plain_path(path):
+            return None
+        # A part with no golden yet was not known when the files were fetched.
+        if path not in self._tests and result.assignment.match.open_parts:
+            return self._survey.home.repository.files(self._survey.pipeline.sha, [path]).get(path)
+        return self._tests.get(path)
+
+    def _compare(self, result: Result, artifacts: Artifacts, settings: Settings) -> None:
+        match, subject, limits = result.match, result.subject, self._config.limits
+        if match.golden:
+            file = result.golden_file
             result.comparison = checks.compare(
                 subject,
-                golden,
-                lambda o: artifacts.run(o, settings.resume),
+                [Source.of(match.golden, file.data)] if file else [],
+                lambda options: artifacts.run(match, options, resumed=settings.resume),
                 settings,
-                config.limits,
+                limits,
             )
-            if job.status == "failed" and result.comparison.check.status in ("pass", "no-golden"):
-                result.comparison.evidence.notes.append("The job itself failed; see its log.")
+            result.evidence.append(result.comparison.evidence)
         if settings.resume:
-            resumed = [checks.compare_resume(subject, artifacts.both_runs, settings, config.limits)]
-    result.evidence = [result.comparison.evidence, *resumed] if result.comparison else resumed
+            both_runs = functools.partial(artifacts.both_runs, match)
+            result.evidence.append(checks.compare_resume(subject, both_runs, settings, limits))
+        # Its first check answers for the job's own failure.
+        result.evidence[0].job_failed = result.job.status == "failed"
+
+
+def _obstacle(result: Result) -> Evidence | None:
+    """Say what keeps a result from being read at all."""
+    job, path, file, subject = result.job, result.match.golden, result.golden_file, result.subject
+    if job.pending:
+        return Evidence(subject, pending="The job has not finished.")
+    if job.status == "canceled":
+        return Evidence(subject, error="The job was cancelled. Run it again.")
+    if path and not suites.is_plain_path(path):
+        problem = f"`{path}` is no path in the repository. Rename the job, or change `golden`."
+        return Evidence(subject, error=problem)
+    if file and file.problem:
+        return Evidence(subject, error=file.problem)
+    return None
+
+
+def _switched_off(result: Result) -> Result:
+    """Nothing is compared, but a job that crashed is still no pass."""
+    if result.job.status == "failed":
+        problem = "The job failed, and its test's config switches comparison off. See its log."
+        result.evidence = [Evidence(result.subject, error=problem, job_failed=True)]
+    return result
+
+
+def _unread(result: Result, error: ReadError | ConfigError | GitLabError) -> Result:
+    if isinstance(error, TokenError):
+        raise error
+    result.transient = isinstance(error, GitLabError) and error.transient
+    return result.settle(Evidence(result.subject, error=str(error)))

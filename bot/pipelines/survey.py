@@ -1,14 +1,12 @@
-"""Every job of a pipeline and its children, and the suite that takes it. No downloads."""
+"""Every job of a pipeline and its children, and the suites that take it. Nothing is downloaded."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
-from bot.config import CONFIG_PATH, Config, Match
+from bot.config import Config, Match
 from bot.errors import ConfigError
 from bot.gitlab import Job, Pipeline, Project
-from bot.limits import MB
+from bot.pipelines.part import WHOLE, Part
 
 REPORT_JOB = "mrbot-report"
 
@@ -17,13 +15,7 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
-def config_at(project: Project, ref: str) -> Config | None:
-    limits = project.connection.limits
-    data = project.repository.read(ref, CONFIG_PATH, limits.config_mb * MB)
-    return None if data is None else Config.parse(data, CONFIG_PATH, limits)
-
-
-@dataclass
+@dataclass(eq=False)
 class Survey:
     home: Project  # where the pipeline ran, which may be a fork
     pipeline: Pipeline
@@ -31,10 +23,37 @@ class Survey:
     config_error: ConfigError | None = None
     jobs: list[Job] = field(default_factory=list)
     triggers: list[Job] = field(default_factory=list)
-    matched: list[tuple[Job, Match]] = field(default_factory=list)
-    childless: list[Job] = field(default_factory=list)  # triggers that could hold matching jobs
-    elsewhere: list[Job] = field(default_factory=list)  # triggers into other projects
-    own_config: bool = False  # the config was given, and is not the repository's
+    own_job: int | None = None  # the one that mrbot runs in
+
+    # It tested a merge with newer commits of the target, beside a pipeline that tested the head.
+    tested_more: bool = False
+
+    # These follow from the above.
+    matched: list[tuple[Job, Match]] = field(init=False)
+    childless: list[Job] = field(init=False)  # triggers that could hold matching jobs, and do not
+    elsewhere: list[Job] = field(init=False)  # other triggers into other projects
+
+    def __post_init__(self) -> None:
+        self.matched, self.childless, self.elsewhere = [], [], []
+        if self.config is None:
+            return
+        for job in self.jobs:
+            if job.id != self.own_job:
+                matches = self.config.matches(job.name, job.stage, job.triggers)
+                self.matched += [(job, match) for match in matches]
+        with_jobs = {job.triggers for job in (*self.jobs, *self.triggers)}
+        for trigger in self.triggers:
+            chain, child = (*trigger.triggers, trigger.name), trigger.downstream
+            if child and not child.is_child_in(self.pipeline.project_id):
+                named = self.config.names_trigger(chain)
+                (self.childless if named else self.elsewhere).append(trigger)
+            elif chain not in with_jobs and self.config.may_match_under(chain):
+                # A trigger job passes once its child exists, so the child's own status counts.
+                self.childless.append(replace(trigger, status=child.status) if child else trigger)
+
+    def under(self, config: Config) -> "Survey":
+        """Match the same jobs with another config."""
+        return replace(self, config=config, config_error=None)
 
     @property
     def ran(self) -> list[tuple[Job, Match]]:
@@ -42,18 +61,18 @@ class Survey:
 
     @property
     def reported(self) -> list[Job]:
-        """The jobs and triggers that the report names."""
+        """These are the jobs and triggers that a report names."""
         return [*(job for job, _ in self.matched), *self.childless]
 
     @property
     def relevant(self) -> bool:
-        """Whether it has, or may come to have, results."""
-        named = (
-            self.config and self.config.names_trigger((*t.triggers, t.name))
-            for t in self.childless
-            if not t.not_run
+        """Tell whether it has, or may come to have, results."""
+        if self.config is None:
+            return self.config_error is not None
+        started = (trigger for trigger in self.childless if not trigger.not_run)
+        return bool(self.ran) or any(
+            self.config.names_trigger((*t.triggers, t.name)) for t in started
         )
-        return bool(self.config_error or self.ran) or any(named)
 
     @property
     def waiting(self) -> list[Job]:
@@ -61,8 +80,31 @@ class Survey:
         jobs = [*self.reported, *unmatched]
         return list({job.id: job for job in jobs if job.pending}.values())
 
-    def stalled(self, own_job: int | None, own_tags: frozenset[str]) -> bool:
-        """Tell whether all that is left may be waiting for `own_job`, or for its runner's slot."""
+    @property
+    def settled(self) -> bool:
+        return not any(job.pending for job in (*self.jobs, *self.triggers, *self.childless))
+
+    @property
+    def children(self) -> list[Pipeline]:
+        below = (trigger.downstream for trigger in self.triggers)
+        return [child for child in below if child and child.is_child_in(self.pipeline.project_id)]
+
+    def blocker_of(self, job: Job) -> Job | None:
+        """Find the failure that made GitLab skip a job. One that waits for a person has none."""
+        if job.status != "skipped":
+            return None
+        for other in (*self.jobs, *self.triggers):
+            stops_others = other.status in ("failed", "canceled") and not other.allow_failure
+            if (
+                stops_others
+                and other.triggers == job.triggers
+                and not other.name.startswith(REPORT_JOB)
+            ):
+                return other
+        return None
+
+    def stalled(self, own_tags: frozenset[str]) -> bool:
+        """Tell whether all that is left may wait for mrbot's job, or for its runner's slot."""
 
         def may_wait_for_us(job: Job) -> bool:
             queued_here = job.status == "pending" and own_tags.issuperset(job.runner_tags)
@@ -70,8 +112,8 @@ class Survey:
 
         # A trigger job that has a child only mirrors it.
         triggers = (trigger for trigger in self.triggers if trigger.downstream is None)
-        others = (job for job in (*self.jobs, *triggers, *self.childless) if job.id != own_job)
-        return own_job is not None and all(may_wait_for_us(job) for job in others if job.pending)
+        others = (job for job in (*self.jobs, *triggers, *self.childless) if job.id != self.own_job)
+        return self.own_job is not None and all(may_wait_for_us(j) for j in others if j.pending)
 
     @property
     def stale_report_jobs(self) -> list[Job]:
@@ -85,80 +127,41 @@ class Survey:
             return any(job.finished_ms > report.finished_ms for job in compared)
 
         reports = (job for job in self.jobs if job.name.startswith(REPORT_JOB))
-        return [job for job in reports if job.status in ("success", "failed") and is_stale(job)]
-
-    @property
-    def settled(self) -> bool:
-        return not any(job.pending for job in (*self.jobs, *self.triggers, *self.childless))
+        return [job for job in reports if job.has_result and is_stale(job)]
 
     @property
     def results_digest(self) -> str:
-        """Differs whenever the report could."""
-        jobs = self._digest(self.reported)
-        return digest(jobs, CONFIG_PATH) if self.own_config else jobs
-
-    @property
-    def jobs_digest(self) -> str:
-        return self._digest([*self.jobs, *self.triggers])
-
-    def _digest(self, jobs: Iterable[Job]) -> str:
-        """Waiting and running are one state, so a job that starts causes no write."""
+        """It differs whenever the report could. A job that only starts changes nothing."""
+        jobs = [*self.reported, *filter(None, map(self.blocker_of, self.reported))]
         return digest(self.pipeline.id, sorted((j.id, "" if j.pending else j.status) for j in jobs))
 
     @property
-    def progress(self) -> tuple[int, int]:
-        """Only ever grows, so that a slow reader cannot replace a later report."""
-        jobs = [*self.jobs, *self.triggers]
-        ended = sum(job.ended for job in jobs)
-        return max((job.id for job in jobs), default=0), ended
-
-    def names(self) -> dict[int, str]:
-        """A name for each job's check: its own, with as much more as makes it unique."""
-        jobs = self.reported
-        names = {job.id: job.name for job in jobs}
-        for longer in (
-            lambda job: job.triggers[-1:],
-            lambda job: (*job.triggers, job.stage),
-            lambda job: (job.id,),
-        ):
-            counts = Counter(names.values())
-            for job in jobs:
-                if counts[names[job.id]] > 1 and (more := longer(job)):
-                    names[job.id] = f"{job.name} ({' / '.join(map(str, more))})"
-        return names
+    def jobs_digest(self) -> str:
+        return digest(sorted((job.id, job.status) for job in (*self.jobs, *self.triggers)))
 
 
 def survey(
-    project: Project, pipeline: Pipeline, config: Config | None = None, own_job: int | None = None
+    project: Project, pipeline: Pipeline, part: Part = WHOLE, own_job: int | None = None
 ) -> Survey:
     """The config is that of the pipeline's commit, as the tests saw it, unless one is given."""
-    found = Survey(project.of(pipeline.project_id), pipeline, config)
+    home = project.of(pipeline.project_id)
     try:
-        found.config = config or config_at(found.home, pipeline.sha)
+        config = part.config_at(home, pipeline.sha)
     except ConfigError as error:
-        found.config_error = error
-    if found.config:
-        _walk(found, found.config, pipeline, (), own_job)
-    return found
+        return Survey(home, pipeline, config_error=error)
+    if config is None:
+        return Survey(home, pipeline)
+    jobs, triggers = _walk(home, pipeline, ())
+    return Survey(home, pipeline, config, None, jobs, triggers, own_job)
 
 
-def _walk(
-    found: Survey, config: Config, pipeline: Pipeline, above: tuple[str, ...], own_job: int | None
-) -> bool:
-    """False if the pipeline has no job yet."""
-    triggers, jobs = found.home.triggers(pipeline, above), found.home.jobs(pipeline, above)
-    found.jobs += jobs
-    found.triggers += triggers
-    for job in jobs:
-        if job.id != own_job:
-            found.matched += [(job, m) for m in config.matches(job.name, job.stage, above)]
-    for trigger in triggers:
-        chain, child = (*above, trigger.name), trigger.downstream
-        if child and not (child.is_child and child.project_id == pipeline.project_id):
-            (found.childless if config.names_trigger(chain) else found.elsewhere).append(trigger)
-        elif not (child and _walk(found, config, child, chain, own_job)) and config.may_match_under(
-            chain
-        ):
-            # A trigger job passes once its child exists, so the child's own status counts.
-            found.childless.append(replace(trigger, status=child.status) if child else trigger)
-    return bool(jobs or triggers)
+def _walk(home: Project, pipeline: Pipeline, above: tuple[str, ...]) -> tuple[list[Job], list[Job]]:
+    """Return the jobs and the trigger jobs, those of its children included."""
+    own_triggers = home.triggers(pipeline, above)
+    jobs, triggers = home.jobs(pipeline, above), list(own_triggers)
+    for trigger in own_triggers:
+        if trigger.downstream and trigger.downstream.is_child_in(pipeline.project_id):
+            below = _walk(home, trigger.downstream, (*above, trigger.name))
+            jobs += below[0]
+            triggers += below[1]
+    return jobs, triggers

@@ -2,13 +2,13 @@
 
 import logging
 import re
+from collections.abc import Sequence
 
-from bot.config import Config
-from bot.errors import GitLabError
-from bot.gitlab import Note, Project
+from bot.errors import GitLabError, NotFound
+from bot.gitlab import Connection, Note, Project
 from bot.limits import MB
 from bot.model import Report
-from bot.pipelines.reporting import Target
+from bot.pipelines.target import Target, head_of
 from bot.publish import own_notes
 from bot.publish.marker import Marker
 from bot.publish.own_notes import Marked
@@ -17,65 +17,71 @@ from bot.render import markdown, plots
 log = logging.getLogger(__name__)
 
 
-def comments_in(project: Project, found: list[Note]) -> list[Marked]:
-    return own_notes.own(project, found, "report")
+def comments_in(connection: Connection, notes: Sequence[Note], name: str | None) -> list[Marked]:
+    reports = own_notes.own(connection, notes, "report")
+    return [report for report in reports if report.fields.get("name") == name]
 
 
-def publish(target: Target, report: Report, marker: Marker, full_report: str | None = None) -> None:
-    """Make the comment say `report`."""
-    project, iid = target.project, target.mr.iid
-    comments = comments_in(project, project.merge_requests.conversation(iid).notes())
-    settings = (target.config or Config()).comment
-    if any(Marker.read(comment).beats(marker) for comment in comments):
-        log.info("The comment on !%d is about later results, so it stays.", iid)
-        return
-    images = _plots(project, report, comments) if settings.plots else []
+def is_later(target: Target, stored: Marker, marker: Marker) -> bool:
+    """Tell whether `stored` must stay. After a force-push, the head's pipelines may be older."""
+    if stored.order <= marker.order:
+        return False
+    return stored.commit == marker.commit or head_of(target.project, target.mr) != marker.commit
+
+
+def text_of(
+    target: Target, report: Report, marker: Marker, old_text: str, full_report: str | None
+) -> str:
+    project, settings = target.project, target.settings.comment
+    images = upload_plots(project, report, old_text) if settings.plots else []
     template = None
     if settings.template:
-        ref = f"refs/heads/{target.mr.target_branch}"
-        data = project.repository.read(ref, settings.template, MB)
-        template = (settings.template, None if data is None else data.decode(errors="replace"))
-    command = f"/refresh-golden --pipeline {marker.pipeline}"
-    write(project, iid, marker, markdown.comment(report, command, images, full_report, template))
-
-
-def write(project: Project, iid: int, marker: Marker, text: str, *, restamp: bool = False) -> None:
-    """An older report never replaces a newer one, and an unchanged one is not written again."""
-    api = project.merge_requests.conversation(iid)
-    comments = comments_in(project, found := api.notes())
-    if comments:
-        marker = marker.after(Marker.read(comments[0]), found[-1].id)
-    body = own_notes.marked("report", vars(marker), text)
-    if not comments:
-        comments = own_notes.post_once(
-            project, iid, body, None, lambda ns: comments_in(project, ns)
+        data = project.repository.read(
+            f"refs/heads/{target.mr.target_branch}", settings.template, MB
         )
+        template = (settings.template, None if data is None else data.decode(errors="replace"))
+    reserved = len(str(marker.fields()))
+    return markdown.comment(report, None, images, full_report, template, reserved=reserved)
+
+
+def write(target: Target, marker: Marker, text: str, *, restamp: bool = False) -> None:
+    """An older report never replaces a newer one, and an unchanged one is not written again."""
+    conversation = target.project.merge_requests.conversation(target.mr.iid)
+
+    def find(notes: list[Note]) -> list[Marked]:
+        return comments_in(conversation.connection, notes, marker.name)
+
+    notes = conversation.notes()
+    comments = find(notes)
+    if comments:
+        marker = marker.after(Marker.read(comments[0].fields), notes[-1].id)
+    body = own_notes.marked("report", marker.fields(), text)
     if not comments:
+        comments = own_notes.post_once(conversation, body, None, find)
+    if not comments:  # somebody deleted it at once
         return
-    first, stored = comments[0], Marker.read(comments[0])
-    if first.text == text.strip() and stored.results == marker.results and not restamp:
+    first, stored = comments[0], Marker.read(comments[0].fields)
+    if first.text == text.strip() and stored.seen == marker.seen and not restamp:
         body = first.note.body
     for other in comments:
-        if Marker.read(other).beats(marker):
-            marker, body = Marker.read(other), other.note.body
+        if is_later(target, Marker.read(other.fields), marker):
+            marker, body = Marker.read(other.fields), other.note.body
     if body != first.note.body:
         try:
-            api.edit(first.note, body)
-        except GitLabError as error:
-            if error.status != 404:
-                raise
-            api.post(body)  # it was deleted just now
-    own_notes.keep_one(project, iid, comments, lambda comment: comment.note.id)
+            conversation.edit(first.note, body)
+        except NotFound:  # it was deleted just now
+            conversation.post(body)
+    own_notes.keep_one(conversation, comments, lambda comment: comment.note.id)
 
 
-def _plots(project: Project, report: Report, comments: list[Marked]) -> list[str]:
-    """A plot's name is a digest of its data, so the comment shows which are uploaded already."""
-    images, old = [], comments[0].text if comments else ""
+def upload_plots(project: Project, report: Report, old_text: str) -> list[str]:
+    """A plot's name is a digest of its data, so the old text shows which are uploaded already."""
+    images = []
     for plot in plots.choose(report):
         name = f"plot-{plot.digest}.png"
-        known = re.search(rf"\]\(([^()\s]+/{re.escape(name)})\)", old)
+        uploaded = re.search(rf"\]\(([^()\s]+/{re.escape(name)})\)", old_text)
         try:
-            images.append(known[1] if known else project.upload(name, plot.png()))
+            images.append(uploaded[1] if uploaded else project.upload(name, plot.png()))
         except GitLabError as error:
             log.warning("The comment goes without a plot: %s", error)
             break

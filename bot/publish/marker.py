@@ -1,82 +1,136 @@
 """What a comment is about. Its hidden first line is all the state that mrbot keeps."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any
+import base64
+import json
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, cast, get_args
 
-from bot.gitlab import Pipeline, Project
-from bot.pipelines.reporting import Reported
-from bot.pipelines.survey import Survey, digest
-from bot.publish.own_notes import Marked
+from bot.limits import MB
+from bot.model.offer import Offer
+from bot.pipelines.failures import Failure, History
+from bot.publish.own_notes import number
+
+Shows = Literal["pass", "fail", "incomplete", "empty", "old"]
+State = Literal["success", "failed", "pending"]
+_MOST_EARLIER_OFFERS = 8
+
+
+class Order(NamedTuple):
+    """It only ever grows, so that a slow reader cannot replace a later report."""
+
+    pipeline: int
+    newest_job: int
+    jobs_ended: int
+
+
+class Digests(NamedTuple):
+    results: str  # of the jobs that the report names
+    context: str  # of the target branch, as far as the report tells of it
+
+
+class Stamp(NamedTuple):
+    """What lets a visit see in three requests that nothing has happened."""
+
+    pipelines: str  # a digest of the merge request and its list of pipelines
+    parents: tuple[int, ...] = ()  # the pipelines that have children
+    children_at: int = 0  # when the last of those changed
+    golden_roots: tuple[str, ...] = ()  # for a merged result: the folders to watch on the target
+    target_goldens: str = ""  # a digest of those
 
 
 @dataclass(frozen=True)
 class Marker:
-    pipeline: int
-    newest: int  # the id of the newest job
-    ended: int  # how many jobs had ended
-    results: str = ""  # of the matching jobs; empty if the report should be made again
-    jobs: str = ""  # of all jobs
-    stamp: str = ""  # of the pipeline and its children; empty until every job has ended
-    status: str = ""  # the commit status that goes with the report
-    commit: str = ""  # the tested one
-    verdict: str = ""  # or `empty`, with no check at all; or `old`, a pass that the branch has left
-    until: int = 0  # when the last job shown ended; 0 if no refresh is on offer
-    since: int = 0  # the newest note at the time when `until` last moved
-    before: int = 0  # `until`, for that note and older ones
-
-    @classmethod
-    def of(cls, reported: Reported, stamp: str, status: str) -> "Marker":
-        survey, report = reported.survey, reported.report
-        marker = cls(
-            survey.pipeline.id,
-            *survey.progress,
-            status=status,
-            commit=report.pipeline.sha if report.pipeline else "",
-            verdict=report.verdict if report.checks else "empty",
-            until=max(job.finished_ms for job, _ in survey.matched) if report.refreshable else 0,
-        )
-        return marker.current_for(survey, stamp) if reported.complete else marker
-
-    def current_for(self, survey: Survey, stamp: str) -> "Marker":
-        newest, ended = survey.progress
-        return replace(
-            self,
-            newest=newest,
-            ended=ended,
-            results=survey.results_digest,
-            jobs=survey.jobs_digest,
-            stamp=stamp if survey.settled and not survey.own_config else "",
-        )
+    order: Order
+    commit: str
+    shows: Shows  # `empty` has no check at all; `old` is about a commit that the branch has left
+    offer: Offer
+    seen: Digests | None = None  # None: make the report again
+    stamp: Stamp | None = None  # None: look at the jobs again
+    status: State | None = None  # the commit status that goes with the report
+    history: History = History()  # noqa: RUF009
+    earlier_offers: tuple[tuple[int, Offer], ...] = ()  # each with the last note that saw it
+    name: str | None = None
+    by_given_config: bool = False
 
     def after(self, stored: "Marker", newest_note: int) -> "Marker":
-        """Remember what the authors of the notes so far were offered."""
-        if stored.commit != self.commit:
-            return self
-        if stored.until != self.until:
-            return replace(self, since=newest_note, before=stored.until)
-        return replace(self, since=stored.since, before=stored.before)
+        """Remember what the authors of the notes so far were shown."""
+        earlier = stored.earlier_offers
+        seen_by_anyone = not earlier or earlier[-1][0] < newest_note
+        if stored.offer != self.offer and seen_by_anyone:
+            earlier = (*earlier, (newest_note, stored.offer))[-_MOST_EARLIER_OFFERS:]
+        return replace(self, earlier_offers=earlier)
 
-    def offered_until(self, note: int) -> int:
-        return self.before if note <= self.since else self.until
+    def offer_at(self, note: int) -> Offer:
+        """Return what the report showed when that note was posted."""
+        return next((offer for last, offer in self.earlier_offers if note <= last), self.offer)
+
+    def fields(self) -> dict[str, object]:
+        more = {
+            "offer": self.offer,
+            "earlier": self.earlier_offers,
+            "stamp": self.stamp,
+            "failures": self.history.failures,
+            "until": self.history.until,
+        }
+        packed = zlib.compress(json.dumps(more, separators=(",", ":")).encode(), 9)
+        return {
+            "pipeline": self.order.pipeline,
+            "newest": self.order.newest_job,
+            "ended": self.order.jobs_ended,
+            "results": self.seen and self.seen.results,
+            "context": self.seen and self.seen.context,
+            "status": self.status,
+            "commit": self.commit,
+            "verdict": self.shows,
+            "name": self.name,
+            "given": int(self.by_given_config),
+            # With no `-`, so that it cannot end the HTML comment.
+            "more": base64.b64encode(packed, b"._").decode().rstrip("="),
+        }
 
     @classmethod
-    def read(cls, comment: Marked) -> "Marker":
-        values: dict[str, Any] = {
-            f.name: comment.number(f.name) if f.type is int else comment.fields.get(f.name, "")
-            for f in fields(cls)
-        }
-        return cls(**values)
+    def read(cls, fields: Mapping[str, str]) -> "Marker":
+        """Read any version. What cannot be read only causes the report to be made again."""
+        order = Order(*(number(fields, name) for name in ("pipeline", "newest", "ended")))
+        shows, status = fields.get("verdict"), fields.get("status")
 
-    def beats(self, other: "Marker") -> bool:
-        """The later wins; but of two pipelines of one commit, the one that has any results."""
-        twins = self.commit == other.commit and self.pipeline != other.pipeline
-        if twins and (self.verdict == "empty") != (other.verdict == "empty"):
-            return other.verdict == "empty"
-        mine, theirs = ((m.pipeline, m.newest, m.ended) for m in (self, other))
-        return mine > theirs
+        def offer_until(key: str) -> Offer:
+            return Offer((order.pipeline,), order.newest_job, number(fields, key) or None)
+
+        # Version 1 has no `more`, and keeps one earlier offer.
+        since = number(fields, "since")
+        marker = cls(
+            order,
+            fields.get("commit", ""),
+            cast(Shows, shows) if shows in get_args(Shows) else "incomplete",
+            offer_until("until"),
+            status=cast(State, status) if status in get_args(State) else None,
+            earlier_offers=((since, offer_until("before")),) if since else (),
+            name=fields.get("name"),
+            by_given_config="given" in fields,
+        )
+        try:
+            more = _unpacked(fields["more"])
+            failures = [Failure(tuple(key), *rest) for key, *rest in more["failures"]]
+            return replace(
+                marker,
+                offer=Offer(*_tuples(more["offer"])),
+                earlier_offers=tuple((note, Offer(*_tuples(o))) for note, o in more["earlier"]),
+                seen=Digests(fields["results"], fields["context"]) if "results" in fields else None,
+                stamp=Stamp(*_tuples(more["stamp"])) if more["stamp"] else None,
+                history=History(failures, marker.commit, more["until"]),
+            )
+        except (LookupError, ValueError, TypeError, zlib.error):
+            return marker
 
 
-def stamp_of(home: Project, pipeline: Pipeline) -> str:
-    """One request that shows whether a finished pipeline was touched. Take it before its jobs."""
-    children = home.children(pipeline)
-    return digest(sorted((p.id, p.status, p.updated_at) for p in (pipeline, *children)))
+def _unpacked(text: str) -> Any:
+    return json.loads(
+        zlib.decompressobj().decompress(base64.b64decode(f"{text}==", b"._"), 16 * MB)
+    )
+
+
+def _tuples(values: list[Any]) -> list[Any]:
+    return [tuple(value) if isinstance(value, list) else value for value in values]

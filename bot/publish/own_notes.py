@@ -4,9 +4,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from bot.errors import GitLabError
-from bot.gitlab import Note, Project
-from bot.gitlab.transport import TRIES, backoff
+from bot.errors import GitLabError, is_transient
+from bot.gitlab import Connection, Conversation, Note
 
 _MARKER = re.compile(r"<!-- mrbot:(\w+)((?: \w+=[\w.-]*)*) -->")
 
@@ -19,9 +18,10 @@ class Marked(NamedTuple):
     def text(self) -> str:
         return self.note.body.partition("\n")[2].strip()
 
-    def number(self, name: str) -> int:
-        value = self.fields.get(name, "")
-        return int(value) if value.isdecimal() and len(value) < 20 else 0
+
+def number(fields: Mapping[str, str], name: str) -> int:
+    value = fields.get(name, "")
+    return int(value) if value.isdecimal() and len(value) < 20 else 0
 
 
 def marked(kind: str, fields: Mapping[str, object], text: str) -> str:
@@ -30,51 +30,50 @@ def marked(kind: str, fields: Mapping[str, object], text: str) -> str:
     return f"<!-- mrbot:{kind}{pairs} -->\n\n{text.strip()}"
 
 
+def fields_of(body: str, kind: str | None = None) -> dict[str, str] | None:
+    """Return the fields of the text's marker, or None if it has none of that kind."""
+    marker = _MARKER.match(body)
+    if marker is None or kind not in (None, marker[1]):
+        return None
+    return dict(re.findall(r"(\w+)=(\S*)", marker[2]))
+
+
 def by_anyone(notes: Iterable[Note], kind: str | None = None) -> list[Marked]:
-    markers = ((note, _MARKER.match(note.body)) for note in notes)
-    return [
-        Marked(note, dict(re.findall(r"(\w+)=(\S*)", marker[2])))
-        for note, marker in markers
-        if marker and kind in (None, marker[1])
-    ]
+    read = ((note, fields_of(note.body, kind)) for note in notes)
+    return [Marked(note, fields) for note, fields in read if fields is not None]
 
 
-def own(project: Project, notes: Iterable[Note], kind: str | None = None) -> list[Marked]:
-    return [found for found in by_anyone(notes, kind) if is_own(project, found)]
+def own(connection: Connection, notes: Iterable[Note], kind: str | None = None) -> list[Marked]:
+    return [each for each in by_anyone(notes, kind) if is_own(connection, each)]
 
 
-def is_own(project: Project, found: Marked) -> bool:
-    return found.note.author.id == project.connection.me.id
+def is_own(connection: Connection, marked: Marked) -> bool:
+    return marked.note.author.id == connection.me.id
 
 
 def post_once(
-    project: Project,
-    iid: int,
+    conversation: Conversation,
     body: str,
     thread: str | None,
     find: Callable[[list[Note]], list[Marked]],
 ) -> list[Marked]:
     """Post, then look again: the answer may have been lost, or another bot may have posted too."""
-    api = project.merge_requests.conversation(iid)
-    for attempt in range(1, TRIES + 1):
-        try:
-            api.post(body, thread)
-            return find(api.notes())
-        except GitLabError as error:
-            if not error.transient:
-                raise
-            project.connection.sleep(backoff(attempt))
-            if found := find(api.notes()):
-                return found
-            if attempt == TRIES:
-                raise
-    return []
+    try:
+        for attempt in conversation.connection.retrying(is_transient):
+            with attempt:
+                may_have_landed = attempt.retry_state.attempt_number > 1
+                if not (may_have_landed and find(conversation.notes())):
+                    conversation.post(body, thread)
+    except GitLabError as error:
+        if not (error.transient and find(conversation.notes())):
+            raise
+    return find(conversation.notes())
 
 
 def keep_one(
-    project: Project, iid: int, notes: list[Marked], rank: Callable[[Marked], Any]
+    conversation: Conversation, notes: list[Marked], rank: Callable[[Marked], Any]
 ) -> None:
     """Every bot ranks alike, so they all keep the same note."""
     for duplicate in sorted(notes, key=rank)[1:]:
-        if is_own(project, duplicate):
-            project.merge_requests.conversation(iid).delete(duplicate.note)
+        if is_own(conversation.connection, duplicate):
+            conversation.delete(duplicate.note)

@@ -17,8 +17,7 @@ from bot.model import Report, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
-from bot.pipelines.find import source_commit
-from bot.pipelines.survey import Survey
+from bot.pipelines.standing import Standing
 from bot.refresh import guards
 from bot.refresh.gather import gather
 from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
@@ -65,8 +64,10 @@ def _beside(golden: Path, config: Config) -> list[Run]:
     return runs
 
 
-def refresh_checkout(survey: Survey, request: Request, folder: Path, cache: RunCache) -> Outcome:
-    """For forks and protected branches: the same change, for its owner to commit."""
+def refresh_checkout(
+    standing: Standing, request: Request, folder: Path, cache: RunCache
+) -> Outcome:
+    """For forks and protected branches: make the same change, for its owner to commit."""
     try:
         asked = ["git", "rev-parse", "--show-toplevel", "HEAD"]
         answer = subprocess.run(asked, cwd=folder, capture_output=True, text=True, check=True)
@@ -75,8 +76,9 @@ def refresh_checkout(survey: Survey, request: Request, folder: Path, cache: RunC
             "--local must be run in a git checkout of the pipeline's branch."
         ) from None
     top, head = answer.stdout.splitlines()
-    guards.check_tested(survey, source_commit(survey.home, survey.pipeline), head)
-    gathered, root = gather(survey, request, None, cache), Path(top)
+    if not guards.is_of(standing, head):
+        raise guards.not_tested(standing, head)
+    gathered, root = gather(standing, request, None, cache), Path(top)
     for path in list(gathered.plan.files):
         tested = gathered.results_for(path)[0].golden_file
         here = (root / path).read_bytes() if (root / path).is_file() else None
@@ -85,9 +87,7 @@ def refresh_checkout(survey: Survey, request: Request, folder: Path, cache: RunC
         elif here != (tested.data if tested else None):
             gathered.plan.skip(path, f"`{path}` is not the version that the pipeline tested")
     _write(gathered.plan, root.joinpath, root, request.dry_run)
-    outcome = gathered.outcome()
-    outcome.dry_run = request.dry_run
-    return outcome
+    return gathered.outcome(dry_run=request.dry_run)
 
 
 def _write(plan: Plan, place: Callable[[str], Path], root: Path, dry_run: bool) -> None:
@@ -104,7 +104,7 @@ def _write(plan: Plan, place: Callable[[str], Path], root: Path, dry_run: bool) 
 
 
 def _replace(target: Path, data: bytes) -> None:
-    """Whole or not at all, whenever the process dies."""
+    """Write it whole or not at all, whenever the process dies."""
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".mrbot-{os.getpid()}.tmp")
     try:

@@ -1,4 +1,4 @@
-"""A pipeline's results -> a plan, and what to say of it."""
+"""From the results that stand for a commit to a plan, and what to say of it."""
 
 import posixpath
 from collections.abc import Iterator
@@ -11,125 +11,153 @@ from bot.compare import conclude
 from bot.compare.signals import add_signals
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
-from bot.model import Run
+from bot.model import Check, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
-from bot.pipelines.results import JobResult, read_jobs
-from bot.pipelines.survey import Survey
-from bot.readers import Source, locate
+from bot.pipelines.goldens import goldens_at
+from bot.pipelines.results import Result, read_results
+from bot.pipelines.standing import Assignment, Standing
+from bot.readers import Source
 from bot.refresh import guards
 from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
 from bot.refresh.syntax import Request
 from bot.text import listed
 
+_NEIGHBOURS = 3  # that are read in each folder that gets a first golden
+
 
 @dataclass
 class Gathered:
-    survey: Survey
+    standing: Standing
     config: Config
-    results: list[JobResult]
+    results: list[Result]
     plan: Plan
-    beside: list[str]  # the files in the goldens' folders
+    goldens: list[str]  # all that the commit holds
 
-    def results_for(self, path: str) -> list[JobResult]:
+    def results_for(self, path: str) -> list[Result]:
         sources = {id(comparison) for comparison in self.plan.sources[path]}
         return [result for result in self.results if id(result.comparison) in sources]
 
-    def outcome(self) -> Outcome:
-        """What the plan does, before anything is written."""
-        first = {path: self.results_for(path)[0] for path in self.plan.files}
-        beside = {p: self.config.test_config_path(r.match.suite, p) for p, r in first.items()}
-        tests = self.survey.home.repository.files(
-            self.survey.pipeline.sha, filter(None, beside.values())
+    @property
+    def written(self) -> list[Result]:
+        return [result for path in self.plan.files for result in self.results_for(path)]
+
+    def outcome(self, *, dry_run: bool) -> Outcome:
+        """Say what the plan does, before anything is written."""
+        changes = worst_first(self._change(path) for path in self.plan.files)
+        remarks = list(self._remarks())
+        return Outcome(changes, self.plan.skipped, self._stale(), remarks, dry_run=dry_run)
+
+    def _change(self, path: str) -> Check:
+        result = self.results_for(path)[0]
+        old = result.golden_file.data if result.golden_file else None
+        suite, new = result.match.suite, self.plan.files[path]
+        return checks.compare_versions(path, old, new, self.config, suite, result.test_config)
+
+    def _stale(self) -> list[str]:
+        ran = {
+            path for each in self.standing.ran for path in each.match.goldens_among(self.goldens)
+        }
+        siblings = {suites.sibling_pattern(result.match) for result in self.written}
+        unrun = (path for path in self.goldens if path not in ran)
+        return sorted(
+            path for path in unrun if any(pattern.fullmatch(path) for pattern in siblings)
         )
-        changes = []
-        for path, result in first.items():
-            old, test = result.golden_file, tests.get(beside[path] or "")
-            versions = old.data if old else None, self.plan.files[path]
-            test_config = test.data if test else None
-            changes.append(
-                checks.compare_versions(
-                    path, *versions, self.config, result.match.suite, test_config
-                )
-            )
-        ran = {match.golden for _, match in self.survey.ran}
-        unrun = [p for p in self.beside if p not in ran and not locate.is_second_run(p)]
-        siblings = {suites.sibling_pattern(result.match) for result in first.values()}
-        stale = sorted(path for path in unrun if any(s.fullmatch(path) for s in siblings))
-        return Outcome(worst_first(changes), self.plan.skipped, stale, list(self._remarks()))
 
     def _remarks(self) -> Iterator[str]:
-        """A job may fail only for want of a golden, so that is no reason to refuse it."""
-        results = (result for path in self.plan.files for result in self.results_for(path))
-        firsts = (result.comparison for result in results if result.job.status == "failed")
-        crashed = [
-            made.subject.name + (f", to step {last}" if (last := made.run.last_step) else "")
-            for made in firsts
-            if made and not made.golden.metrics
-        ]
-        if crashed:
+        """A job may fail on its own comparison, or for want of a golden, so it is not refused."""
+        firsts, others = [], []
+        for result in self.written:
+            if result.job.status != "failed" or result.comparison is None:
+                continue
+            if result.comparison.golden.metrics:
+                others.append(result.name)
+            elif last := result.comparison.run.last_step:
+                firsts.append(f"{result.name}, to step {last}")
+            else:
+                firsts.append(result.name)
+        if firsts:
             yield (
-                f"A first golden comes from a job that failed: {listed(crashed, 20)}."
+                f"A first golden comes from a job that failed: {listed(firsts, 20)}."
                 " Check in its log that it ran to its end."
             )
-        triggers = (trigger for trigger in self.survey.childless if not trigger.not_run)
-        if idle := [trigger.name for trigger in triggers if not trigger.pending]:
+        if others:
+            yield (
+                f"These numbers come from a job that failed: {listed(others, 5)}."
+                " Check in its log that it failed only on its own comparison."
+            )
+        triggers = (trigger.job for trigger in self.standing.childless)
+        if idle := [job.name for job in triggers if job.ended]:
             yield f"There are no results from under {listed(idle)}."
 
 
 def gather(
-    survey: Survey, request: Request, asked_at: datetime | None, cache: RunCache
+    standing: Standing, request: Request, asked_at: datetime | None, cache: RunCache
 ) -> Gathered:
-    config, names = survey.config, survey.names()
-    if config is None:
-        raise Refusal(str(survey.config_error or "The pipeline's commit has no `.mrbot.yml`."))
-    ran = [(job, match) for job, match in survey.ran if match.golden]
-    unstarted = [
-        t for t in survey.childless if t.pending and request.takes_under((*t.triggers, t.name))
-    ]
-    chosen = [(j, m) for j, m in ran if request.takes((j.name, names[j.id]), j.triggers)]
-    guards.check_finished(
-        [*(job for job, _ in chosen), *([] if request.jobs and chosen else unstarted)], asked_at
-    )
-    refuse_unmatched(
-        request,
-        [name for job, _ in ran for name in (job.name, names[job.id])],
-        [trigger for job, _ in ran for trigger in job.triggers],
-    )
-    if not chosen:
-        raise Refusal(
-            f"No job of pipeline {survey.pipeline.id} that ran has a golden and was asked for."
-        )
-    results = list(read_jobs(survey, chosen, cache))
-    if lost := next((result for result in results if result.transient), None):
-        raise GitLabError(lost.evidence[0].error or "")
+    survey = standing.newest
+    if broken := next((each.config_error for each in standing.surveys if each.config_error), None):
+        raise Refusal(str(broken))
+    if survey.config is None:
+        raise Refusal("The pipeline's commit has no `.mrbot.yml`.")
+    results = _chosen_results(standing, request, asked_at, cache)
     evidence = [each for result in results for each in result.evidence]
     add_signals(evidence)
     comparisons = [result.comparison for result in results if result.comparison]
-    touched = [
-        c
-        for c in comparisons
-        if request.scope.every_difference
-        or any(m.status != "identical" for m in c.evidence.metrics)
-    ]
-    folders = {posixpath.dirname(c.subject.golden or "") for c in touched if c.judged}
-    beside = survey.home.repository.paths_in(survey.pipeline.sha, folders)
-    firsts = {posixpath.dirname(c.subject.golden or "") for c in touched if not c.golden.metrics}
-    neighbours = [*_neighbours(survey, config, beside, firsts), *(c.golden for c in comparisons)]
+    goldens = goldens_at(survey.home, survey.pipeline.sha, survey.config, cache)
+    firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
+    neighbours = [*_neighbours(standing, goldens, firsts), *(c.golden for c in comparisons)]
     plan = make_plan(comparisons, request.scope, neighbours)
     plan.skipped += past_refreshing(map(conclude, evidence))
-    return Gathered(survey, config, results, plan, beside)
+    return Gathered(standing, survey.config, results, plan, goldens)
 
 
-def _neighbours(survey: Survey, config: Config, beside: list[str], folders: set[str]) -> list[Run]:
-    """A few goldens from each folder that gets a new one."""
-    goldens = [path for path in beside if config.suite_of_golden(path)]
-    paths = [
-        p for folder in folders for p in [g for g in goldens if posixpath.dirname(g) == folder][:3]
+def _chosen_results(
+    standing: Standing, request: Request, asked_at: datetime | None, cache: RunCache
+) -> list[Result]:
+    def is_named(assignment: Assignment) -> bool:
+        job = assignment.job
+        return request.takes(
+            (job.name, assignment.name_of(assignment.match), assignment.job_label), job.triggers
+        )
+
+    ran = [assignment for assignment in standing.ran if assignment.match.suite.golden]
+    named = [assignment for assignment in ran if is_named(assignment)]
+    # The names of a job's parts are known only once it is read.
+    in_parts = [a for a in ran if a.match.open_parts and a.job.has_result and not is_named(a)]
+    triggers = (trigger.job for trigger in standing.childless if trigger.job.pending)
+    unstarted = [job for job in triggers if request.takes_under((*job.triggers, job.name))]
+    if request.jobs and (named or in_parts):
+        unstarted = []
+    guards.check_finished([*(assignment.job for assignment in named), *unstarted], asked_at)
+    every = [result for results in read_results([*named, *in_parts], cache) for result in results]
+    names = [name for each in ran for name in (each.job.name, each.job_label)]
+    refuse_unmatched(
+        request,
+        [*names, *(result.name for result in every)],
+        [trigger for each in ran for trigger in each.job.triggers],
+    )
+    results = [
+        result
+        for result in every
+        if is_named(result.assignment) or request.takes([result.name], result.job.triggers)
     ]
-    runs = []
+    guards.check_finished([result.job for result in results], asked_at)
+    if not results:
+        number = standing.newest.pipeline.id
+        raise Refusal(f"No job of pipeline {number} that ran has a golden and was asked for.")
+    if lost := next((result for result in results if result.transient), None):
+        raise GitLabError(lost.evidence[0].error or "")
+    return results
+
+
+def _neighbours(standing: Standing, goldens: list[str], firsts: list[str]) -> list[Run]:
+    """Read a few goldens from each folder that gets a new one."""
+    survey, paths, runs = standing.newest, [], []
+    for folder in {posixpath.dirname(path) for path in firsts}:
+        paths += [path for path in goldens if posixpath.dirname(path) == folder][:_NEIGHBOURS]
+    limits = survey.home.connection.limits
     for path, file in survey.home.repository.files(survey.pipeline.sha, paths).items():
         with suppress(ReadError):
-            runs.append(checks.read_golden([Source.of(path, file.data)], Settings(), config.limits))
+            runs.append(checks.read_golden([Source.of(path, file.data)], Settings(), limits))
     return runs

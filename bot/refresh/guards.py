@@ -8,27 +8,22 @@ from typing import NamedTuple
 from bot.config import CONFIG_PATH, Config, suites
 from bot.errors import Refusal
 from bot.gitlab import Job, MergeRequest, Project, User
-from bot.pipelines.reporting import Target
-from bot.pipelines.survey import Survey
+from bot.model.offer import Offer
+from bot.pipelines.goldens import may_hold_goldens
+from bot.pipelines.standing import Standing
+from bot.pipelines.target import Target
 from bot.refresh.syntax import Request
 from bot.text import count, listed
 
 ROLES = {"developer": 30, "maintainer": 40, "owner": 50}
 
 
-class Shown(NamedTuple):
-    """A report that offered a refresh."""
-
-    pipeline: int
-    commit: str
-    until: int  # when the last of its jobs ended, as `Job.finished_ms`
-
-
 class Asker(NamedTuple):
     user: User
     command: str  # the note's address, or something as unique for a command from a shell
     asked_at: datetime | None = None
-    shown: Shown | None = None
+    note: int | None = None
+    shown: Offer | None = None  # by the report, when the command was given
 
 
 def check_asker(target: Target, user: User) -> None:
@@ -37,7 +32,7 @@ def check_asker(target: Target, user: User) -> None:
             "The target branch's config, which says who may refresh, is broken:"
             f" {target.config_error}"
         )
-    role = (target.config or Config()).refresh.role
+    role = target.settings.refresh.role
     if target.project.role(user.id) < ROLES[role]:
         raise Refusal(
             f"A refresh takes the role {role.title()} or higher in this project, which"
@@ -46,10 +41,12 @@ def check_asker(target: Target, user: User) -> None:
 
 
 def cannot_push(
-    reason: str, project: Project, pipeline_id: int | None, request: Request
+    reason: str, project: Project, pipelines: Sequence[int], request: Request
 ) -> Refusal:
-    where = ["--url", project.connection.url, "--project", project.full_path]
-    words = ["mrbot", "refresh", "--local", "--pipeline", str(pipeline_id or "N"), *where]
+    words = ["mrbot", "refresh", "--local"]
+    for pipeline in list(map(str, pipelines)) or ["N"]:
+        words += ["--pipeline", pipeline]
+    words += ["--url", project.connection.url, "--project", project.full_path]
     return Refusal(
         f"{reason} To make the same change yourself, run"
         f" `{shlex.join([*words, *request.arguments()])}` in a checkout of the branch, with a token"
@@ -58,30 +55,65 @@ def cannot_push(
 
 
 def writable_head(
-    project: Project, mr: MergeRequest, pipeline_id: int | None, request: Request
+    project: Project, mr: MergeRequest, pipelines: Sequence[int], request: Request
 ) -> str:
     """The branch itself is read: the merge request may not know of a push yet."""
     name = f"`{mr.source_branch}`"
     if mr.from_fork:
-        raise cannot_push(f"The branch {name} is in a fork.", project, pipeline_id, request)
+        raise cannot_push(f"The branch {name} is in a fork.", project, pipelines, request)
     branch = project.repository.branch(mr.source_branch)
     if branch is None:
         raise Refusal(f"The branch {name} no longer exists. Push it again.")
     if branch.protected:
         reason = f"The branch {name} is protected, and mrbot lends nobody its right to push."
-        raise cannot_push(reason, project, pipeline_id, request)
+        raise cannot_push(reason, project, pipelines, request)
     if not branch.can_push:
-        raise cannot_push(f"mrbot's token may not push to {name}.", project, pipeline_id, request)
+        raise cannot_push(f"mrbot's token may not push to {name}.", project, pipelines, request)
     return branch.head
 
 
-def check_tested(survey: Survey, tested: str, head: str) -> None:
-    if head not in (tested, survey.pipeline.sha):
-        raise Refusal(
-            f"Pipeline {survey.pipeline.id} tested commit `{tested[:8]}`, but the branch is at"
-            f" `{head[:8]}`, after a push or a refresh. Wait for a pipeline of that commit with"
-            " jobs that a suite takes, then ask again."
-        )
+def not_tested(standing: Standing, head: str) -> Refusal:
+    return Refusal(
+        f"Pipeline {standing.newest.pipeline.id} tested commit `{standing.commit[:8]}`, but the"
+        f" branch is at `{head[:8]}`. Wait for a pipeline of that commit with jobs that a suite"
+        " takes, then ask again."
+    )
+
+
+def is_of(standing: Standing, head: str) -> bool:
+    return head == standing.commit or any(head == s.pipeline.sha for s in standing.surveys)
+
+
+def check_tested(project: Project, standing: Standing, head: str, config: Config) -> None:
+    """A pipeline is still good if only goldens changed since: a second run can cost hours."""
+    if is_of(standing, head):
+        return
+    other_folders = []
+
+    def holds_goldens(folder: str) -> bool:
+        if may_hold_goldens(folder, config.golden_roots):
+            return True
+        other_folders.append(folder)
+        return False
+
+    paths = project.repository.difference(standing.commit, head, holds_goldens).paths
+    only_goldens = all(suites.may_be_golden(path) and config.suites_of(path) for path in paths)
+    # An empty commit is how people ask for a new run.
+    if other_folders or not only_goldens or not paths:
+        raise not_tested(standing, head)
+
+
+def why_unseen(asker: Asker, request: Request, pipeline: int, job: Job) -> str | None:
+    """Only a pipeline that is named, and that the report has not come to, is taken unseen."""
+    shown = asker.shown
+    if shown is None or (pipeline in request.pipelines and pipeline not in shown.pipelines):
+        return None
+    if shown.showed(pipeline, job.id, job.finished_ms):
+        return None
+    return (
+        "the report did not show these results yet when you asked;"
+        " read it as it is now, then ask again"
+    )
 
 
 def check_finished(jobs: Sequence[Job], asked_at: datetime | None) -> None:
@@ -104,7 +136,7 @@ def why_never_written(path: str, *reserved: str | None) -> str | None:
 
 
 def why_not_golden(path: str, jobs: Sequence[Job], config: Config, ci_path: str) -> str | None:
-    """By the target branch's suites, so that a merge request cannot name any file golden."""
+    """Go by the target branch's suites, so that a merge request cannot name any file golden."""
     if reason := why_never_written(path, ci_path, config.comment.template):
         return reason
     matches = [m for job in jobs for m in config.matches(job.name, job.stage, job.triggers)]

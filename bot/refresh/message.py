@@ -16,7 +16,7 @@ _TWINS = {ord(mark): ord(mark) + 0xFEE0 for mark in "#@/!&$~%"}
 
 def _inert(text: str) -> str:
     text = re.sub(r"(?i)\[(ci[ _-]skip|skip[ _-]ci)\]", r"(\1)", one_line(text))
-    return _ACTIVE.sub(lambda found: found[0].translate(_TWINS), text)
+    return _ACTIVE.sub(lambda mark: mark[0].translate(_TWINS), text)
 
 
 def write(
@@ -24,24 +24,23 @@ def write(
     *,
     requester: User,
     command: str,
-    pipeline_url: str,
+    pipeline_urls: Iterable[str],
     head: str,
     jobs: Iterable[tuple[str, str]],
     subject: str,
     signer: User | None,
 ) -> str:
     lines = sections.changed_lines(outcome.changes)
-    summary = [
-        _inert(f"- {line.check.name}: {line.metric}: {line.values} {line.change}".strip()).replace(
-            "→", "->"
-        )
-        for line in lines[:_MOST_LINES]
-    ]
-    summary += [f"- and {len(lines) - _MOST_LINES:,} more"] * (len(lines) > _MOST_LINES)
+    summary = []
+    for line in lines[:_MOST_LINES]:
+        text = f"- {line.check.name}: {line.metric}: {line.values} {line.change}".strip()
+        summary.append(_inert(text).replace("→", "->"))
+    if len(lines) > _MOST_LINES:
+        summary.append(f"- and {len(lines) - _MOST_LINES:,} more")
     trailers = [
         f"Requested-by: {_inert(requester.username)}",
         f"Refresh-command: {command}",
-        f"Refresh-pipeline: {pipeline_url}",
+        *(f"Refresh-pipeline: {url}" for url in pipeline_urls),
         f"Refresh-head: {head}",
         *(f"Refresh-job: {_inert(name)} <{url}>" for name, url in jobs),
         *(
@@ -60,7 +59,7 @@ def trailers(commit: Commit, name: str) -> list[str]:
 
 
 def is_for(commit: Commit, command: str) -> bool:
-    """By the end of the address, which stays when a project or a GitLab is renamed."""
+    """Go by the end of the address, which stays when a project or a GitLab is renamed."""
     return any(
         url.rpartition("/-/")[2] == command.rpartition("/-/")[2]
         for url in trailers(commit, "command")

@@ -1,4 +1,4 @@
-"""Comparisons + a request -> the new bytes of each golden. Pure."""
+"""From comparisons and a request to the new bytes of each golden. Pure."""
 
 import posixpath
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ class Plan:
 
 
 def past_refreshing(checks: Iterable[Check]) -> list[tuple[str, str]]:
-    """Failed resume checks, for `Plan.skipped`."""
+    """List the failed resume checks, for `Plan.skipped`."""
     failed = (check for check in checks if check.golden is None and check.status == "fail")
     return [(check.name, "it has no golden, so no refresh can make it pass") for check in failed]
 
@@ -41,7 +41,8 @@ def refuse_unmatched(request: Request, jobs: Sequence[str], triggers: Sequence[s
         for glob in globs:
             if not any(patterns.matches(glob, name) for name in names):
                 known = f" There are {listed(dict.fromkeys(names))}." if names else ""
-                known += " Put a name that has spaces in quotes." * bool(request.metrics)
+                if request.metrics:
+                    known += " Put a name that has spaces in quotes."
                 raise Refusal(f"No {what} that has a golden matches `{glob}`.{known}")
 
 
@@ -100,7 +101,9 @@ def _disagreeing(
 ) -> list[Comparison]:
     """Jobs that share a golden must have the same number wherever one of them would write."""
     rivals: list[Comparison] = []
-    for other in sharing if len(sharing) > 1 else ():
+    if len(sharing) == 1:
+        return rivals
+    for other in sharing:
         theirs = _changes(other, replace(scope, every_difference=True), neighbour)
         for comparison, own in wanted:
             if other is comparison or other.prefix != comparison.prefix or other.why_broken(scope):

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
+from typing import Any
 
 from bot import patterns
 from bot.checks.changes import Scope
@@ -13,9 +14,12 @@ from bot.errors import Refusal
 
 USAGE = (
     "/refresh-golden [JOB-GLOB...] [--all] [--metric GLOB] [--bridge GLOB] [--pipeline N]"
-    " [--dry-run] [--allow-shrink]"
+    " [--name NAME] [--dry-run] [--allow-shrink] [--extend]"
 )
-_LINE = re.compile(r"(?m)^/refresh-golden(?![^ \t\u00a0\n])(.*)")
+# A line of options below the command is taken too, so that `parse` can refuse it.
+_LINE = re.compile(
+    r"(?m)^/refresh-golden(?![^ \t\u00a0\n])(.*(?:\n\s*(?:--|[\u2013\u2014])[a-z].*)?)"
+)
 _CURLY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 _SHIELDS = {
     "pre", "code", "kbd", "samp", "tt", "blockquote", "q", "del", "s", "details", "span",
@@ -29,13 +33,16 @@ class Request:
     all: bool = False
     metrics: tuple[str, ...] = ()
     bridges: tuple[str, ...] = ()
-    pipeline: int | None = None
+    pipelines: tuple[int, ...] = ()
     dry_run: bool = False
     allow_shrink: bool = False
+    extend: bool = False
+    name: str | None = None
 
     @property
     def scope(self) -> Scope:
-        return Scope(self.all or bool(self.jobs or self.bridges), self.metrics, self.allow_shrink)
+        every_difference = self.all or bool(self.jobs or self.bridges)
+        return Scope(every_difference, self.metrics, self.allow_shrink, self.extend)
 
     def takes(self, names: Sequence[str], triggers: Sequence[str] = ()) -> bool:
         """`names` are a job's own and its check's."""
@@ -45,33 +52,39 @@ class Request:
         return patterns.chooses(self.bridges, triggers)
 
     def arguments(self) -> list[str]:
-        """Without the pipeline."""
-        options = [
-            w
-            for f, gs in (("--metric", self.metrics), ("--bridge", self.bridges))
-            for g in gs
-            for w in (f, g)
-        ]
-        return [
-            *self.jobs,
-            *["--all"] * self.all,
-            *options,
-            *["--allow-shrink"] * self.allow_shrink,
-            *["--dry-run"] * self.dry_run,
-        ]
+        """Spell the request out again, without its pipelines."""
+        words = list(self.jobs)
+        for option, field in _LISTS.items():
+            for value in getattr(self, field):
+                words += [option, value]
+        for option, field in _SINGLE.items():
+            if value := getattr(self, field):
+                words += [option, value]
+        return words + [flag for flag, field in _FLAGS.items() if getattr(self, field)]
+
+
+# Each option, and its field of `Request`.
+_LISTS = {"--metric": "metrics", "--bridge": "bridges"}
+_SINGLE = {"--name": "name"}
+_FLAGS = {
+    "--all": "all",
+    "--allow-shrink": "allow_shrink",
+    "--extend": "extend",
+    "--dry-run": "dry_run",
+}
 
 
 def commands_in(body: str) -> list[str]:
-    """The arguments of each command that GitLab would show as the author's plain words."""
+    """List the arguments of each command that GitLab would show as the author's plain words."""
     if "/refresh-golden" not in body:
         return []
     import comrak
 
-    word, found = f"w{secrets.token_hex(8)}x", []
+    word, candidates = f"w{secrets.token_hex(8)}x", []
 
     def mark(line: re.Match[str]) -> str:
-        found.append(line[1])
-        return f"{word}{len(found) - 1}x{line[1]}"
+        candidates.append(line[1])
+        return f"{word}{len(candidates) - 1}x{line[1]}"
 
     text = _LINE.sub(mark, body.replace("\r\n", "\n").replace("\r", "\n"))
     extensions, options = comrak.ExtensionOptions(), comrak.RenderOptions()
@@ -79,11 +92,11 @@ def commands_in(body: str) -> list[str]:
     extensions.math_dollars = options.unsafe_ = True
     page = _PlainWords()
     page.feed(comrak.render_markdown(text, extensions, render_options=options))
-    return [found[int(index)] for index in re.findall(rf"{word}(\d+)x", "".join(page.text))]
+    return [candidates[int(index)] for index in re.findall(rf"{word}(\d+)x", "".join(page.text))]
 
 
 class _PlainWords(HTMLParser):
-    """The text that is not code, quoted, struck out or folded away."""
+    """It collects the text that is not code, quoted, struck out or folded away."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -91,28 +104,35 @@ class _PlainWords(HTMLParser):
         self._open: list[str] = []
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
-        self._open += [tag] * (tag in _SHIELDS)
+        if tag in _SHIELDS:
+            self._open.append(tag)
 
     def handle_endtag(self, tag: str) -> None:
-        while tag in self._open and self._open.pop() != tag:
-            pass
+        if tag in self._open:  # it also closes whatever was left open inside it
+            innermost = max(index for index, name in enumerate(self._open) if name == tag)
+            del self._open[innermost:]
 
     def handle_data(self, data: str) -> None:
-        self.text += [data] * (not self._open)
+        if not self._open:
+            self.text.append(data)
 
 
 def parse(arguments: str) -> Request:
+    if "\n" in arguments:
+        below = arguments.partition("\n")[2].strip()
+        raise Refusal(f"`{below}` is on the next line. Write the whole command on one line.")
     try:
         words = iter(shlex.split(arguments.translate(_CURLY)))
     except ValueError:
         raise Refusal("A quote in the command is not closed.") from None
-    values: dict[str, list[str]] = {"": [], "--metric": [], "--bridge": [], "--pipeline": []}
-    flags = dict.fromkeys(("--all", "--dry-run", "--allow-shrink"), False)
+    jobs = []
+    values: dict[str, list[str]] = {option: [] for option in (*_LISTS, *_SINGLE, "--pipeline")}
+    fields: dict[str, Any] = {}
     for word in words:
         option, equals, value = word.partition("=")
-        if word in flags:
-            flags[word] = True
-        elif option and option in values:
+        if word in _FLAGS:
+            fields[_FLAGS[word]] = True
+        elif option in values:
             value = value if equals else next(words, "")
             if not value or value.startswith("--"):
                 raise Refusal(f"`{option}` needs a value.")
@@ -122,16 +142,17 @@ def parse(arguments: str) -> Request:
         elif word.startswith(("-", "\u2013", "\u2014")):
             raise Refusal(f"`{word}` is no option of this command.")
         else:
-            values[""].append(word)
-    ids = [text.removeprefix("#") for text in values["--pipeline"]]
-    if len(ids) > 1 or not all(re.fullmatch(r"[1-9][0-9]{0,17}", text) for text in ids):
-        raise Refusal("`--pipeline` takes one pipeline's id.")
-    return Request(
-        tuple(values[""]),
-        flags["--all"],
-        tuple(values["--metric"]),
-        tuple(values["--bridge"]),
-        int(ids[0]) if ids else None,
-        flags["--dry-run"],
-        flags["--allow-shrink"],
-    )
+            jobs.append(word)
+    for option, field in _LISTS.items():
+        fields[field] = tuple(values[option])
+    for option, field in _SINGLE.items():
+        if len(values[option]) > 1:
+            raise Refusal(f"`{option}` is given twice.")
+        fields[field] = next(iter(values[option]), None)
+    return Request(tuple(jobs), pipelines=_pipeline_ids(values["--pipeline"]), **fields)
+
+
+def _pipeline_ids(texts: list[str]) -> tuple[int, ...]:
+    if not all(re.fullmatch(r"#?[1-9][0-9]{0,17}", text) for text in texts):
+        raise Refusal("`--pipeline` takes a pipeline's id.")
+    return tuple(dict.fromkeys(int(text.removeprefix("#")) for text in texts))

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 from bot.model import Report
 from bot.model.outcome import Outcome
-from bot.render import escape, sections
+from bot.render import account, escape, sections
 from bot.render.lines import Line
 from bot.render.templates import environment
 
 COMFORTABLE = 63_000  # characters; with the marker, under 64,000
 GITLAB_LIMIT = 990_000
 ALL = 10**9
+_WARNING_STARTS = "> ⚠️ **Out of date.**"
+_WARNING = re.compile(rf"(?m)^{re.escape(_WARNING_STARTS)} The branch has moved on.*\n+")
 
 
 class Room(NamedTuple):
@@ -39,13 +41,13 @@ def _rooms() -> Iterator[tuple[Room, int]]:
         yield Room(0, 5, failures, 3), GITLAB_LIMIT
 
 
-def _fitted(template: Any, context: dict[str, Any], whole: bool = False) -> str:
+def _fitted(template: Any, context: dict[str, Any], whole: bool = False, reserved: int = 0) -> str:
     text = ""
     for room, most in _rooms():
         text = re.sub(r"\n{3,}", "\n\n", template.render(context, room=room)).strip()
-        if whole or len(text) <= most:
+        if whole or len(text) + reserved <= most:
             return escape.no_quick_actions(text)
-    return escape.no_quick_actions(text[:GITLAB_LIMIT])
+    return escape.no_quick_actions(text[: GITLAB_LIMIT - reserved])
 
 
 def comment(
@@ -56,16 +58,20 @@ def comment(
     template: tuple[str, str | None] | None = None,
     *,
     whole: bool = False,
+    reserved: int = 0,
 ) -> str:
     """Return the report as markdown. With `whole`, no row is left out.
 
-    `template` is the path and the text of a project's own template.
+    `template` is the path and the text of a project's own template. `reserved` characters are
+    kept free for the marker.
     """
     context = {
         "report": report,
         "sections": sections.sort_out(report),
         "headline": sections.headline(report),
-        "command": command if report.refreshable else None,
+        "title": account.title(report),
+        "account": account.sort_out(report),
+        "command": (command or report.command) if report.refreshable else None,
         "images": images,
         "full_report": full_report,
         "warning": None,
@@ -74,12 +80,20 @@ def comment(
         path, source = template
         try:
             if source is not None:
-                return _fitted(environment().from_string(source), context)
+                return _fitted(environment().from_string(source), context, reserved=reserved)
             reason = "the target branch has no such file"
         except Exception as error:  # a template can raise anything, and the report must get out
             reason = f"{type(error).__name__}: {error}"
         context["warning"] = f"The template `{path}` is not used: {reason}."
-    return _fitted(environment().get_template("comment.md.j2"), context, whole)
+    return _fitted(environment().get_template("comment.md.j2"), context, whole, reserved)
+
+
+def outdated(comment: str, reason: str) -> str:
+    """Put a warning over a comment whose results can no longer be read again."""
+    body = _WARNING.sub("", comment)
+    body = re.sub(r"\A### ✅ ", "### ", body)
+    warning = f"{_WARNING_STARTS} {escape.text(reason)} The report is about an earlier commit."
+    return f"{warning}\n\n{body}"
 
 
 def reply(outcome: Outcome) -> str:

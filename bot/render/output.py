@@ -12,11 +12,11 @@ def as_json(report: Report) -> str:
     return json.dumps(report.to_dict(), indent=1, allow_nan=False) + "\n"
 
 
-def write_folder(folder: Path, report: Report, command: str) -> None:
+def write_folder(folder: Path, report: Report) -> None:
     files = {
-        "report.md": markdown.comment(report, command, whole=True) + "\n",
+        "report.md": markdown.comment(report, whole=True) + "\n",
         "report.json": as_json(report),
-        "report.html": page.html(report, command),
+        "report.html": page.html(report),
         "junit.xml": widgets.junit(report),
         "metrics.txt": widgets.metrics(report),
     }

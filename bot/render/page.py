@@ -17,8 +17,8 @@ _MOST_POINTS = 400
 _PROBLEM_SEVERITY = 5.5  # where a check's own problem sorts among the `severity` of metrics
 
 
-def html(report: Report, command: str) -> str:
-    """Return the page. `command` starts a refresh, and the page adds the ticked jobs to it."""
+def html(report: Report) -> str:
+    """Return the page. It adds the ticked rows to the report's command."""
     rows: list[tuple[Any, dict[str, Any]]] = []
     checks = [*report.checks, *report.golden_changes]
     for index, check in enumerate(checks):
@@ -29,7 +29,7 @@ def html(report: Report, command: str) -> str:
             note = {"check": index, "status": check.status, "detail": check.problem or ""}
             rows.append(((of_golden, check.status == "pass", _PROBLEM_SEVERITY, 0), note))
     data = {
-        "command": command,
+        "command": report.command,
         "checks": [
             {
                 "name": check.name,

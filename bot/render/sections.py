@@ -59,6 +59,7 @@ class Sections:
     bounded: list[Line]
     ranks: list[Line]
     passed: list[Check]
+    target_rules: Section
 
 
 def headline(report: Report) -> str:
@@ -199,5 +200,6 @@ def sort_out(report: Report) -> Sections:
         ungated=minor("ungated"),
         bounded=lines.get("bounded", []),
         ranks=lines.get("ranks", []),
+        target_rules=section(_worst_first(lines_of(report.under_target_rules)), 12, 5, 30),
         passed=[check for check in report.checks if check.status == "pass"],
     )

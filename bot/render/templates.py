@@ -6,7 +6,7 @@ from pathlib import Path
 from jinja2 import FileSystemLoader, StrictUndefined, select_autoescape
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from bot.render import escape, lines
+from bot.render import account, escape, lines
 from bot.text import count
 
 _PACKAGE = Path(__file__).parent.parent
@@ -30,6 +30,7 @@ def environment() -> ImmutableSandboxedEnvironment:
         "text": escape.text,
         "url": escape.url,
         "counted": count,
+        "unchecked": account.sentence,
         "summary": lines.summary,
     }
     return jinja

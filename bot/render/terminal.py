@@ -10,13 +10,13 @@ from rich.text import Text
 
 from bot.model import Check, Report
 from bot.model.outcome import Outcome
-from bot.render import sections
+from bot.render import account, sections
 from bot.render.lines import Line, lines_of
 from bot.text import listed, one_line
 
 WIDE = 400  # where no terminal sets a width, so that a log keeps each row on one line
 _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
-_MOST_ROWS, _FEW_CHECKS = 50, 3
+_MOST_ROWS, _MOST_UNCHECKED, _FEW_CHECKS = 50, 20, 3
 
 
 def console(file: io.TextIOBase | None = None) -> Console:
@@ -78,19 +78,37 @@ def _problems(out: Console, title: str, problems: list[sections.Problem]) -> Non
         say(out, f"{listed(check.name for check in problem.checks)}: {problem.text}")
 
 
-def show_report(out: Console, report: Report, command: str | None = None) -> None:
+def _unchecked(out: Console, report: Report) -> None:
+    if not report.unchecked:
+        return
+    sorted_out = account.sort_out(report)
+    strict = " With `strict`, that is no pass." if sorted_out.blocks else ""
+    out.print()
+    say(out, f"Not checked: {sorted_out.summary}.{strict}", "bold yellow")
+    entries = [*sorted_out.shown, *sorted_out.folded]
+    for entry in entries[:_MOST_UNCHECKED]:
+        say(out, account.sentence(entry))
+    if len(entries) > _MOST_UNCHECKED:
+        say(out, f"and {len(entries) - _MOST_UNCHECKED:,} more; --format json has them all")
+
+
+def show_report(out: Console, report: Report) -> None:
     parts, pipeline = sections.sort_out(report), report.pipeline
-    about = f" (pipeline {pipeline.id} of commit {pipeline.sha[:8]})" if pipeline else ""
-    say(
-        out,
-        f"{report.verdict.upper()}: {sections.headline(report)}{about}",
-        f"bold {_COLOURS[report.verdict]}",
-    )
+    verdict = f"{report.verdict.upper()}: {sections.headline(report)}"
+    if coverage := account.sort_out(report).coverage:
+        verdict += f"; {coverage}"
+    if pipeline:
+        verdict += f" (pipeline {pipeline.id} of commit {pipeline.sha[:8]})"
+    say(out, verdict, f"bold {_COLOURS[report.verdict]}")
+    if report.verdict == "pass" and (reservation := account.why_no_match(report)):
+        say(out, f"{reservation}.", "yellow")
     for note in report.notes + parts.shifts:
         say(out, note)
     failures = parts.failures
     grouped = [line for group in failures.groups for line in group.lines]
     _lines(out, "Failed", failures.shown + failures.folded + grouped, "red", most=None)
+    _section(out, "The target branch's rules would fail these", parts.target_rules, "red")
+    _unchecked(out, report)
     _section(out, "Within tolerance, but real", parts.signals, "yellow")
     _problems(out, "Not compared", parts.problems)
     _problems(out, "Remarks", parts.remarks)
@@ -103,9 +121,9 @@ def show_report(out: Console, report: Report, command: str | None = None) -> Non
     _lines(out, "By rank", parts.ranks, "")
     if len(report.checks) <= _FEW_CHECKS:
         _lines(out, "Within tolerance", _unremarkable(report.checks), "green")
-    if command and report.refreshable:
+    if report.command and report.refreshable:
         out.print()
-        say(out, f"To accept the new numbers as golden: {command}")
+        say(out, f"To accept the new numbers as golden: {report.command}")
 
 
 def _unremarkable(checks: list[Check]) -> list[Line]:

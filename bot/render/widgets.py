@@ -6,6 +6,7 @@ from urllib.parse import quote
 from xml.etree import ElementTree
 
 from bot.model import Check, MetricResult, Report
+from bot.render import account
 from bot.render.lines import lines_of
 from bot.text import one_line
 
@@ -17,10 +18,12 @@ def _xml(text: str) -> str:
 def junit(report: Report) -> str:
     """Write a case for each check. What could not be compared is an error, and never green."""
     tally = Counter(check.status for check in report.checks)
+    blocking = [_xml(account.sentence(entry)) for entry in report.unchecked if entry.strict]
+    for_strict = 1 if blocking else 0
     counts = {
-        "tests": len(report.checks) + len(report.not_run),
+        "tests": len(report.checks) + len(report.not_run) + for_strict,
         "failures": tally["fail"],
-        "errors": len(report.checks) - tally["fail"] - tally["pass"],
+        "errors": len(report.checks) - tally["fail"] - tally["pass"] + for_strict,
         "skipped": len(report.not_run),
     }
     root = ElementTree.Element("testsuites")
@@ -40,6 +43,10 @@ def junit(report: Report) -> str:
     for name in report.not_run:
         case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name=_xml(name))
         ElementTree.SubElement(case, "skipped")
+    if blocking:  # else the widget would be green for a report that is not
+        case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name="strict")
+        error = ElementTree.SubElement(case, "error", type="unchecked", message=blocking[0])
+        error.text = "\n".join(blocking)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 

@@ -10,7 +10,7 @@ from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.server.monitoring import JsonLines, Metrics
 from bot.server.tasks import Entry, Task
-from bot.visits.poller import visit
+from bot.visits.merge_request import visit
 
 log = logging.getLogger(__name__)
 GATHER = 0.5  # seconds in which a burst of events becomes one visit
@@ -71,9 +71,6 @@ class TaskRunner:
             project.look_up()
             self._projects[project_id] = time.monotonic(), project
         return project
-
-
-Passes = TaskRunner  # the name that `mrbot worker` imports
 
 
 def _merge_requests_of(project: Project, pipeline_id: int) -> list[MergeRequest]:

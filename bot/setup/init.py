@@ -15,6 +15,7 @@ from bot.gitlab import Job, Pipeline, Project
 from bot.gitlab.transport import PARALLEL
 from bot.limits import MB, Limits
 from bot.local import folders
+from bot.pipelines.part import Part
 from bot.pipelines.survey import survey
 from bot.readers import ReadOptions, events
 from bot.readers.locate import Files
@@ -65,7 +66,9 @@ def write(folder: Path, text: str, limits: Limits) -> None:
 
 def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
     limits = project.connection.limits
-    surveyed = survey(project, pipeline, Config.parse(_EVERY_JOB, CONFIG_PATH, limits))
+    surveyed = survey(
+        project, pipeline, Part(given_config=Config.parse(_EVERY_JOB, CONFIG_PATH, limits))
+    )
     paths = surveyed.home.repository.all_paths(pipeline.sha, _MOST_PATHS)
     if proposal.is_megatron(paths):
         return Proposed(proposal.MEGATRON, _MEGATRON)

@@ -9,13 +9,13 @@ from bot.errors import ConfigError, GitLabError, MrbotError
 from bot.gitlab import Conversation, MergeRequest, Note, Project
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
-from bot.pipelines.survey import config_at
+from bot.pipelines.part import WHOLE
 from bot.publish import comment, own_notes
 from bot.setup import made_up
-from bot.setup.doctor import Finding
+from bot.setup.doctor import Diagnosis
 from bot.setup.scratch import Scratch
 from bot.text import count
-from bot.visits.poller import attend_to
+from bot.visits.merge_request import visit
 
 GOLDEN = "mrbot-rehearsal/golden/rehearsal.json"
 _FIRST_RUN, _SECOND_RUN = made_up.metrics(1.1), made_up.metrics(1.2)
@@ -25,7 +25,7 @@ class Surprise(GitLabError):
     """GitLab took every request, but the result is not what mrbot relies on."""
 
 
-def rehearse(project: Project, pipeline_id: int | None, say: Callable[[Finding], None]) -> None:
+def rehearse(project: Project, pipeline_id: int | None, say: Callable[[Diagnosis], None]) -> None:
     """Say one line for each step. Stop at the first that fails, and always clean up."""
     rehearsal = _Rehearsal(project)
     steps = [
@@ -39,25 +39,25 @@ def rehearse(project: Project, pipeline_id: int | None, say: Callable[[Finding],
         ("Show the changed golden", rehearsal.show_golden_change),
     ]
     if pipeline_id:
-        steps.insert(0, ("Read artifacts", lambda: _read_artifacts(project, pipeline_id)))
+        steps.append(("Read artifacts", lambda: _read_artifacts(project, pipeline_id)))
     try:
         for name, step in steps:
             try:
-                say(Finding(f"{name}: {step()}."))
+                say(Diagnosis(f"{name}: {step()}."))
             except MrbotError as error:
                 server = f"(GitLab {project.connection.version})"
-                say(Finding(f"{name}: {error} {server}", error.exit_code))
+                say(Diagnosis(f"{name}: {error} {server}", error.exit_code))
                 return
     finally:
         say(_cleaned_up(rehearsal.scratch))
 
 
-def _cleaned_up(scratch: Scratch) -> Finding:
+def _cleaned_up(scratch: Scratch) -> Diagnosis:
     errors = scratch.clean_up()
     if not errors:
-        return Finding("Clean up: no branch and no open merge request is left.")
+        return Diagnosis("Clean up: no branch and no open merge request is left.")
     advice = f"Delete the branches `{scratch.source}` and `{scratch.target}` if they are there."
-    return Finding(f"Clean up: {errors[0]} {advice}", errors[0].exit_code)
+    return Diagnosis(f"Clean up: {errors[0]} {advice}", errors[0].exit_code)
 
 
 def _read_artifacts(project: Project, pipeline_id: int) -> str:
@@ -89,7 +89,7 @@ class _Rehearsal:
     def __init__(self, project: Project) -> None:
         config = None
         with suppress(ConfigError):  # doctor has said so
-            config = config_at(project, f"refs/heads/{project.default_branch}")
+            config = WHOLE.config_at(project, f"refs/heads/{project.default_branch}")
         # The project's own, so that its push rules are tried.
         self._settings = (config or Config()).refresh
         self._project = made_up.MadeUpPipelines(project)
@@ -171,7 +171,7 @@ class _Rehearsal:
             if self._mr.sha == head:
                 break
             self._project.connection.sleep(1)
-        attend_to(self._project, self._mr, RunCache(0), last_try=True)
+        visit(self._project, self._mr, RunCache(0), rehearsing=True)
 
     def _head(self) -> str:
         branch = self._project.repository.branch(self.scratch.source)
@@ -184,12 +184,12 @@ class _Rehearsal:
         return file.data if file else None
 
     def _comment(self) -> Note:
-        comments = comment.comments_in(self._project, self._conversation.notes())
+        comments = comment.comments_in(self._project.connection, self._conversation.notes(), None)
         _expect(len(comments) == 1, f"There are {count(len(comments), 'comment')}, not one.")
         return comments[0].note
 
     def _reply(self) -> str:
-        replies = own_notes.own(self._project, self._conversation.notes(), "reply")
+        replies = own_notes.own(self._project.connection, self._conversation.notes(), "reply")
         return " ".join(
             reply.text for reply in replies if reply.note.thread == self._command.thread
         )

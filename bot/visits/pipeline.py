@@ -1,23 +1,26 @@
-"""`mrbot run`: one pipeline's report, published on its merge requests."""
+"""`mrbot run`: one pipeline's report, and a visit to its merge requests."""
 
 import logging
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from bot.config import CONFIG_PATH, Config
-from bot.errors import ConfigError, GitLabError, UsageError
-from bot.gitlab import Pipeline, Project
+from bot.config import CONFIG_PATH
+from bot.errors import ConfigError, UsageError
+from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.model import Report
-from bot.pipelines import find
+from bot.pipelines import commands, find
 from bot.pipelines.cache import RunCache
-from bot.pipelines.reporting import Progress, Reported, Target, for_merge_request, make_report
+from bot.pipelines.commits import source_commit
+from bot.pipelines.own_changes import with_own_changes
+from bot.pipelines.part import WHOLE, Part
+from bot.pipelines.reporting import Progress, Reported, make_report
+from bot.pipelines.standing import Standing
 from bot.pipelines.survey import Survey, survey
-from bot.publish import comment, commit_status
-from bot.publish.marker import Marker, stamp_of
-from bot.render.sections import headline
+from bot.pipelines.target import Target, head_of
 from bot.text import count, listed
+from bot.visits.current import GIVEN_CONFIG, NOT_THE_HEAD, Asked, Updater
 
 log = logging.getLogger(__name__)
 STALLED = 120  # seconds with nothing running, after which the rest is taken to wait for us
@@ -26,119 +29,92 @@ STALLED = 120  # seconds with nothing running, after which the rest is taken to 
 @dataclass(frozen=True)
 class RunOptions:
     iid: int | None = None
-    config: Config | None = None  # in place of the repository's
+    part: Part = WHOLE
     own_job: int | None = None
     own_tags: frozenset[str] = frozenset()  # of the runner of `own_job`
     patience: float = 0  # seconds to wait for unfinished jobs
     dry_run: bool = False
     full_report: str | None = None  # the address of `report.html`
     progress: Callable[[], AbstractContextManager[Progress | None]] = nullcontext
-    show: Callable[[Report, str], None] = lambda report, refresh_command: None
+    show: Callable[[Report], None] = lambda report: None
 
 
-def run_pipeline(project: Project, pipeline_id: int, asked: RunOptions) -> Reported:
-    pipeline = find.pipeline_by_id(project, pipeline_id, asked.iid)
-    merge_requests = find.merge_requests_of(project, pipeline, asked.iid)
-    found, stamp = _survey_when_ready(project, pipeline, asked)
-    with asked.progress() as progress:
-        reported = make_report(found, RunCache(0), progress)
-    reports, targets, unsaved = [], [], None
+def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Reported:
+    """The report that is returned and shown is about this pipeline alone; the comment is not."""
+    pipeline = find.pipeline_by_id(project, pipeline_id, options.iid)
+    merge_requests = find.merge_requests_of(project, pipeline, options.iid)
+    surveyed, cache = _survey_when_ready(project, pipeline, options), RunCache(0)
+    standing = Standing.of(source_commit(surveyed.home, pipeline, cache), [surveyed])
+    with options.progress() as progress:
+        reported = make_report(standing, cache, progress)
+    if options.part.given_config:
+        reported.report.notes.append(GIVEN_CONFIG)
+    reported.report.command = commands.local_command(standing, options.part.name)
+    visits: list[Asked] = []
+    unsaved = None
     try:
         for home, mr in merge_requests:
-            targets.append(Target(home, mr, asked.config) if asked.config else Target.of(home, mr))
-            reports.append(for_merge_request(reported, targets[-1]))
+            visits.append(_for_merge_request(reported, home, mr, options, cache))
     finally:  # a report already made is shown, whatever GitLab does next
-        command = "/refresh-golden" if merge_requests else "mrbot refresh --local"
         try:
-            asked.show(next(iter(reports), reported.report), f"{command} --pipeline {pipeline.id}")
+            options.show(visits[0].reported.report if visits else reported.report)
         except UsageError as error:  # `--output` cannot be written, but the comment can
             unsaved = error
     if not merge_requests:
         log.info("Pipeline %d has no open merge request, so nothing is posted.", pipeline.id)
-    for target, report in [] if asked.dry_run else zip(targets, reports, strict=True):
-        publish(
-            target,
-            reported,
-            report,
-            stamp,
-            commit_status.wanted(target, reported),
-            asked.full_report,
-        )
-        log.info("The report is on %s", target.mr.url)
-    if problem := found.config_error or unsaved:
+    if not options.dry_run:
+        for asked in visits:
+            _visit(asked, cache)
+    if problem := surveyed.config_error or unsaved:
         raise problem
-    return reported
+    return visits[0].reported if visits else reported
 
 
-def _stamped_survey(
-    project: Project, pipeline: Pipeline, config: Config | None = None, own_job: int | None = None
-) -> tuple[Survey, str]:
-    stamp = stamp_of(project.of(pipeline.project_id), pipeline)
-    return survey(project, pipeline, config, own_job), stamp
+def _for_merge_request(
+    reported: Reported, home: Project, mr: MergeRequest, options: RunOptions, cache: RunCache
+) -> Asked:
+    target, head = Target.of(home, mr, options.part), head_of(home, mr)
+    own, standing = with_own_changes(reported, target, head, cache), reported.standing
+    # A train's commit may be squashed, and then names no head.
+    if head and head != standing.commit and not standing.newest.pipeline.on_train:
+        own.report.notes.append(NOT_THE_HEAD)
+    return Asked(own, target, options.full_report)
 
 
-def _survey_when_ready(
-    project: Project, pipeline: Pipeline, asked: RunOptions
-) -> tuple[Survey, str]:
-    deadline, pause, said, config = time.monotonic() + asked.patience, 1.0, "", asked.config
-    stalled = 0.0
+def _visit(asked: Asked, cache: RunCache) -> None:
+    project, mr, part = asked.target.project, asked.target.mr, asked.target.part
+    notes = project.merge_requests.conversation(mr.iid).notes()
+    Updater(project, mr, notes, part, cache, {}, asked).keep_current()
+    log.info("The report is on %s", mr.url)
+
+
+def _survey_when_ready(project: Project, pipeline: Pipeline, options: RunOptions) -> Survey:
+    deadline = time.monotonic() + options.patience
+    part, pause, stalled, said = options.part, 1.0, 0.0, ""
     while True:
-        found, stamp = _stamped_survey(project, pipeline, config, asked.own_job)
-        found.own_config = asked.config is not None
-        if found.config is None and not found.config_error:
+        surveyed = survey(project, pipeline, part, options.own_job)
+        if surveyed.config is None and not surveyed.config_error:
             raise ConfigError(
                 f"There is no `{CONFIG_PATH}` at the pipeline's commit {pipeline.sha[:8]}."
                 " Commit one (`mrbot init` writes it), or give --config."
             )
         # A pipeline that waits for a person, or for this job, would keep us here for ever.
-        stalled = stalled + pause if found.stalled(asked.own_job, asked.own_tags) else 0
-        stuck = pipeline.status == "manual" or stalled > STALLED
-        if found.waiting and stalled > STALLED:
+        if not surveyed.waiting or pipeline.status == "manual" or time.monotonic() >= deadline:
+            return surveyed
+        stalled = stalled + pause if surveyed.stalled(options.own_tags) else 0
+        if stalled > STALLED:
             log.warning(
                 "No other job has run for %d s, so this one may hold the only runner slot, or be"
                 " what they wait for. `strategy: depend` on a trigger job avoids the first.",
                 STALLED,
             )
-        if not found.waiting or stuck or time.monotonic() >= deadline:
-            return found, stamp
-        names = listed((job.name for job in found.waiting), 3)
-        if (news := f"Waiting for {count(len(found.waiting), 'job')}: {names}.") != said:
-            log.info(said := news)
+            return surveyed
+        names = listed((job.name for job in surveyed.waiting), 3)
+        news = f"Waiting for {count(len(surveyed.waiting), 'job')}: {names}."
+        if news != said:
+            log.info("%s", news)
+            said = news
         project.connection.sleep(pause)
-        pause, config = min(pause * 1.5, 30), found.config
-        pipeline = found.home.pipeline(pipeline.id) or pipeline
-
-
-def publish(
-    target: Target,
-    reported: Reported,
-    report: Report,
-    stamp: str,
-    state: str,
-    full_report: str | None = None,
-) -> None:
-    """The status first: it touches the pipeline, and the comment's stamp must know of that."""
-    found, failure = reported.survey, None
-    try:
-        latest = state and not _overtaken(target, Marker.of(reported, stamp, state))
-        if latest and commit_status.put(target.project, target.mr, found, state, headline(report)):
-            pipeline = found.home.pipeline(found.pipeline.id) or found.pipeline
-            again, later = _stamped_survey(target.project, pipeline, found.config)
-            stamp = later if again.jobs_digest == found.jobs_digest else stamp
-    except GitLabError as error:
-        failure, stamp = error, ""  # with no stamp, the next pass looks at the status again
-    comment.publish(target, report, Marker.of(reported, stamp, state), full_report)
-    if failure:
-        raise failure
-
-
-def _overtaken(target: Target, marker: Marker) -> bool:
-    """Whether the comment has later results of this pipeline, or has the ones that it lacks."""
-    notes = target.project.merge_requests.conversation(target.mr.iid).notes()
-    stored = map(Marker.read, comment.comments_in(target.project, notes))
-    return any(
-        other.pipeline == marker.pipeline
-        or (marker.verdict, marker.commit) == ("empty", other.commit)
-        for other in stored
-        if other.beats(marker)
-    )
+        pause = min(pause * 1.5, 30)
+        part = replace(part, given_config=surveyed.config)  # so that it is not read again
+        pipeline = surveyed.home.pipeline(pipeline.id) or pipeline

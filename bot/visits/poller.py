@@ -1,4 +1,4 @@
-"""A pass over merge requests: make the comment current, and answer every command."""
+"""`mrbot poll`: rounds of visits to the open merge requests, with no webhook."""
 
 import logging
 import time
@@ -8,85 +8,59 @@ from datetime import UTC, datetime, timedelta
 from bot.errors import GitLabError, MrbotError, TokenError
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.pipelines.cache import RunCache
-from bot.visits import replies
-from bot.visits.current import keep_current
+from bot.pipelines.part import WHOLE, Part
+from bot.publish.stamp import TargetDigests
+from bot.visits.merge_request import visit
 
 log = logging.getLogger(__name__)
-FULL_PASS_EVERY = 900.0  # seconds; an edited comment leaves no sign on its merge request
+FULL_ROUND_EVERY = 900.0  # seconds; an edited comment leaves no sign on its merge request
 _CLOCK_SKEW = timedelta(minutes=30)
-
-
-def visit(project: Project, mr: MergeRequest, cache: RunCache, *, last_try: bool = True) -> bool:
-    """Safe to repeat, and to kill at any point. True if nothing more is expected.
-
-    On the `last_try`, a command that GitLab's failures stop is told so.
-    """
-    if mr.is_rehearsal:  # its command is for `doctor --rehearse` to answer
-        return True
-    return attend_to(project, mr, cache, last_try=last_try)
-
-
-def attend_to(project: Project, mr: MergeRequest, cache: RunCache, *, last_try: bool) -> bool:
-    notes = project.merge_requests.conversation(mr.iid).notes()
-    waiting = replies.unanswered(project, mr, notes)
-    for command in waiting:
-        project.merge_requests.conversation(mr.iid).acknowledge(command.note)
-    settled, failures = True, []
-    try:
-        settled = mr.state != "opened" or keep_current(project, mr, notes, cache)
-    except MrbotError as error:
-        failures.append(error)
-    for command in waiting:
-        try:
-            replies.answer(project, mr, command, cache, last_try=last_try)
-        except MrbotError as error:
-            failures.append(error)
-    if failures:
-        raise failures[0]
-    return settled
 
 
 @dataclass
 class Poller:
-    """Between passes it remembers only what lets it skip unchanged merge requests."""
+    """Between rounds it remembers only what lets it skip unchanged merge requests."""
 
     project: Project
+    part: Part = WHOLE
     cache: RunCache = field(default_factory=RunCache)
-    _quiet: dict[int, object] = field(default_factory=dict)
+    _quiet: dict[int, object] = field(default_factory=dict)  # each one's activity, by iid
     _pipelines: set[Pipeline] = field(default_factory=set)
-    _full_pass_at: float | None = None
+    _full_round_at: float | None = None
 
     def once(self, *, watch: bool = False) -> list[MrbotError]:
-        """One merge request's failure does not stop the pass. With `watch`, note what is quiet."""
+        """One merge request's failure does not stop the round. With `watch`, note what is quiet."""
         self.project.look_up()
-        if self._full_pass_at is None or time.monotonic() - self._full_pass_at > FULL_PASS_EVERY:
-            self._quiet, self._full_pass_at = {}, time.monotonic()
+        now = time.monotonic()
+        if self._full_round_at is None or now - self._full_round_at > FULL_ROUND_EVERY:
+            self._quiet, self._full_round_at = {}, now
         open_now = self.project.merge_requests.open()
         touched = self._touched() if watch else set()
-        quiet, self._quiet, failures = self._quiet, {}, []
+        quiet, self._quiet = self._quiet, {}
+        target_digests: TargetDigests = {}
+        failures: list[MrbotError] = []
         for mr in open_now:
-            # An older GitLab does not list child pipelines, so a retry in one leaves no sign.
-            unlisted = mr.from_fork or not self.project.lists_children
-            changed = unlisted or {mr.iid, mr.source_branch} & touched
+            if quiet.get(mr.iid) == mr.activity and not self._may_have_results(mr, touched):
+                self._quiet[mr.iid] = mr.activity
+                continue
             try:
-                unchanged = quiet.get(mr.iid) == mr.activity and not changed
-                if unchanged or visit(self.project, mr, self.cache):
+                if visit(
+                    self.project, mr, self.cache, part=self.part, target_digests=target_digests
+                ):
                     self._quiet[mr.iid] = mr.activity
             except Exception as error:
-                if isinstance(error, TokenError) and error.status == 401:
-                    raise
-                failure = (
-                    error
-                    if isinstance(error, MrbotError)
-                    else MrbotError(f"A bug in mrbot: {error!r}")
-                )
-                log.error("!%d: %s", mr.iid, failure, exc_info=log.isEnabledFor(logging.DEBUG))
-                failures.append(failure)
+                failures.append(_logged(f"!{mr.iid}", error))
         return failures
 
+    def _may_have_results(self, mr: MergeRequest, touched: set[int | str]) -> bool:
+        # A fork's pipelines are not listed here, nor are children on an older GitLab.
+        if mr.from_fork or not self.project.lists_children:
+            return True
+        return mr.iid in touched or mr.source_branch in touched
+
     def _touched(self) -> set[int | str]:
-        """The merge requests and branches whose pipelines changed since the last pass."""
-        since = (datetime.now(UTC) - _CLOCK_SKEW - timedelta(seconds=FULL_PASS_EVERY)).isoformat()
+        """Name the merge requests and branches whose pipelines changed since the last round."""
+        since = (datetime.now(UTC) - _CLOCK_SKEW - timedelta(seconds=FULL_ROUND_EVERY)).isoformat()
         recent = {
             *self.project.pipelines(updated_after=since),
             *self.project.pipelines(updated_after=since, source="parent_pipeline"),
@@ -103,3 +77,12 @@ class Poller:
                     raise
                 log.error("%s", error)
             self.project.connection.sleep(interval)
+
+
+def _logged(what: str, error: Exception) -> MrbotError:
+    """A token that GitLab no longer knows would fail every visit, so that ends the round."""
+    if isinstance(error, TokenError) and error.status == 401:
+        raise error
+    failure = error if isinstance(error, MrbotError) else MrbotError(f"A bug in mrbot: {error!r}")
+    log.error("%s: %s", what, failure, exc_info=log.isEnabledFor(logging.DEBUG))
+    return failure

@@ -3,129 +3,123 @@
 import logging
 import re
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from bot.errors import GitLabError, MrbotError, Refusal, TokenError
-from bot.gitlab import MergeRequest, Note, Project
+from bot.gitlab import Conversation, Note, Project
 from bot.model.outcome import Outcome
-from bot.pipelines.cache import RunCache
-from bot.publish import comment, own_notes
-from bot.publish.marker import Marker
+from bot.publish import own_notes
 from bot.publish.own_notes import Marked
-from bot.refresh import commit, guards, syntax
+from bot.refresh import guards, syntax
 from bot.refresh.guards import Asker
 from bot.render import markdown
 
 log = logging.getLogger(__name__)
 TOO_OLD = timedelta(days=7)
-# A thread that is open for longer after its answer was opened again by a person.
-_JUST_ANSWERED = timedelta(hours=2)
-DEVELOPER = guards.ROLES["developer"]
+# A thread that is open for longer after its answer may have been opened again by a person.
+_JUST_ANSWERED = timedelta(minutes=2)
 
 
 class Command(NamedTuple):
     note: Note
     lines: list[str]  # the arguments on each line of the note that is a command
-    shown: guards.Shown | None  # by the report, when the note was posted
 
 
-def unanswered(project: Project, mr: MergeRequest, found: list[Note]) -> list[Command]:
-    """Also removes the duplicate that a bot left when it was killed just after replying."""
-    ours = {marked.note.id for marked in own_notes.own(project, found)}
-    waiting, oldest = [], datetime.now(UTC) - TOO_OLD
-    for note in found:
-        if note.system or note.id in ours or note.created_at < oldest:
-            continue
-        if lines := syntax.commands_in(note.body):
-            if replies := _replies(project, found, note):
-                _keep_one(project, mr, replies)
-                if replies[-1].note.created_at > datetime.now(UTC) - _JUST_ANSWERED:
-                    _resolve(project, mr, found, note)
+class Refresher(Protocol):
+    def refresh(self, request: syntax.Request, asker: Asker) -> Outcome: ...
+
+    def already_done(self, asker: Asker) -> Outcome | None:
+        """Return the outcome of a commit whose reply never got out."""
+
+
+class Commands:
+    """The commands in one conversation, of a merge request or an issue."""
+
+    def __init__(self, project: Project, conversation: Conversation, url: str) -> None:
+        self._project, self._conversation, self._url = project, conversation, url
+
+    def unanswered(self, notes: list[Note]) -> list[Command]:
+        """Also tidy up after a bot that was killed just after replying."""
+        ours = {marked.note.id for marked in own_notes.own(self._project.connection, notes)}
+        waiting, now = [], datetime.now(UTC)
+        for note in notes:
+            if note.system or note.id in ours or note.created_at < now - TOO_OLD:
+                continue
+            if not (lines := syntax.commands_in(note.body)):
+                continue
+            if replies := self._replies(notes, note):
+                self._keep_one(replies)
+                if replies[-1].note.created_at > now - _JUST_ANSWERED:
+                    self._resolve(notes, note)
             else:
-                waiting.append(Command(note, lines, _shown(project, found, note)))
-    return waiting
+                waiting.append(Command(note, lines))
+        return waiting
 
+    def answer(self, command: Command, refresher: Refresher, *, last_try: bool) -> None:
+        note = command.note
+        asker = Asker(note.author, f"{self._url}#note_{note.id}", note.created_at, note.id)
+        outcome = refresher.already_done(asker) or _carry_out(command, refresher, asker, last_try)
+        if len(command.lines) > 1:
+            outcome.remarks.append("Only the first command of a comment is carried out.")
+        fields = {"to": note.id, "commit": outcome.commit}
+        body = own_notes.marked("reply", fields, markdown.reply(outcome))
+        replies = self._replies(self._conversation.notes(), note)
+        owned_up = any("commit" in reply.fields for reply in replies)
+        if not replies or (outcome.commit and not owned_up):
+            replies = own_notes.post_once(
+                self._conversation, body, note.thread, lambda notes: self._replies(notes, note)
+            )
+        self._keep_one(replies)
+        self._resolve(self._conversation.notes(), note)
+        log.info("%s: answered %s: %s", self._url, note.author.username, outcome.headline)
 
-def _shown(project: Project, found: list[Note], to: Note) -> guards.Shown | None:
-    reports = [r for r in comment.comments_in(project, found) if r.note.id < to.id]
-    if not reports:
-        return None
-    marker = Marker.read(reports[0])
-    until = marker.offered_until(to.id)
-    return guards.Shown(marker.pipeline, marker.commit, until) if until else None
+    def _replies(self, notes: list[Note], to: Note) -> list[Marked]:
+        """Count another token's too, or a new token would carry out the week's refused commands."""
+        return [
+            reply
+            for reply in own_notes.by_anyone(notes, "reply")
+            if own_notes.number(reply.fields, "to") == to.id and self._may_answer(reply)
+        ]
 
+    def _may_answer(self, reply: Marked) -> bool:
+        project, author = self._project, reply.note.author
+        if own_notes.is_own(project.connection, reply):
+            return True
+        # The user of a revoked access token has no role any more, but is known by its name.
+        if re.fullmatch(rf"(project_{project.id}|group_\d+)_bot\w*", author.username):
+            return True
+        return project.role(author.id) >= guards.ROLES["developer"]
 
-def _replies(project: Project, found: list[Note], to: Note) -> list[Marked]:
-    """Also another token's, or a new token would carry out the week's refused commands."""
-    return [
-        reply
-        for reply in own_notes.by_anyone(found, "reply")
-        if reply.number("to") == to.id and _may_answer(project, reply)
-    ]
-
-
-def _may_answer(project: Project, reply: Marked) -> bool:
-    """The user of a revoked access token has no role any more, but is known by its name."""
-    author = reply.note.author
-    token_user = re.fullmatch(rf"(project_{project.id}|group_\d+)_bot\w*", author.username)
-    return (
-        own_notes.is_own(project, reply) or bool(token_user) or project.role(author.id) >= DEVELOPER
-    )
-
-
-def _keep_one(project: Project, mr: MergeRequest, replies: list[Marked]) -> None:
-    """Of two bots' replies, the one that owns up to a commit stays."""
-    own_notes.keep_one(project, mr.iid, replies, lambda r: ("commit" not in r.fields, r.note.id))
-
-
-def _resolve(project: Project, mr: MergeRequest, found: list[Note], command: Note) -> None:
-    """A reply turns a comment into a thread, which can block the merge. A reviewer's stays open."""
-    thread = [note for note in found if note.thread == command.thread and not note.system]
-    replies = {reply.note.id for reply in own_notes.by_anyone(thread, "reply")}
-    only_commands = all(note.id in replies or syntax.commands_in(note.body) for note in thread)
-    if only_commands and any(note.unresolved for note in thread):
-        try:
-            project.merge_requests.conversation(mr.iid).resolve(command.thread)
-        except GitLabError as error:
-            log.warning("!%d: the command's thread stays open: %s", mr.iid, error)
-
-
-def answer(
-    project: Project, mr: MergeRequest, command: Command, cache: RunCache, *, last_try: bool
-) -> None:
-    note = command.note
-    asker = Asker(note.author, f"{mr.url}#note_{note.id}", note.created_at, command.shown)
-    outcome = commit.already_done(project, mr, asker) or _carry_out(
-        project, mr, command, asker, cache, last_try
-    )
-    if len(command.lines) > 1:
-        outcome.remarks.append("Only the first command of a comment is carried out.")
-    fields = {"to": note.id, "commit": outcome.commit}
-    body = own_notes.marked("reply", fields, markdown.reply(outcome))
-    replies = _replies(project, project.merge_requests.conversation(mr.iid).notes(), note)
-    if not replies or (outcome.commit and not any("commit" in reply.fields for reply in replies)):
-        replies = own_notes.post_once(
-            project, mr.iid, body, note.thread, lambda ns: _replies(project, ns, note)
+    def _keep_one(self, replies: list[Marked]) -> None:
+        """Of two bots' replies, the one that owns up to a commit stays."""
+        own_notes.keep_one(
+            self._conversation, replies, lambda r: ("commit" not in r.fields, r.note.id)
         )
-    _keep_one(project, mr, replies)
-    _resolve(project, mr, project.merge_requests.conversation(mr.iid).notes(), note)
-    log.info("!%d: answered %s: %s", mr.iid, note.author.username, outcome.headline)
+
+    def _resolve(self, notes: list[Note], command: Note) -> None:
+        """A reply turns a comment into a thread, which can block the merge."""
+        thread = [note for note in notes if note.thread == command.thread and not note.system]
+        replies = {reply.note.id for reply in own_notes.by_anyone(thread, "reply")}
+        people = [note for note in thread if note.id not in replies]
+        if any(note.unresolved for note in thread) and all(map(_is_for_the_bot, people)):
+            try:
+                self._conversation.resolve(command.thread)
+            except GitLabError as error:
+                log.warning("%s: the command's thread stays open: %s", self._url, error)
 
 
-def _carry_out(
-    project: Project,
-    mr: MergeRequest,
-    command: Command,
-    asker: Asker,
-    cache: RunCache,
-    last_try: bool,
-) -> Outcome:
+def _is_for_the_bot(note: Note) -> bool:
+    """A note that starts with other words may be a reviewer's objection, which must stay open."""
+    return note.body.lstrip().startswith("/refresh-golden")
+
+
+def _carry_out(command: Command, refresher: Refresher, asker: Asker, last_try: bool) -> Outcome:
     try:
         request = syntax.parse(command.lines[0])
     except Refusal as refusal:
         return Outcome(refusal=str(refusal), usage=syntax.USAGE)
     try:
-        return commit.refresh(project, mr.iid, request, asker, cache)
+        return refresher.refresh(request, asker)
     except TokenError:
         raise
     except GitLabError as error:
@@ -135,9 +129,7 @@ def _carry_out(
     except MrbotError as refusal:
         reason = str(refusal)
     except Exception as error:
-        log.error(
-            "!%d: a bug in mrbot: %r", mr.iid, error, exc_info=log.isEnabledFor(logging.DEBUG)
-        )
+        log.error("A bug in mrbot: %r", error, exc_info=log.isEnabledFor(logging.DEBUG))
         reason = f"mrbot met a bug of its own (`{type(error).__name__}`). Tell whoever runs it."
     # What stopped us may be another bot's commit for this very command.
-    return commit.already_done(project, mr, asker) or Outcome(refusal=reason)
+    return refresher.already_done(asker) or Outcome(refusal=reason)

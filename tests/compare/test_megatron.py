@@ -182,4 +182,4 @@ def test_an_inference_test_gates_what_it_lists(compare, test_config, code):
 @pytest.mark.parametrize("job", ["moe_perf", "gpt_inference_server_smoke_tp1_pp1_dp8_583m"])
 def test_a_job_that_never_writes_metrics_is_left_alone(job):
     preset = Config().with_preset("megatron")
-    assert not preset.match(job, "gpt", ["functional:run_dev_dgx_h100"])
+    assert not preset.matches(job, "gpt", ["functional:run_dev_dgx_h100"])

@@ -55,9 +55,9 @@ def test_the_first_suite_takes_a_job_and_fills_its_golden():
         "- {jobs: 't-{size}', bridges: 'run_{env}', artifact: a, golden: '{stage}/{size}_{env}'}\n"
         "- {jobs: '*', artifact: a, golden: '{job}'}"
     )
-    assert config.match("t-7b", "gpt", ["top", "run_dev"]).golden == "gpt/7b_dev"
-    assert config.match("t-7b", "gpt", []).golden == "t-7b"
-    assert config.match("mrbot-report", "gpt", []) is None
+    assert config.matches("t-7b", "gpt", ["top", "run_dev"])[0].golden == "gpt/7b_dev"
+    assert config.matches("t-7b", "gpt", [])[0].golden == "t-7b"
+    assert config.matches("mrbot-report", "gpt", []) == []
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

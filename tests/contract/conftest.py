@@ -13,6 +13,7 @@ from bot.setup.scratch import Scratch
 
 LIVE = {name: os.environ.get(f"MRBOT_LIVE_{name}") for name in ("URL", "PROJECT", "TOKEN")}
 LIVE_PIPELINE = os.environ.get("MRBOT_LIVE_PIPELINE")
+MAY_CHANGE_PIPELINE = not LIVE["URL"] or os.environ.get("MRBOT_LIVE_MAY_CHANGE_PIPELINE")
 LIVE_FORMER_PATH = os.environ.get("MRBOT_LIVE_FORMER_PATH")
 
 
@@ -48,7 +49,7 @@ def server():
         stored = gitlab.project("ml/models", {"README.md": "Models."})
         stored.former_path = "old/models"
         pipeline = stored.open().pipeline()
-        pipeline.start("train").end(None, "failed")
+        pipeline.start("lint").end(None, "failed")
         pipeline.start("train").end({"metrics.json": "{}"}).held_as_latest = True
         pipeline.trigger("more").start("train").end(None)
         project = Project(Connection(gitlab.url, gitlab.bot.token), stored.path)
@@ -81,3 +82,12 @@ def pipeline(server):
     if not server.pipeline_id:
         pytest.skip("Set MRBOT_LIVE_PIPELINE to a finished one with artifacts and a child.")
     return server.project.pipeline(server.pipeline_id)
+
+
+@pytest.fixture
+def changeable_pipeline(pipeline):
+    if not MAY_CHANGE_PIPELINE:
+        pytest.skip(
+            "Set MRBOT_LIVE_MAY_CHANGE_PIPELINE=1 to let a status be set and a job retried."
+        )
+    return pipeline

@@ -181,7 +181,9 @@ def test_the_plain_list_hides_children(server, pipeline):
 
 
 def test_children_are_found_on_every_version(server, pipeline):
-    assert set(server.project.descendants(pipeline)) <= set(server.project.children(pipeline))
+    assert set(server.project.descendants(pipeline)) <= set(
+        server.project.children_updated([pipeline], 0)
+    )
 
 
 def test_an_archive_is_listed_with_its_size_and_read_by_range(server, pipeline):
@@ -191,8 +193,40 @@ def test_an_archive_is_listed_with_its_size_and_read_by_range(server, pipeline):
         assert archive.by_range
 
 
+def test_a_token_describes_itself(server):
+    assert "api" in server.project.connection.token().scopes
+
+
+def test_a_new_merge_request_has_a_head_and_a_base_at_once(server, scratch, mr):
+    assert mr.sha == scratch.head.sha
+    assert server.project.merge_requests.base_of(mr, mr.sha) == scratch.base.sha
+
+
+def test_a_status_can_go_from_success_back_to_pending_but_not_repeat_that(
+    server, changeable_pipeline
+):
+    def set_to(state):
+        server.project.set_status(
+            changeable_pipeline, "mrbot/test", state, "", changeable_pipeline.url
+        )
+        return server.project.status(changeable_pipeline, "mrbot/test")
+
+    assert [set_to("success"), set_to("pending")] == ["success", "pending"]
+    with pytest.raises(GitLabError) as refusal:
+        set_to("pending")
+    assert set_to("success") == "success"
+    assert refusal.value.status == 400
+
+
+def test_a_retry_is_a_new_job_and_the_old_one_is_still_listed(server, changeable_pipeline):
+    job = next(job for job in server.project.jobs(changeable_pipeline) if job.has_result)
+    server.project.retry(job)
+    [retry] = [other for other in server.project.jobs(changeable_pipeline) if other.key == job.key]
+    assert retry.earlier[-1].id == job.id
+
+
 def test_the_whole_loop(server):
-    findings = []
-    rehearsal.rehearse(server.project, server.pipeline_id, findings.append)
-    assert [finding.text for finding in findings if finding.exit_code] == []
-    assert len(findings) >= 9
+    diagnoses = []
+    rehearsal.rehearse(server.project, None, diagnoses.append)
+    assert [diagnosis.text for diagnosis in diagnoses if diagnosis.exit_code] == []
+    assert len(diagnoses) >= 9

@@ -161,6 +161,17 @@ def test_a_retry_makes_the_report_job_run_again_once(team, ended):
     assert report_jobs(pipeline) == ["success", "running"]
 
 
+def test_a_report_job_that_cannot_be_run_again_holds_up_no_report(team):
+    pipeline = team.pipeline(SAME)
+    pipeline.start("mrbot-report").end(None)
+    pipeline.start("train-a").end({"metrics.json": training(memory=2)})
+    team.gitlab.fail("/retry", 500)
+    team.poll()
+    assert "1 failed" in team.comment
+    team.poll()
+    assert report_jobs(pipeline) == ["success", "running"]
+
+
 def test_a_retry_takes_back_a_green_status_until_it_has_ended(make_team):
     team = make_team({".mrbot.yml": CONFIG + "comment: {commit_status: true}"})
     pipeline = team.pipeline(SAME)

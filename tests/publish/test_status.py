@@ -64,11 +64,16 @@ def test_a_merge_request_pipeline_without_results_gets_its_branch_pipelines(team
     assert list(map(states, (earlier, *both))) == [[], ["failed"], ["failed"]]
 
 
-def test_a_pipeline_with_results_gets_only_its_own(team):
+@pytest.mark.parametrize(("target_moved", "state"), [(False, "success"), (True, "failed")])
+def test_a_newer_result_replaces_a_merged_one_only_if_the_code_is_the_same(
+    team, target_moved, state
+):
+    if target_moved:
+        team.project.repository.push("main", {"model.py": "wider"})
     red, green = team.pipeline(HEAVIER, "merge"), team.pipeline(SAME, "branch")
     team.poll()
     team.run(red)
-    assert (states(red), states(green)) == (["failed"], ["success"])
+    assert (states(red), states(green)) == ([state], [state])
 
 
 def test_a_trigger_that_failed_and_then_ran_no_test_leaves_no_status_or_complaint(team):

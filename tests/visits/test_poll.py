@@ -128,5 +128,6 @@ def test_an_empty_report_whose_pipeline_is_deleted_causes_no_download(team):
     team.mr.pipeline().start("train-a").end(None, "manual")
     team.poll()
     team.mr.pipelines.pop()
+    team.gitlab.requests.clear()
     team.poll()
     assert "Nothing was compared" in team.comment and not team.gitlab.seen("artifacts")

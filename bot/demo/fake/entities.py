@@ -32,6 +32,7 @@ def pipeline(pipeline: Pipeline, site: str) -> Json:
         "ref": pipeline.ref,
         "status": pipeline.status,
         "source": "parent_pipeline" if pipeline.is_child else "push",
+        "created_at": pipeline.created_at.isoformat(),
         "updated_at": pipeline.updated_at.isoformat(),
         "web_url": f"{site}/{pipeline.project.path}/-/pipelines/{pipeline.id}",
     }
@@ -48,6 +49,7 @@ def job(job: Job, site: str) -> Json:
         "web_url": f"{site}/{job.pipeline.project.path}/-/jobs/{job.id}",
         "finished_at": finished,
         "tag_list": job.tags,
+        "allow_failure": job.allow_failure,
         "artifacts": [{"file_type": "trace", "size": 1}],
         "artifacts_expire_at": finished if past_expiry else None,
         "downstream_pipeline": job.child and pipeline(job.child, site),

@@ -5,15 +5,17 @@ from __future__ import annotations
 import io
 import itertools
 import secrets
+import threading
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 from bot.demo.fake.git import Changes, Commit, Repository
 
 _ids = itertools.count(101)
+_clock, _last_time = threading.Lock(), datetime.now(UTC)
 ENDED = ("success", "failed", "canceled")
 
 
@@ -22,7 +24,13 @@ def next_id() -> int:
 
 
 def now() -> datetime:
-    return datetime.now(UTC)
+    """GitLab tells times to the millisecond, and no two things here happen in the same one."""
+    global _last_time
+    with _clock:
+        time = datetime.now(UTC)
+        time = time.replace(microsecond=time.microsecond // 1000 * 1000)
+        _last_time = max(time, _last_time + timedelta(milliseconds=1))
+        return _last_time
 
 
 def zipped(files: Mapping[str, bytes | str]) -> bytes:
@@ -56,6 +64,7 @@ class Job:
     expired: bool = False
     held_as_latest: bool = False  # past its expiry, but it still downloads
     tags: tuple[str, ...] = ()
+    allow_failure: bool = False
     child: Pipeline | None = None
     id: int = field(default_factory=next_id)
 
@@ -77,6 +86,7 @@ class Pipeline:
     is_child: bool = False
     jobs: list[Job] = field(default_factory=list)
     statuses: list[tuple[str, str]] = field(default_factory=list)  # name, state
+    created_at: datetime = field(default_factory=now)
     updated_at: datetime = field(default_factory=now)
     id: int = field(default_factory=next_id)
 
@@ -143,6 +153,11 @@ class MergeRequest:
 
     def push(self, changes: Changes, message: str = "Change some files") -> Commit:
         return self.source.repository.push(self.branch, changes, message)
+
+    def retarget(self, branch: str, by: User) -> None:
+        """As in GitLab, this starts no pipeline."""
+        self.say(by, f"changed target branch from `{self.target}` to `{branch}`").system = True
+        self.target = branch
 
     def pipeline(self, kind: str = "head") -> Pipeline:
         """`kind` is `branch`, `head` (detached), `merge` or `train`."""

@@ -1,0 +1,130 @@
+"""A job's results in its archive."""
+
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from bot import patterns
+from bot.config import Match
+from bot.errors import NotFound, ReadError
+from bot.gitlab import Job, Project
+from bot.gitlab.archive import Archive
+from bot.model import Run, Unchecked
+from bot.pipelines.cache import RunCache, Runs
+from bot.readers import ReadOptions, locate
+from bot.text import listed
+
+
+class _Located(NamedTuple):
+    names: list[str]
+    passed_over: list[Unchecked]
+
+
+class Artifacts:
+    """The archive is opened at most once, and not at all if the cache has what is asked for."""
+
+    def __init__(self, home: Project, job: Job, goldens: Collection[str], cache: RunCache) -> None:
+        self._home, self._job, self._goldens, self._cache = home, job, goldens, cache
+        self._stack = ExitStack()
+        self._opened: Archive | None = None
+
+    def close(self) -> None:
+        self._stack.close()
+
+    @property
+    def _archive(self) -> Archive:
+        if self._opened is None:
+            if self._job.archive_size is None:
+                raise self._gone()
+            try:
+                self._opened = self._stack.enter_context(self._home.archive(self._job))
+            except NotFound:
+                raise self._gone() from None
+        return self._opened
+
+    def _gone(self) -> ReadError:
+        expires_at = self._job.archive_expires_at
+        if expires_at and expires_at < datetime.now(UTC):
+            return ReadError(
+                "The job's artifacts have expired. Run it again, or raise `artifacts:expire_in`."
+            )
+        return ReadError(
+            "The job uploaded no artifacts. List its results under `artifacts:paths`,"
+            " with `artifacts:when: always`."
+        )
+
+    def _candidates(self, match: Match) -> list[str]:
+        """Leave out copies of goldens, which would always match, unless `artifact` names one."""
+        artifact = match.artifact.removeprefix("./")
+        if not any(mark in match.suite.artifact for mark in "*?"):
+            return list(self._archive.names)
+        own = match.golden or ""
+
+        def is_golden(name: str) -> bool:
+            is_copy = "/" in own and name.endswith(f"/{own}")
+            return name != artifact and (name == own or is_copy or name in self._goldens)
+
+        return [name for name in self._archive.names if not is_golden(name)]
+
+    def parts(self, match: Match) -> list[dict[str, str]]:
+        """List the values that the open captures of `artifact` take in this archive."""
+
+        def read() -> list[dict[str, str]]:
+            glob = patterns.path_glob(match.suite.artifact, match.values)
+            names = [name for name in self._candidates(match) if not locate.is_second_run(name)]
+            folders = {str(folder) for name in names for folder in PurePosixPath(name).parents}
+            paths = sorted({*names, *folders}, key=patterns.numeric_order)
+            captures = (fit.groupdict() for fit in map(glob.fullmatch, paths) if fit)
+            distinct = {tuple(values.items()): values for values in captures}.values()
+            return [values for values in distinct if self._matches(match.with_parts(values))]
+
+        return self._cache.parts.get((self._job.id, match.artifact), read)
+
+    def _matches(self, match: Match) -> list[list[str]]:
+        glob = patterns.path_glob(match.suite.artifact, match.values)
+        return locate.find_all(self._candidates(match), glob)
+
+    def _locate(self, match: Match) -> _Located:
+        matches = self._matches(match)
+        if not matches:
+            raise nothing_matches(match)
+        *earlier, last = matches
+        if match.suite.pick == "last":
+            return _Located(last, [])
+        reason = (
+            f"matches `{match.artifact}` too, but only {listed(last, 1)} is read; put a capture in"
+            " `artifact` to check each, or set `pick: last`"
+        )
+        names = (names[0] for names in earlier if not locate.is_second_run(names[0]))
+        return _Located(last, [Unchecked("file", name, reason, in_view=True) for name in names])
+
+    def _cached(self, match: Match, how: object, read: Callable[[], Runs]) -> Runs:
+        where = self._job.id, self._job.finished_at, match.artifact, match.golden, match.suite.pick
+        return self._cache.runs.get((where, how), read)
+
+    def run(self, match: Match, options: ReadOptions, *, resumed: bool) -> Run:
+        def read() -> Runs:
+            names, passed_over = self._locate(match)
+            read_run = locate.read_first_run if resumed else locate.read_run
+            run = read_run(self._archive, names, options)
+            if not (resumed and "run_1" in run.source):  # then the other match is the second run
+                run.unchecked += passed_over
+            return (run,)
+
+        return self._cached(match, (resumed, options), read)[0]
+
+    def both_runs(self, match: Match, options: ReadOptions) -> tuple[Run, Run] | None:
+        def read() -> Runs:
+            return locate.read_resumed(self._archive, self._locate(match).names, options) or ()
+
+        runs = self._cached(match, ("both", options), read)
+        return (runs[0], runs[1]) if runs else None
+
+
+def nothing_matches(match: Match) -> ReadError:
+    return ReadError(
+        f"Nothing in the job's artifacts matches `{match.artifact}`, copies of goldens aside. Look"
+        " at the job's log, and at the suite's `artifact`."
+    )

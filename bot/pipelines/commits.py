@@ -1,0 +1,127 @@
+"""A merge request's pipelines, by the commit that they tested: for the comment, and a refresh."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from bot.errors import Forbidden, NotFound
+from bot.gitlab import Pipeline, Project
+from bot.pipelines.cache import RunCache
+from bot.pipelines.part import Part
+from bot.pipelines.survey import Survey, survey
+
+log = logging.getLogger(__name__)
+MOST_PIPELINES = 50
+# Finding a merged result's commit takes a request. After this many of other commits, the older
+# ones are not searched for the head's.
+_MOST_MISSES = 3
+
+
+class Tested(NamedTuple):
+    commit: str
+    surveys: list[Survey]  # newest first
+
+
+def merge_parents(home: Project, pipeline: Pipeline, cache: RunCache) -> tuple[str, ...]:
+    """For a merged result these are the target's commit and the source's."""
+    return cache.tested_commits.get(
+        pipeline.sha, lambda: home.repository.commit(pipeline.sha).parents
+    )
+
+
+def source_commit(home: Project, pipeline: Pipeline, cache: RunCache) -> str:
+    """Return the commit of the source branch that was tested, or else the pipeline's own."""
+    if not pipeline.is_merged_result:
+        return pipeline.sha
+    parents = merge_parents(home, pipeline, cache)
+    return parents[1] if len(parents) == 2 else pipeline.sha
+
+
+class MergeRequestPipelines:
+    """It asks GitLab about a pipeline only when that is needed, and only once."""
+
+    def __init__(
+        self,
+        project: Project,
+        pipelines: Sequence[Pipeline],
+        head: str | None,
+        part: Part,
+        cache: RunCache,
+        surveyed: Sequence[Survey] = (),
+    ) -> None:
+        by_id = {p.id: p for p in (*pipelines, *(each.pipeline for each in surveyed))}
+        self.pipelines = sorted(by_id.values(), key=lambda pipeline: pipeline.id, reverse=True)
+        self._project, self._head, self._part, self._cache = project, head, part, cache
+        self._surveys: dict[int, Survey | None] = {each.pipeline.id: each for each in surveyed}
+
+    @property
+    def surveys(self) -> list[Survey]:
+        """These are the ones made so far."""
+        return [each for each in self._surveys.values() if each]
+
+    def by_commit(self) -> Iterator[Tested]:
+        """Yield the head first, even if it has no pipeline, and then the others, newest first."""
+        recent = self.pipelines[:MOST_PIPELINES]
+        commits = [self._head] if self._head else []
+        if self._head:
+            yield self._tested(self._head, recent)
+        for index, pipeline in enumerate(recent):
+            commit = self.commit_of(pipeline)
+            if commit and commit not in commits:
+                commits.append(commit)
+                yield self._tested(commit, recent[index:])
+
+    def _tested(self, commit: str, pipelines: list[Pipeline]) -> Tested:
+        surveys, misses = [], 0
+        for pipeline in pipelines:
+            if pipeline.is_merged_result and misses >= _MOST_MISSES:
+                continue
+            if self.commit_of(pipeline) == commit:
+                surveys.append(self.survey(pipeline))
+            elif pipeline.is_merged_result:
+                misses += 1
+        readable = [each for each in surveys if each]
+        if any(each.ran and not each.pipeline.is_merged_result for each in readable):
+            for each in readable:
+                if each.ran and each.pipeline.is_merged_result:
+                    merged_with = merge_parents(each.home, each.pipeline, self._cache)[0]
+                    base = each.home.repository.merge_base(merged_with, commit)
+                    each.tested_more = base != merged_with
+        return Tested(commit, readable)
+
+    def commit_of(self, pipeline: Pipeline) -> str | None:
+        """Return None if the pipeline ran in a fork that the token cannot read."""
+        try:
+            commit = source_commit(self._project.of(pipeline.project_id), pipeline, self._cache)
+        except (Forbidden, NotFound):
+            if pipeline.project_id == self._project.id:
+                raise
+            return None
+        if not pipeline.on_train or commit != pipeline.sha:
+            return commit
+        # A train's commit may be squashed. It holds what the pipeline before it tested.
+        earlier = (p for p in self.pipelines if p.id < pipeline.id and not p.on_train)
+        before = next(earlier, None)
+        return self.commit_of(before) if before else self._head
+
+    def survey(self, pipeline: Pipeline) -> Survey | None:
+        if pipeline.id not in self._surveys:
+            self._surveys[pipeline.id] = self._survey(pipeline)
+        return self._surveys[pipeline.id]
+
+    def _survey(self, pipeline: Pipeline) -> Survey | None:
+        barren, key = self._cache.without_matching_jobs, (pipeline, self._part)
+        surveyed: Survey | None = barren.recall(key)
+        if surveyed:
+            return surveyed
+        try:
+            surveyed = survey(self._project, pipeline, self._part)
+        except (Forbidden, NotFound):
+            if pipeline.project_id == self._project.id:
+                raise
+            log.info("Pipeline %d ran in a fork that the token cannot read.", pipeline.id)
+            return None
+        # A child can change without its parent.
+        if surveyed.settled and not (surveyed.matched or surveyed.triggers or surveyed.relevant):
+            barren.keep(key, surveyed)
+        return surveyed

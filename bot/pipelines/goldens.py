@@ -1,0 +1,48 @@
+"""The goldens that a commit holds."""
+
+from bot.config import Config, suites
+from bot.gitlab import Project
+from bot.pipelines.cache import RunCache
+from bot.readers import locate
+
+MOST_FILES = 20_000  # in one folder of goldens
+
+
+def goldens_at(home: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
+    """List every file that a suite calls golden, apart from stored copies of second runs."""
+    paths = (
+        path for root in _outermost(config.golden_roots) for path in _under(home, sha, root, cache)
+    )
+    return [
+        path
+        for path in paths
+        if config.suites_of(path) and suites.may_be_golden(path) and not locate.is_second_run(path)
+    ]
+
+
+def too_large_to_list(home: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
+    roots = _outermost(config.golden_roots)
+    return [root for root in roots if len(_under(home, sha, root, cache)) == MOST_FILES]
+
+
+def _under(home: Project, sha: str, root: str, cache: RunCache) -> list[str]:
+    def read() -> list[str]:
+        entries = home.repository.entries(sha, root, recursive=True, most=MOST_FILES)
+        return [entry.path for entry in entries]
+
+    return cache.goldens.get((sha, root), read)
+
+
+def _outermost(roots: set[str]) -> list[str]:
+    plain = {root for root in roots if not root or suites.is_plain_path(root)}
+    return sorted(
+        r for r in plain if not any(r != other and is_inside(r, other) for other in plain)
+    )
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return not folder or f"{path}/".startswith(f"{folder}/")
+
+
+def may_hold_goldens(folder: str, roots: set[str]) -> bool:
+    return any(is_inside(folder, root) or is_inside(root, folder) for root in roots)

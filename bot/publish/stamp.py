@@ -1,0 +1,56 @@
+"""How a visit sees cheaply that the comment is still current."""
+
+from collections.abc import Sequence
+
+from bot.gitlab import MergeRequest, Note, Pipeline, Project
+from bot.pipelines.part import Part
+from bot.pipelines.survey import Survey, digest
+from bot.pipelines.target import retargeted_at
+from bot.publish.marker import Stamp
+
+# The digests of the target branches' goldens. A poller shares them for one round.
+TargetDigests = dict[tuple[str, tuple[str, ...]], str]
+
+
+def digest_of(
+    mr: MergeRequest, notes: Sequence[Note], pipelines: Sequence[Pipeline], part: Part
+) -> str:
+    states = sorted((pipeline.id, pipeline.status, pipeline.updated_ms) for pipeline in pipelines)
+    return digest(mr.sha, mr.target_branch, retargeted_at(notes), states, config_digest(part))
+
+
+def config_digest(part: Part) -> str | None:
+    return digest(part.given_config.file.model_dump_json()) if part.given_config else None
+
+
+def stamp_of(pipelines_digest: str, surveys: Sequence[Survey], children_at: int) -> Stamp | None:
+    """Return None while any job may still change. The digest must be older than the surveys."""
+    if not all(survey.settled for survey in surveys):
+        return None
+    parents = tuple(survey.pipeline.id for survey in surveys if survey.children)
+    updates = [child.updated_ms for survey in surveys for child in survey.children]
+    return Stamp(pipelines_digest, parents, max([children_at, *updates]) if parents else 0)
+
+
+def children_updated_at(project: Project, stamp: Stamp, pipelines: Sequence[Pipeline]) -> int:
+    """A retry in a child leaves no sign on its parent."""
+    parents = [pipeline for pipeline in pipelines if pipeline.id in stamp.parents]
+    latest = stamp.children_at
+    for project_id in {parent.project_id for parent in parents}:
+        there = [parent for parent in parents if parent.project_id == project_id]
+        for child in project.of(project_id).children_updated(there, stamp.children_at):
+            latest = max(latest, child.updated_ms)
+    return latest
+
+
+def target_goldens(
+    project: Project, branch: str, roots: tuple[str, ...], shared: TargetDigests
+) -> str:
+    """Return a digest that changes with anything in those folders, for one request."""
+    if (branch, roots) not in shared:
+        ref, repository = f"refs/heads/{branch}", project.repository
+        entries = (
+            repository.entries(ref, "") if "" in roots else repository.look_up(ref, list(roots))
+        )
+        shared[branch, roots] = digest(sorted((entry.path, entry.oid) for entry in entries))
+    return shared[branch, roots]

@@ -1,0 +1,117 @@
+"""A refresh that ends in one commit on a merge request's branch."""
+
+import logging
+from dataclasses import replace
+
+from bot.errors import GitLabError, Refusal, TokenError, UsageError
+from bot.gitlab import MergeRequest, Pipeline, Project
+from bot.model.outcome import Outcome
+from bot.pipelines import find
+from bot.pipelines.cache import RunCache
+from bot.pipelines.commits import MergeRequestPipelines
+from bot.pipelines.part import Part
+from bot.pipelines.standing import Standing
+from bot.pipelines.target import Target, head_of, merged_with_former_target
+from bot.refresh import commit, guards
+from bot.refresh.gather import gather
+from bot.refresh.guards import Asker
+from bot.refresh.syntax import Request
+
+log = logging.getLogger(__name__)
+
+
+def refresh(
+    project: Project, iid: int, request: Request, asker: Asker, part: Part, cache: RunCache
+) -> Outcome:
+    """Raise `Refusal` if nothing may be committed."""
+    mr = project.merge_requests.get(iid)
+    if mr is None or mr.state != "opened":
+        state = mr.state if mr else "gone"
+        raise Refusal(f"The merge request is {state}. Reopen it, or refresh in a new one.")
+    # Who may write where is the repository's to say, whatever config the bot was given.
+    target = Target.of(project, mr, Part(part.name))
+    guards.check_asker(target, asker.user)
+    listed = project.merge_requests.pipelines(iid)
+    try:
+        standing = _chosen(project, mr, listed, request, part, cache)
+    except (Refusal, GitLabError):
+        # Having no right to push is the better explanation, and a fork may be unreadable.
+        guards.writable_head(project, mr, request.pipelines or [p.id for p in listed[:1]], request)
+        raise
+    if request.pipelines:  # a child's id stands for its whole pipeline
+        request = replace(request, pipelines=tuple(each.pipeline.id for each in standing.surveys))
+    pipelines = [survey.pipeline for survey in standing.contributing]
+    ids = [pipeline.id for pipeline in pipelines]
+    head = guards.writable_head(project, mr, ids, request)
+    guards.check_tested(
+        project, standing, head, target.config or standing.config or target.settings
+    )
+    _check_target(project, mr, pipelines, cache)
+    gathered = gather(standing, request, asker.asked_at, cache)
+    commit.drop_unseen(gathered, asker, request)
+    new = commit.keep_what_may_be_written(gathered, project, target.config, head)
+    outcome = gathered.outcome(dry_run=request.dry_run)
+    if request.dry_run or not gathered.plan.files:
+        return outcome
+    text = commit.message_for(gathered, outcome, asker, request, head, target.settings)
+    try:
+        made = commit.commit_once(project, mr, head, text, gathered.plan.files, new, asker)
+    except GitLabError as error:
+        if error.transient or isinstance(error, TokenError):
+            raise
+        branch = project.repository.branch(mr.source_branch)
+        if branch and branch.head != head:
+            raise commit.overtaken(head, branch.head) from None
+        raise guards.cannot_push(commit.why_refused(error), project, ids, request) from None
+    log.info("Committed %s to %s.", made.sha[:8], mr.source_branch)
+    return commit.committed(project, made, outcome)
+
+
+def _chosen(
+    project: Project,
+    mr: MergeRequest,
+    listed: list[Pipeline],
+    request: Request,
+    part: Part,
+    cache: RunCache,
+) -> Standing:
+    """Take the pipelines that are named, or else the ones that a report would show."""
+    pipelines = MergeRequestPipelines(project, listed, head_of(project, mr), part, cache)
+    if request.pipelines:
+        named = [_named(project, mr, listed, number) for number in request.pipelines]
+        commits = {pipelines.commit_of(pipeline) for pipeline in named}
+        surveys = [survey for pipeline in named if (survey := pipelines.survey(pipeline))]
+        if len(commits) > 1:
+            raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
+        if surveys and (tested := commits.pop()):
+            return Standing.of(tested, surveys)
+    else:
+        for tested, surveys in pipelines.by_commit():
+            if with_results := [survey for survey in surveys if survey.relevant or survey.waiting]:
+                return Standing.of(tested, with_results)
+    raise Refusal(
+        "No pipeline of this merge request has a job that matches a suite. Run one first."
+    )
+
+
+def _named(project: Project, mr: MergeRequest, listed: list[Pipeline], number: int) -> Pipeline:
+    try:
+        pipeline = find.pipeline_by_id(project, number, mr.iid)
+    except UsageError:
+        pipeline = None
+    if pipeline is None or all(pipeline.id != other.id for other in listed):
+        raise Refusal(f"Pipeline {number} is not of this merge request. Check `--pipeline`.")
+    return pipeline
+
+
+def _check_target(
+    project: Project, mr: MergeRequest, pipelines: list[Pipeline], cache: RunCache
+) -> None:
+    merged = [pipeline for pipeline in pipelines if pipeline.is_merged_result]
+    notes = project.merge_requests.conversation(mr.iid).notes() if merged else []
+    for pipeline in merged:
+        if merged_with_former_target(project, mr, pipeline, notes, cache):
+            raise Refusal(
+                f"Pipeline {pipeline.id} tested a merge with a former target, not with"
+                f" `{mr.target_branch}` as it is. Run a new pipeline, then ask again."
+            )

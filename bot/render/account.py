@@ -1,0 +1,73 @@
+"""A report's first lines: how far it can be trusted, and what it left unchecked."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from bot.model import MetricResult, Report, Unchecked
+from bot.text import count
+
+_FEW, _MOST_IN_VIEW = 3, 8
+_FAR = 3  # times the tolerance
+
+
+@dataclass
+class Account:
+    coverage: str | None  # such as "139 of 151 goldens checked"
+    summary: str  # of all that is unchecked, such as "12 goldens, 1 rule"
+    shown: list[Unchecked]
+    folded: list[Unchecked]
+    blocks: bool  # `strict` keeps the report from passing
+
+
+def title(report: Report) -> str:
+    """Say that the metrics match only if that is the whole truth."""
+    if report.verdict == "fail":
+        return "❌ Metrics differ from their goldens"
+    if report.out_of_date:
+        return "⚠️ This report is out of date"
+    if report.verdict == "incomplete":
+        return "⚠️ Metrics are not fully checked"
+    reservation = why_no_match(report)
+    return f"⚠️ {reservation}" if reservation else "✅ Metrics match their goldens"
+
+
+def why_no_match(report: Report) -> str | None:
+    """Say why a pass does not mean that the metrics match."""
+    results = [result for check in report.checks for result in check.metrics]
+    if report.under_target_rules:
+        return "Metrics pass only by this merge request's own rules"
+    if not any(result.compared and (result.gate or result.rule.gate_bounds) for result in results):
+        return "Nothing is gated, so nothing could fail"
+    if far := {result.name for result in results if _is_far_worse(result)}:
+        return f"Gates pass, but {count(len(far), 'ungated metric')} got far worse"
+    return None
+
+
+def _is_far_worse(result: MetricResult) -> bool:
+    if result.passed or result.drifted or result.status not in ("regressed", "changed"):
+        return False
+    return result.change is None or abs(result.change) > min(
+        0.25, _FAR * max(result.rule.rtol, 0.05)
+    )
+
+
+def sort_out(report: Report) -> Account:
+    entries, goldens = report.unchecked, report.goldens
+    coverage = None
+    if goldens and goldens.total:
+        coverage = f"{goldens.checked:,} of {count(goldens.total, 'golden')} checked"
+    kinds = Counter(entry.kind for entry in entries)
+    in_view = [entry for entry in entries if entry.in_view or kinds[entry.kind] <= _FEW]
+    shown = sorted(in_view, key=lambda entry: not entry.in_view)[:_MOST_IN_VIEW]
+    summary = ", ".join(_counted(number, kind) for kind, number in kinds.items())
+    folded = [entry for entry in entries if entry not in shown]
+    return Account(coverage, summary, shown, folded, any(entry.strict for entry in entries))
+
+
+def _counted(number: int, kind: str) -> str:
+    return f"steps of {count(number, 'metric')}" if kind == "steps" else count(number, kind)
+
+
+def sentence(entry: Unchecked) -> str:
+    where = f"In `{entry.check}`, " if entry.check else ""
+    return f"{where}`{entry.name}` {entry.reason.rstrip('.')}."

@@ -1,0 +1,50 @@
+"""A visit to a merge request: make the comment current, and answer every command."""
+
+from bot.errors import MrbotError
+from bot.gitlab import MergeRequest, Project
+from bot.pipelines.cache import RunCache
+from bot.pipelines.part import WHOLE, Part
+from bot.publish.stamp import TargetDigests
+from bot.visits.current import Updater
+from bot.visits.refreshing import OnBranch
+from bot.visits.replies import Commands
+
+
+def visit(
+    project: Project,
+    mr: MergeRequest,
+    cache: RunCache,
+    *,
+    part: Part = WHOLE,
+    last_try: bool = True,
+    target_digests: TargetDigests | None = None,
+    rehearsing: bool = False,
+) -> bool:
+    """It is safe to repeat, and to kill at any point. Return True if nothing more is expected.
+
+    On the `last_try`, a command that GitLab's failures stop is told so.
+    """
+    if mr.is_rehearsal and not rehearsing:  # its command is for `doctor --rehearse` to answer
+        return True
+    conversation = project.merge_requests.conversation(mr.iid)
+    notes = conversation.notes()
+    commands = Commands(project, conversation, mr.url)
+    waiting = commands.unanswered(notes)
+    for command in waiting:
+        conversation.acknowledge(command.note)
+    settled, failures = True, []
+    if mr.state == "opened":
+        shared = {} if target_digests is None else target_digests
+        try:
+            settled = Updater(project, mr, notes, part, cache, shared).keep_current()
+        except MrbotError as error:
+            failures.append(error)
+    refresher = OnBranch(project, mr, notes, part, cache)
+    for command in waiting:
+        try:
+            commands.answer(command, refresher, last_try=last_try)
+        except MrbotError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return settled

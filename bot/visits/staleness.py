@@ -1,0 +1,78 @@
+"""Why results that stand for a commit no longer tell of the merge."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from bot.gitlab import MergeRequest, Note, Pipeline, Project
+from bot.pipelines.cache import RunCache
+from bot.pipelines.commits import merge_parents
+from bot.pipelines.goldens import may_hold_goldens
+from bot.pipelines.standing import Standing
+from bot.pipelines.target import merged_with_former_target, predates_target
+from bot.text import listed
+
+
+class Staleness(NamedTuple):
+    reasons: list[str]
+    voids_a_pass: bool  # what was compared is not what would be merged
+
+
+def moved_on(head: str) -> str:
+    return f"The branch has moved on to `{head[:8]}`, of which nothing has been compared."
+
+
+def staleness(
+    project: Project, mr: MergeRequest, notes: Sequence[Note], standing: Standing, cache: RunCache
+) -> Staleness:
+    pipelines = [survey.pipeline for survey in standing.contributing]
+    target = f"`{mr.target_branch}`"
+    if any(merged_with_former_target(project, mr, each, notes, cache) for each in pipelines):
+        reason = f"It tested a merge with a former target, not with {target}. Run a new pipeline."
+        return Staleness([reason], voids_a_pass=True)
+    if changed := _changed_on_target(project, mr, standing, cache):
+        reason = (
+            f"Since it was tested, {target} has changed {listed(changed, 3)}. Run a new pipeline."
+        )
+        return Staleness([reason], voids_a_pass=True)
+    if any(predates_target(pipeline, notes) for pipeline in pipelines):
+        reason = f"The target branch became {target} after it was tested. Run a new pipeline."
+        return Staleness([reason], voids_a_pass=False)
+    return Staleness([], voids_a_pass=False)
+
+
+def watched_roots(project: Project, standing: Standing) -> tuple[str, ...]:
+    """Only a merged result was compared with the target branch's goldens."""
+    merged = [s for s in standing.contributing if _is_plain_merge(project, s.pipeline) and s.config]
+    return tuple(sorted({root for s in merged if s.config for root in s.config.golden_roots}))
+
+
+def _is_plain_merge(project: Project, pipeline: Pipeline) -> bool:
+    return pipeline.is_merged_result and not pipeline.on_train and pipeline.project_id == project.id
+
+
+def _changed_on_target(
+    project: Project, mr: MergeRequest, standing: Standing, cache: RunCache
+) -> list[str]:
+    roots = set(watched_roots(project, standing))
+    target = project.repository.branch(mr.target_branch) if roots else None
+    if target is None:
+        return []
+    changed: set[str] = set()
+    for survey in standing.contributing:
+        if _is_plain_merge(project, survey.pipeline):
+            merged_with = merge_parents(project, survey.pipeline, cache)[0]
+            paths = _changed_paths(project, merged_with, target.head, roots, cache)
+            for assignment in standing.ran:
+                if assignment.survey is survey:
+                    changed.update(assignment.match.goldens_among(paths))
+    return sorted(changed)
+
+
+def _changed_paths(
+    project: Project, old: str, new: str, roots: set[str], cache: RunCache
+) -> list[str]:
+    def read() -> list[str]:
+        difference = project.repository.difference(old, new, lambda f: may_hold_goldens(f, roots))
+        return sorted(difference.paths)
+
+    return cache.goldens.get((old, new, frozenset(roots)), read)

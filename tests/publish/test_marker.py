@@ -1,0 +1,68 @@
+"""The comment's hidden line."""
+
+import subprocess
+from dataclasses import replace
+
+import pytest
+
+from bot.model.offer import Offer
+from bot.pipelines.failures import Failure, History
+from bot.publish import own_notes
+from bot.publish.marker import Digests, Marker, Order, Stamp
+from tests.support import HEAVIER, MRBOT, SAME
+
+FIRST, SECOND, THIRD = (Offer((7,), job, 1000 * job) for job in (1, 2, 3))
+BARE = Marker(Order(7, 9, 2), "abc", "fail", FIRST, history=History([], "abc"))
+
+
+def stored(marker):
+    return Marker.read(own_notes.fields_of(own_notes.marked("report", marker.fields(), "Text")))
+
+
+def test_every_part_comes_back():
+    failure = Failure(("gpu", "test", "a --> b"), 5, "a --> b", "golden/a.json", "abc", "url")
+    marker = replace(
+        BARE,
+        seen=Digests("1a", "2b"),
+        stamp=Stamp("3c", (7,), 1234, ("golden",), "4d"),
+        status="failed",
+        history=History([failure], "abc", 99),
+        earlier_offers=((4, SECOND),),
+        name="vision",
+        by_given_config=True,
+    )
+    assert stored(marker) == marker
+    assert stored(BARE) == BARE
+
+
+@pytest.mark.parametrize("more", ["", "AAAA", "eNqrrgUAAXUA_Q"])
+def test_a_damaged_one_only_makes_the_report_again(more):
+    marker = Marker.read({"pipeline": "7", "results": "1a", "context": "2b", "more": more})
+    assert (marker.order.pipeline, marker.seen, marker.stamp) == (7, None, None)
+
+
+def test_each_note_keeps_the_offer_that_it_saw():
+    second = replace(BARE, offer=SECOND).after(BARE, newest_note=10)
+    third = replace(BARE, offer=THIRD).after(second, newest_note=20)
+    assert [third.offer_at(note) for note in (10, 11, 20, 21)] == [FIRST, SECOND, SECOND, THIRD]
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "job", "ended", "showed"),
+    [(7, 5, 50, True), (8, 5, 50, False), (7, 6, 50, False), (7, 5, 51, False), (7, 4, 1, False)],
+)
+def test_what_an_offer_showed(pipeline, job, ended, showed):
+    assert Offer((7,), 5, 50, unread=(4,)).showed(pipeline, job, ended) == showed
+
+
+def test_a_slow_reader_does_not_replace_a_report_in_which_more_jobs_had_ended(team):
+    pipeline = team.pipeline(SAME)
+    late = pipeline.start("train-b")
+
+    def overtake(_):
+        late.end({"metrics.json": HEAVIER["train-a"]})
+        subprocess.run([*MRBOT, "poll", "--once"], check=True, stderr=subprocess.DEVNULL)
+
+    team.gitlab.on("artifacts", overtake)
+    team.run(pipeline)
+    assert "1 failed, 1 passed" in team.comment
