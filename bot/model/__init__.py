@@ -2,7 +2,7 @@
 
 from bot.model.defaults import default_rule
 from bot.model.metrics import SCALAR, Key, Metric, Row, Run
-from bot.model.report import Check, Coverage, Curve, MetricResult, PipelineInfo, Report
+from bot.model.report import Check, Coverage, Curve, Finding, MetricResult, PipelineInfo, Report
 from bot.model.rule import Misses, Rule, RuleKeys, Window
 from bot.model.rules import Rules
 from bot.model.unchecked import Unchecked
@@ -12,6 +12,7 @@ __all__ = [
     "Check",
     "Coverage",
     "Curve",
+    "Finding",
     "Key",
     "Metric",
     "MetricResult",

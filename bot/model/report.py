@@ -16,6 +16,7 @@ MetricStatus = Literal[
     "identical", "within", "improved", "regressed", "changed", "new",
     "missing", "short", "non-finite", "out-of-bounds", "invalid",
 ]  # fmt: skip
+Cause = Literal["broken", "inherited", "flaky", "numerics", "improvement", "regression"]
 CheckStatus = Literal["pass", "fail", "no-golden", "pending", "error"]
 
 
@@ -81,6 +82,9 @@ class Check:
     notes: list[str] = field(default_factory=list)
     url: str | None = None
     refreshable: bool = False  # a bare refresh would change its golden
+    cause: Cause | None = None
+    attempts: int = 1
+    why_no_refresh: str | None = None  # the end of a sentence, if no refresh may take its run
 
 
 @dataclass(slots=True)
@@ -89,6 +93,20 @@ class PipelineInfo:
     url: str
     sha: str  # of the source branch, also when the pipeline ran on a merge result
     merged_result: bool = False
+
+
+@dataclass(slots=True)
+class Finding:
+    """Checks that fail for one cause, and in the same manner."""
+
+    cause: Cause
+    checks: list[str]  # their names, worst first
+    summary: str  # sentences, with names in backticks
+    metric: str | None = None  # the one that it is mainly about
+    shared: list[str] = field(default_factory=list)
+    shared_sentence: str | None = None
+    command: str | None = None  # it refreshes just these checks
+    advice: str | None = None  # what to do, or what the command takes
 
 
 @dataclass(slots=True)
@@ -112,6 +130,7 @@ class Report:
     notes: list[str] = field(default_factory=list)
     unchecked: list[Unchecked] = field(default_factory=list)
     goldens: Coverage | None = None
+    findings: list[Finding] = field(default_factory=list)  # gravest first
     under_target_rules: list[Check] = field(default_factory=list)  # what only those would fail
     command: str | None = None  # how a refresh of these results starts
     # The rest is only ever set in the comment, which is about a merge request's head.
@@ -146,8 +165,13 @@ JSON_KEYS: dict[type, tuple[str, ...]] = {
     Report: (
         "schema", "verdict", "checks", "golden_changes", "pipeline_shift", "platform_shifts",
         "pipeline", "not_run", "notes", "unchecked", "goldens", "under_target_rules",
+        "findings",
     ),
-    Check: ("name", "job", "golden", "status", "problem", "metrics", "notes", "url", "refreshable"),
+    Check: (
+        "name", "job", "golden", "status", "problem", "metrics", "notes", "url", "refreshable",
+        "cause", "attempts",
+    ),
+    Finding: ("cause", "checks", "summary", "shared", "command"),
     MetricResult: (
         "name", "row", "status", "passed", "gate", "signal", "golden", "actual", "change",
         "compared", "misses", "first_step", "worst_step", "drifted", "signal_change", "leak",

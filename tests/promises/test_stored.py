@@ -48,7 +48,7 @@ def test_its_comment_is_edited_for_a_newer_pipeline(reported):
 def test_its_comment_is_not_replaced_by_an_older_pipeline(reported):
     older = scenes.finished_pipeline(reported, {"train-gpt-h100": training()}, 1)
     assert reported.run(older).code == 0
-    assert "1 failed" in reported.comment
+    assert "❌" in reported.comment
     assert "[pipeline 10]" in reported.comment
 
 
