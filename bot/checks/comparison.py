@@ -13,7 +13,7 @@ from bot.errors import ReadError
 from bot.limits import Limits
 from bot.model import Check, Rules, Run
 from bot.model.rules import loosely
-from bot.readers import ReadOptions, Source, Wanted
+from bot.readers import ReadOptions, Source, Wanted, plain_reading, units
 
 
 @dataclass
@@ -50,7 +50,13 @@ def wanted(rules: Rules, golden: Run | None = None) -> Wanted:
     asked = [loosely(name) for name in (*rules.named(), *rules.aliases().values())]
     names = {loosely(metric.name) for metric in golden.metrics.values()} if golden else set()
     globs = tuple(filter(patterns.is_glob, asked))
-    return Wanted(frozenset(names.union(asked)), globs, defaults=not names)
+    return Wanted(
+        frozenset(names.union(asked)),
+        globs,
+        defaults=not names,
+        in_rules=tuple(asked),
+        with_own_rule=tuple(name for name in rules.named() if not rules.for_metric(name).rows),
+    )
 
 
 def read_golden(sources: Sequence[Source], settings: Settings, limits: Limits) -> Run:
@@ -84,7 +90,8 @@ def compare(
     )
     options = replace(options, select=settings.select)
     try:
-        run = read_run(options)
+        run = read_run(replace(options, must_select=True))
+        run = plain_reading.fitting(golden, run, options)
     except ReadError as error:
         return failed(subject, str(error))
     if set(run.keys) > set(golden.keys) and golden.content is not None:
@@ -94,6 +101,10 @@ def compare(
             again = readers.read(golden_files, replace(wider, format=golden.format or None))
             if again.keys == run.keys:
                 golden, options = again, wider
+    try:
+        run = units.in_units_of(golden, run, settings.prefix)
+    except ReadError as error:
+        return failed(subject, str(error))
     seen = golden
     if settings.prefix:
         seen, run = _rows_under(golden, settings.prefix), _prefixed(run, settings.prefix)

@@ -68,16 +68,21 @@ def compare(
 @click.command()
 @click.argument("path", type=options.PATH)
 @click.option("--metric", "globs", multiple=True, metavar="GLOB", help="Print only these.")
+@click.option("--explain", is_flag=True, help="Say how each is judged, and what is left out.")
 @options.config
-def extract(path: Path, globs: tuple[str, ...], config: Path | None) -> None:
-    """Print what mrbot reads in a file or a TensorBoard folder, as a golden file."""
+def extract(path: Path, globs: tuple[str, ...], explain: bool, config: Path | None) -> None:
+    """Print what mrbot reads in a file or a run's folder, as a golden file."""
     from bot.local import trees
+    from bot.local.explain import explanation
     from bot.readers import step_series
 
     loaded = trees.load_config(config, None, options.limits())
     with options.progress("Reading"):
         run = trees.extract(path, globs, loaded)
-    sys.stdout.writelines(step_series.printed(run))
+    if explain:
+        click.echo("\n".join(explanation(run, trees.settings_of(path, loaded))))
+    else:
+        sys.stdout.writelines(step_series.printed(run))
     if problems := run.damage + run.cut_off:
         raise ReadError(" ".join(problems))
     if not run.metrics:

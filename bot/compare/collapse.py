@@ -47,7 +47,7 @@ def first_collapse(name: str, rule: Rule, golden: Array, actual: Array) -> int |
         floor = _FAINT
     else:
         floor = float(np.clip(_SHARE * golden.max(), _AT_LEAST, _AT_MOST))
-    collapsed = fallen & (golden > max(floor, rule.atol))
+    collapsed = fallen & (golden > max(floor, rule.atol, rule.floor))
     return int(collapsed.argmax()) if collapsed.any() else None
 
 

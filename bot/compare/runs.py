@@ -23,7 +23,7 @@ def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple
         metrics=[result for _, results in judged for result in results],
         notes=changed_settings(golden, run) + stop_notes,
         unchecked=unchecked.against_golden(judged, golden, run, rules),
-        failure=_broken(run),
+        failure=_broken_beyond(golden, run),
         rules=rules,
         names=_names(judged, golden, run),
         error=_damage(golden, run),
@@ -57,6 +57,12 @@ def _names(judged: Judged, *runs: Run) -> set[str]:
         names.update(metric.name for metric in run.metrics.values())
         names.update(entry.name for entry in run.unchecked if entry.kind == "metric")
     return names
+
+
+def _broken_beyond(golden: Run, run: Run) -> str | None:
+    """A golden that is itself the start of a log asks for no more than that start."""
+    excused = run.unfinished if run.unfinished == golden.unfinished else None
+    return next((sentence for sentence in run.broken if sentence != excused), None)
 
 
 def _broken(*runs: Run) -> str | None:

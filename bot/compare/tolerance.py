@@ -28,7 +28,7 @@ def judge(golden: Array, actual: Array, rule: Rule) -> Judgement:
         scale = np.full_like(golden, abs(actual.mean() + golden.mean()) / 2)
     # fmin: the mean of huge numbers overflows, and an infinite tolerance would pass anything.
     scale = np.fmin(scale, np.finfo(float).max)
-    tolerance = rule.atol + rule.rtol * scale
+    tolerance = np.maximum(rule.atol + rule.rtol * scale, rule.floor)
     leeway = tolerance if rule.rtol_better is None else rule.atol + rule.rtol_better * scale
     gap = actual - golden
     harm = {"lower": gap, "higher": -gap, "none": np.abs(gap)}[rule.direction]

@@ -15,11 +15,13 @@ from bot.config import Config
 from bot.errors import NoMetrics, ReadError, UsageError
 from bot.model import Run
 from bot.readers import ReadOptions, Source, events, locate
+from bot.readers.tools import mlflow
 
 _NOT_METRICS = re.compile(
     r"(?i)(^|/)\.|\.(ya?ml|toml|ini|cfg|py|sh|lock)$|(^|/)readme[^/]*$"
     r"|\.trace\.json$|\.profile-empty$"
 )
+_MLFLOW_RUN = re.compile(r"(^|/)(\d+/)?[0-9a-f]{32}$")
 _CONFIG = re.compile(r"(?i)(^|[/_-])(config|hparams|args|arguments)\.json$")
 
 
@@ -85,7 +87,10 @@ class Entry:
         folder = Folder(path)
         if names := locate.find(folder.names, re.compile("")):
             return cls(folder, names)
-        raise UsageError(f"`{path}` holds no event files. Name a file in it, or give two folders.")
+        raise UsageError(
+            f"`{path}` holds no event files, MLflow store or dvclive run. Name a file in it,"
+            " or give two folders."
+        )
 
     def sources(self) -> list[Source]:
         return [self.files.source(name) for name in self.names]
@@ -96,7 +101,13 @@ class Entry:
 
 def _entries(folder: Folder) -> dict[str, Entry]:
     entries: dict[str, Entry] = {}
+    for home, files in mlflow.runs_in(folder.names).items():
+        store = _MLFLOW_RUN.sub("", home) or "."  # the ids below it differ from run to run
+        entries.setdefault(store, Entry(folder, [])).names.extend(files)
+    stored = {name for entry in entries.values() for name in entry.names}
     for name in folder.names:
+        if name in stored:
+            continue
         if events.is_event_file(name):
             entries.setdefault(posixpath.dirname(name) or ".", Entry(folder, [])).names.append(name)
         elif may_hold_metrics(name) or (  # a test may be called `default_config`

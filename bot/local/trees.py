@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bot import checks, patterns, readers
+from bot import checks, patterns
 from bot.checks import Comparison, account
 from bot.compare import Evidence, Subject, report_of
 from bot.config import CONFIG_PATH, Config, Settings, Suite
@@ -41,15 +41,23 @@ def require(path: Path) -> None:
         raise UsageError(f"`{path}` cannot be read: {reason}.")
 
 
+def settings_of(path: Path, config: Config) -> Settings:
+    return config.settings(_suite_of(path, config))
+
+
 def extract(path: Path, globs: Sequence[str], config: Config) -> Run:
     require(path)
-    settings = config.settings(_suite_of(path, config))
+    settings = settings_of(path, config)
     aliases = {alias: name for name, alias in settings.rules.aliases().items()}
-    wanted = readers.Wanted(
-        frozenset(map(str.casefold, aliases)), tuple(g.casefold() for g in globs)
+    wanted = replace(
+        checks.wanted(settings.rules),
+        names=frozenset(map(str.casefold, aliases)),
+        globs=tuple(glob.casefold() for glob in globs),
+        defaults=False,
+        everything=not globs,
     )
     options = ReadOptions(
-        keys=settings.keys, wanted=wanted if globs else None, limits=config.limits
+        keys=settings.keys, wanted=wanted, limits=config.limits, select=settings.select
     )
     run = Entry.at(path).read(options)
     free = {alias: name for alias, name in aliases.items() if name not in run.metrics}

@@ -23,6 +23,7 @@ class Metric:
     positional: bool = False  # its keys count a run's logged points, not its steps
     ranked: bool = False  # a table whose labels end in a rank
     rule: Mapping[str, Any] = field(default_factory=dict)  # what its format knows of it
+    units: dict[str, str] = field(default_factory=dict)  # as stated, by row; `SCALAR` for a series
 
     @property
     def label(self) -> str:
@@ -57,6 +58,7 @@ class Run:
     cut_off: list[str] = field(default_factory=list)
     broken: list[str] = field(default_factory=list)  # sentences: the file itself says it went wrong
     unchecked: list[Unchecked] = field(default_factory=list)  # what its reader had to pass over
+    unfinished: str | None = None  # the sentence of `broken` that only says where it stopped
     left_out: dict[str, str] = field(default_factory=dict)  # each name that is no metric, and why
 
     @property

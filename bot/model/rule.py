@@ -34,6 +34,7 @@ class RuleKeys(TypedDict, total=False):
 
     rtol: float
     atol: float
+    floor: float
     direction: Direction
     gate: bool
     reduce: Reduce
@@ -61,6 +62,7 @@ class RuleKeys(TypedDict, total=False):
 class Rule:
     rtol: float = 0.05
     atol: float = 0.0
+    floor: float = 0.0  # the least tolerance; only the name of a metric in bytes sets one
     direction: Direction = "none"
     gate: bool = True
     reduce: Reduce = "steps"

@@ -9,6 +9,7 @@ from bot.model.defaults import default_rule
 from bot.model.rule import Rule, RuleKeys
 
 Layer = Mapping[str, RuleKeys]  # by metric name or glob
+_FORMAT = "the format"
 
 
 class Setting(NamedTuple):
@@ -46,6 +47,8 @@ class Rules:
                 own.update(setting.keys)
         if ("min" in own or "max" in own) and "gate" not in own:
             rule = replace(rule, gate_bounds=True)
+        if rule.floor and (rule.rtol == 0 or "atol" in own):  # the rule says what is small
+            rule = replace(rule, floor=0.0)
         if not rule.traits.has_distance:  # whatever a glob's tolerance says
             rule = replace(rule, rtol=0.0, atol=0.0)
         return rule
@@ -63,7 +66,7 @@ class Rules:
             for pattern in _matching(layer, name):
                 settings.append(Setting(layer[pattern], f"the preset's rule `{pattern}`"))
         if from_format:
-            settings.append(Setting(cast(RuleKeys, from_format), "the format"))
+            settings += _of_format(cast(RuleKeys, from_format), row)
         for layer in self.over_format:
             for pattern in _matching(layer, name):
                 settings.append(Setting(layer[pattern], "the test's own config"))
@@ -74,6 +77,8 @@ class Rules:
             return settings
         for_row = []
         for setting in settings:
+            if setting.origin == _FORMAT:
+                continue
             rows = setting.keys.get("rows", {})
             for pattern in _matching(rows, row):
                 for_row.append(setting._replace(keys=rows[pattern]))
@@ -90,6 +95,11 @@ class Rules:
         """Give each metric's name in the run, where that differs."""
         rules = ((name, self.for_metric(name)) for name in self.named())
         return {name: rule.alias for name, rule in rules if rule.alias}
+
+
+def _of_format(keys: RuleKeys, row: str | None) -> list[Setting]:
+    """A format names its rows exactly, and any rule of the project beats what it says of them."""
+    return [Setting(keys, _FORMAT), Setting(keys.get("rows", {}).get(row or "", {}), _FORMAT)]
 
 
 def _matching(layer: Layer, name: str) -> list[str]:

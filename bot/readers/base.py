@@ -7,10 +7,12 @@ from io import BytesIO
 from typing import IO, NamedTuple
 
 from bot import patterns
-from bot.limits import Limits
+from bot.errors import ReadError
+from bot.limits import MB, Limits
 from bot.model import Metric, Run, default_rule
-from bot.model.rules import loosely
+from bot.model.rules import loosely, names_metric
 from bot.readers.document import Document
+from bot.text import listed
 
 
 class Source(NamedTuple):
@@ -33,11 +35,24 @@ class Wanted:
     globs: tuple[str, ...] = ()
     defaults: bool = False  # also those whose names pick a default rule
 
+    everything: bool = False
+    in_rules: tuple[str, ...] = ()  # the names and globs of rules
+    with_own_rule: tuple[str, ...] = ()  # those of them whose rule is not just for some rows
+    prefix: str = ""  # what goes before a tag, in a sub-folder of event files
+
     def __call__(self, name: str) -> bool:
+        name = self.prefix + name
         plain = loosely(name)
-        if plain in self.names or patterns.matches_any(self.globs, plain):
+        if self.everything or plain in self.names or patterns.matches_any(self.globs, plain):
             return True
         return self.defaults and default_rule(name).kind != "other"
+
+    def is_named(self, name: str) -> bool:
+        """Tell whether the user asked for it. A tool's lesser numbers are read only then."""
+        return any(names_metric(pattern, name) for pattern in (*self.in_rules, *self.globs))
+
+    def has_rule(self, name: str) -> bool:
+        return any(names_metric(pattern, name) for pattern in self.with_own_rule)
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,29 @@ class ReadOptions:
     wanted: Wanted | None = None
     limits: Limits = field(default_factory=Limits)
     select: str | None = None  # a dotted path to the part of a JSON file that holds the metrics
+    must_select: bool = False  # a run must have that part; a golden without it is read whole
+    plain: bool = False  # read a tool's file as any other JSON or table
+
+
+def open_document(name: str, data: bytes, options: ReadOptions) -> Document:
+    """Return the file's text, or the part of it that `select` names."""
+    document = Document(name, data, options.limits)
+    if options.select is None:
+        return document
+    part = document.part(options.select)
+    if part is None and options.must_select:
+        has = f"; it has {listed(document.json, 12)}" if isinstance(document.json, dict) else ""
+        raise document.error(
+            f"`select` names `{options.select}`, which is no JSON object or list in it{has}"
+        )
+    return part or document
+
+
+def load_document(source: Source, options: ReadOptions) -> Document:
+    if source.size > options.limits.file_mb * MB:
+        raise ReadError(f"`{source.name}` {options.limits.explain('file_mb')}.")
+    with source.open() as stream:
+        return Document(source.name, stream.read(source.size), options.limits)
 
 
 class Edit(NamedTuple):
@@ -63,9 +101,13 @@ class Edit(NamedTuple):
 
 @dataclass(frozen=True)
 class Format:
-    """`read` and `write` raise `ReadError`. What `write` returns is read back and checked."""
+    """`read` and `write` raise `ReadError`. What `write` returns is read back and checked.
+
+    `trim` gives the text of a first golden: the run's file, with nothing but its metrics.
+    """
 
     name: str
     detect: Callable[[Document], bool]
     read: Callable[[Document, ReadOptions], Run]
     write: Callable[[Document, Edit, ReadOptions], str] | None = None
+    trim: Callable[[Document, ReadOptions], str] | None = None

@@ -24,6 +24,9 @@ _IDENTITY = re.compile(
 )
 _REMARK = re.compile(r"notes?|comments?|status|host(name)?|time|commit|sha|url|run_id|uu?id|job_id")
 _SIZE = re.compile(r"(?i)[\d.,]{1,30} ?[kmgt]i?b")
+_TIME_OF_DAY = re.compile(
+    r"(\d+ days?, |\d{4}-\d\d-\d\d[T ])?\d+:\d\d:\d\d([.,]\d+)?(Z|[-+][\d:]+)?"
+)
 _METRIC_NAME = ("metric", "tag", "name", "key", "metric_name")
 
 
@@ -57,6 +60,8 @@ def infer(
     by_plain = {plain_name(name): name for name in reversed(names)}
     numeric = [name for name in names if _is_numeric(name, records)]
     clocks = {name for name in names if values.is_clock(name) or _is_unix_time(name, records)}
+    text_clocks = set() if options.plain else {n for n in names if _is_text_clock(n, records)}
+    clocks |= text_clocks
     step_columns = [by_plain[name] for name in values.STEP_NAMES if name in by_plain]
     step = step_columns[0] if step_columns else None
     given = _given_keys(options.keys, by_plain, names, step, document)
@@ -96,7 +101,7 @@ def infer(
         keys = _row_keys(records, base, candidates)
 
     unnamed = not (step or keys or name_column)
-    counted = unnamed and len(records) > 1 and (may_count or len(names) == 1)
+    counted = unnamed and len(records) > 1 and (may_count or len(names) == 1 or bool(text_clocks))
     if not step and not counted:
         _refuse_clash(records, keys + base, names, document)
     described = [n for n in names if n in candidates or values.is_setting(n)]
@@ -146,6 +151,13 @@ def _is_unix_time(name: str, records: Sequence[Record]) -> bool:
     if plain_name(name) != "time":
         return False
     return all((values.number(record.get(name)) or 0) > 1e9 for record in records if name in record)
+
+
+def _is_text_clock(name: str, records: Sequence[Record]) -> bool:
+    """A clock such as `0:01:30` differs between any two runs and so cannot name a row."""
+    cells = (record[name] for record in records if record.get(name) is not None)
+    is_clock = (isinstance(cell, str) and bool(_TIME_OF_DAY.fullmatch(cell)) for cell in cells)
+    return not values.is_clock(name) and next(is_clock, False) and all(is_clock)
 
 
 def _is_unique(records: Sequence[Record], keys: Sequence[str]) -> bool:

@@ -1,18 +1,26 @@
 """Read and rewrite CSV, TSV, markdown tables and two bare columns."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from bot.model import Run
 from bot.readers import omissions, spelling
 from bot.readers.base import Edit, Format, ReadOptions
+from bot.readers.columns import Columns
 from bot.readers.document import Document
 from bot.readers.grid import Line, find_grid
 from bot.readers.table import Table
 
 
-class _Sheet:
-    def __init__(self, document: Document, options: ReadOptions) -> None:
+class Sheet:
+    def __init__(
+        self,
+        document: Document,
+        options: ReadOptions,
+        layout: Callable[[Sequence[str]], Columns] | None = None,
+    ) -> None:
+        """A tool that knows the roles of its columns gives `layout`."""
         self.document, self.text = document, document.text
         self.newline = "\r\n" if "\r\n" in self.text else "\n"
         self.grid = grid = find_grid(document)
@@ -26,7 +34,8 @@ class _Sheet:
         records = [self._record(row) for row in grid.rows]
         lines = [row.number for row in grid.rows]
         self._keep_words(records)
-        self.table = Table(records, document, options, lines=lines, may_count=False)
+        known = layout(self.names) if layout else None
+        self.table = Table(records, document, options, lines=lines, may_count=False, layout=known)
 
     def read(self) -> Run:
         run = self.table.read()
@@ -133,6 +142,6 @@ def _same(old: Any, new: Any) -> bool:
 FORMAT = Format(
     "table",
     lambda document: not document.looks_like_json,
-    lambda document, options: _Sheet(document, options).read(),
-    lambda document, edit, options: _Sheet(document, options).rewritten(edit),
+    lambda document, options: Sheet(document, options).read(),
+    lambda document, edit, options: Sheet(document, options).rewritten(edit),
 )

@@ -1,6 +1,7 @@
 """Give a file's bytes as text and as JSON, however it was saved."""
 
 import codecs
+import copy
 import json
 import re
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 from bot.errors import NoMetrics, ReadError
 from bot.limits import Limits
+from bot.readers import json_edit
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -62,6 +64,24 @@ class Document:
             text = text.replace("\n", "\r")
         return self._mark + text.encode(self._encoding)
 
+    def part(self, path: str) -> "Document | None":
+        """Return the JSON at a dotted path. Encoding that part's text gives the whole file."""
+        if not self.looks_like_json or (self.is_json_lines and "\n" in self.text.strip()):
+            return None
+        whole = self.parse(self.text)
+        entry = whole.get(path) if isinstance(whole, dict) else None
+        if isinstance(entry, dict) and "start_step" in entry:  # a metric of a step series
+            return None
+        if (span := json_edit.span(self.text, path)) is None:
+            return None
+        start, end = span
+        part = copy.copy(self)
+        part.text = self.text[start:end]
+        part._above, part._below = self._above + self.text[:start], self.text[end:] + self._below
+        part.is_json_lines, part.first_record = False, None
+        part.json = self.parse(part.text)
+        return part
+
     def error(self, problem: str, line: int | None = None) -> ReadError:
         if not line:
             return ReadError(f"`{self.name}`: {problem}.")
@@ -78,14 +98,30 @@ class Document:
 
     @cached_property
     def is_json_lines(self) -> bool:
-        first, _, rest = self.text.strip().partition("\n")
-        if not first.startswith("{") or not first.rstrip().endswith("}"):
+        if self.first_record is None:
             return False
+        return "\n" in self.text.strip() or isinstance(self.first_record.get("step"), int)
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return re.findall(r"[^\n]*\n|[^\n]+", self.text)
+
+    @cached_property
+    def records(self) -> list[Any]:
+        """These are the values of JSON Lines."""
+        numbered = enumerate(self.lines, 1)
+        return [self.parse(line.rstrip(), number) for number, line in numbered if line.strip()]
+
+    @cached_property
+    def first_record(self) -> dict[str, Any] | None:
+        """This is the object on the first line, if that line is a whole one."""
+        first = self.text.lstrip().partition("\n")[0].rstrip()
+        if not first.startswith("{") or not first.endswith("}"):
+            return None
         try:
-            record = json.loads(first)
+            return dict(json.loads(first))
         except (ValueError, RecursionError):
-            return False
-        return bool(rest.strip()) or isinstance(record.get("step"), int)
+            return None
 
     def parse(self, text: str, first_line: int = 1) -> Any:
         too_deep = ReadError(f"`{self.name}` {self.limits.explain('depth')}.")

@@ -20,7 +20,7 @@ _GATED: dict[str, RuleKeys] = {
     "logprobs": {**_EACH, "atol": 0.001},
     # The first sample is the warm-up.
     "throughput": {"gate": True, "warmup": 2, "two_sided": True, "rtol_better": 0.20},
-    "mem-max-allocated-bytes": {"gate": True, "two_sided": True},
+    "mem-max-allocated-bytes": {"gate": True, "two_sided": True, "floor": 0},
 }
 # Each is held as a checksum, since it can only be equal or not.
 _EQUAL: RuleKeys = {**_EACH, "kind": "tokens", "gate": False}

@@ -59,6 +59,26 @@ def rewrite(text: str, new: Any) -> str:
     return text[:start] + patched + text[start + len(body) :]
 
 
+def span(text: str, path: str) -> tuple[int, int] | None:
+    """Find the object or list at a dotted path in valid JSON. A key may have dots of its own."""
+    body = text.strip()
+    if not body.startswith(("{", "[")):
+        return None
+    at = text.index(body)
+    if not path:
+        return at, at + len(body)
+    if not body[1:-1].strip():
+        return None
+    at += 1
+    for index, member in enumerate(_members(body)[0]):
+        at += len(member.gap) + len(member.head)
+        key = str(index) if member.key is None else member.key
+        if f"{path}.".startswith(f"{key}.") and (inner := span(member.text, path[len(key) + 1 :])):
+            return at + inner[0], at + inner[1]
+        at += len(member.text)
+    return None
+
+
 def _patch(text: str, old: Any, new: Any, style: Style, margin: str | None) -> str:
     if old is new or old == new:
         return text

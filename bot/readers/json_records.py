@@ -1,13 +1,13 @@
 """Read JSON objects as the records of a table, as in JSON Lines."""
 
 import copy
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from bot.model import default_rule
 from bot.readers import json_edit, values
 from bot.readers.base import Edit, Format, ReadOptions
+from bot.readers.columns import Columns
 from bot.readers.document import Document
 from bot.readers.table import Edited, Table
 
@@ -73,20 +73,26 @@ class JsonTable(Table):
         return [item for _, item in self.edit(edit)]
 
 
-def _lines(document: Document, options: ReadOptions) -> tuple[list[str], JsonTable]:
-    lines = re.findall(r"[^\n]*\n|[^\n]+", document.text)
-    numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-    objects = [document.parse(lines[number - 1].rstrip(), number) for number in numbers]
-    return lines, JsonTable(objects, document, options, lines=numbers)
+def table_of_lines(
+    document: Document, options: ReadOptions, layout: Columns | None = None
+) -> JsonTable:
+    numbers = [number for number, line in enumerate(document.lines, 1) if line.strip()]
+    return JsonTable(document.records, document, options, lines=numbers, layout=layout)
 
 
-def _write_lines(document: Document, edit: Edit, options: ReadOptions) -> str:
-    lines, table = _lines(document, options)
+def edited_lines(
+    document: Document,
+    table: JsonTable,
+    edit: Edit,
+    shaped: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> str:
+    """`shaped` gives a new line the shape of the others."""
+    lines = document.lines
     style = json_edit.Style.of(lines[table.lines[0] - 1])
     new = ["" if line.strip() else line for line in lines]
     for index, item in table.edit(edit):
         if index is None:
-            new.append(style.dump(item, None) + style.newline)
+            new.append(style.dump(shaped(item), None) + style.newline)
         else:
             at = table.lines[index] - 1
             line = json_edit.rewrite(lines[at], item)
@@ -98,6 +104,6 @@ def _write_lines(document: Document, edit: Edit, options: ReadOptions) -> str:
 JSON_LINES = Format(
     "jsonl",
     lambda document: document.looks_like_json and document.is_json_lines,
-    lambda document, options: _lines(document, options)[1].read(),
-    _write_lines,
+    lambda document, options: table_of_lines(document, options).read(),
+    lambda document, edit, options: edited_lines(document, table_of_lines(document, options), edit),
 )

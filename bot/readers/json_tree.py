@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from bot.errors import NoMetrics
-from bot.model import SCALAR, Metric, Row, Run
-from bot.readers import json_edit, omissions, settings, values
+from bot.model import SCALAR, Metric, Row, Run, default_rule
+from bot.readers import json_edit, omissions, settings, units, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json_records import JsonTable
@@ -20,9 +20,13 @@ def _is_point(value: Any) -> bool:
     return values.number(value) is not None or values.not_logged(value)
 
 
-def _mostly_points(items: Any) -> bool:
-    """A stray word among numbers is an error to report, not a reason to pass over them."""
-    return 2 * sum(map(_is_point, items)) >= len(items) > 0
+def _mostly_points(items: Any, name: str) -> bool:
+    """A stray word among numbers is an error to report, but words with a stray number are text."""
+    words = sum(not _is_point(item) for item in items)
+    if words and default_rule(name).kind == "other":
+        return sum(type(item) in (int, float) for item in items) > words
+    numbers = sum(values.number(item) is not None for item in items)
+    return len(items) > 0 and numbers >= words
 
 
 def _is_step_and_value(item: Any) -> bool:
@@ -54,7 +58,11 @@ class _Tree:
             self._visit_list(parent, key, path)
         elif isinstance(node, dict):
             stepped = {k: v for k, v in node.items() if values.step(k) is not None}
-            if stepped and len(stepped) == len(node) and _mostly_points(node.values()):
+            if (
+                stepped
+                and len(stepped) == len(node)
+                and _mostly_points(node.values(), key or "loss")
+            ):
                 points = [(values.step(k), v) for k, v in node.items()]
                 self._series(parent, key, path, points, lambda m: values.rekeyed(node, m))
                 return
@@ -68,6 +76,7 @@ class _Tree:
         row = "/".join(path)
         self.objects[row] = node
         described = self.run.rows.setdefault(row, Row(node)).settings
+        unit_fields = [key for key in keys if units.is_unit_field(key)]
         for key in keys:
             value = node[key]
             if isinstance(value, dict | list) and value:
@@ -75,7 +84,10 @@ class _Tree:
             elif values.is_clock(key) or key == "step":
                 omissions.leave_out(self.run, key, omissions.CLOCK)
             elif not values.is_setting(key) and (number := values.number(value)) is not None:
-                self._claim(Metric(key, shape="table"), self._write_numbers).values[row] = number
+                metric = self._claim(Metric(key, shape="table"), self._write_numbers)
+                metric.values[row] = number
+                if unit := units.stated(key, node, unit_fields):
+                    metric.units[row] = unit
             else:
                 omissions.pass_over(self.run, key, value)
                 if _describes_the_run(key, value):
@@ -88,7 +100,7 @@ class _Tree:
         elif node and all(map(_is_step_and_value, node)):
             points = [(values.step(step), value) for step, value in node]
             self._series(parent, key, path, points, lambda m: list(map(list, m.values.items())))
-        elif _mostly_points(node) and not values.is_setting(key):
+        elif _mostly_points(node, key or "loss") and not values.is_setting(key):
 
             def relisted(metric: Metric) -> list[Any]:
                 keys = range(1, max(len(node), *metric.values) + 1)
@@ -113,7 +125,10 @@ class _Tree:
             else:
                 del parent[key]
 
-        values.fill(self._claim(Metric("/".join(path) or "loss"), write), points, self.document)
+        metric = self._claim(Metric("/".join(path) or "loss"), write)
+        values.fill(metric, points, self.document)
+        if unit := units.stated(key, parent, [k for k in parent if units.is_unit_field(k)]):
+            metric.units[SCALAR] = unit
 
     def _step_first(self, node: dict[str, Any], stepped: dict[str, Any], path: Path) -> None:
         def store(items: list[dict[str, Any]]) -> None:

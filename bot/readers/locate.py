@@ -2,16 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-from bot.errors import ReadError
 from bot.model import Run
 from bot.patterns import numeric_order
 from bot.readers import events
 from bot.readers.base import ReadOptions, Source
-from bot.readers.registry import read
-from bot.text import listed
+from bot.readers.registry import FOLDER_TOOLS, read
 
 
 class Files(Protocol):
@@ -28,21 +26,24 @@ def find(names: Sequence[str], glob: re.Pattern[str]) -> list[str]:
 
 
 def find_all(names: Sequence[str], glob: re.Pattern[str]) -> list[list[str]]:
-    """Return every match in numeric order. Each is one file, or the event files of one folder."""
+    """Return every match in numeric order. Each is one file, or the files of a run's folder."""
     events_under: dict[str, list[str]] = {}
     for name in filter(events.is_event_file, names):
         for folder in _folders_above(name):
             events_under.setdefault(folder, []).append(name)
-    matched = [path for path in (*names, *events_under) if glob.fullmatch(path)]
+    stores = _stores(names, events_under)
+    matched = [path for path in {*names, *events_under, *stores} if glob.fullmatch(path)]
     matched_events: dict[str, list[str]] = {}
+    matched.sort(key=numeric_order)
     for path in matched:
         if events.is_event_file(path) and path not in events_under:
             matched_events.setdefault(posixpath.dirname(path), []).append(path)
 
     def files_of(path: str) -> list[str]:
+        if path in stores:
+            return stores[path]
         if path in events_under:
-            beside = [name for name in events_under[path] if posixpath.dirname(name) == path]
-            return beside or events_under[path]
+            return events.of_one_run(path, events_under[path])
         if events.is_event_file(path):  # the newest may be a failed start, so take them all
             return matched_events[posixpath.dirname(path)]
         return [path]
@@ -50,12 +51,32 @@ def find_all(names: Sequence[str], glob: re.Pattern[str]) -> list[list[str]]:
     # A glob such as `logs/**` matches a folder and also what is in it. The deeper match stands.
     matches: list[list[str]] = []
     taken: set[str] = set()
-    for path in sorted(matched, key=numeric_order, reverse=True):
+    for path in reversed(matched):
         files = files_of(path)
         if taken.isdisjoint(files):
             matches.append(files)
             taken.update(files)
     return matches[::-1]
+
+
+def _stores(names: Sequence[str], events_under: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Return the files of MLflow or dvclive under each folder. Event files take precedence."""
+    stores: dict[str, list[str]] = {}
+    for tool in FOLDER_TOOLS:
+        own: dict[str, list[str]] = {}
+        for files in tool.runs_in(names).values():
+            for folder in _folders_above(files[0]):
+                if not _has_own_events(events_under.get(folder, [])):
+                    own.setdefault(folder, []).extend(files)
+        stores = own | stores
+    return stores
+
+
+def _has_own_events(names: Sequence[str]) -> bool:
+    """Keras' two folders among a run's MLflow artifacts are only copies."""
+    folders = {posixpath.dirname(name) for name in names}
+    are_copies = len(folders) > 1 and all("/artifacts/" in f"/{folder}/" for folder in folders)
+    return bool(folders) and not are_copies
 
 
 def _folders_above(name: str) -> Iterable[str]:
@@ -65,11 +86,6 @@ def _folders_above(name: str) -> Iterable[str]:
 
 
 def read_run(files: Files, names: Sequence[str], options: ReadOptions) -> Run:
-    folders = sorted({posixpath.dirname(name) for name in names})
-    if len(folders) > 1:
-        raise ReadError(
-            f"There are event files of several runs: {listed(folders)}. Name one folder."
-        )
     return read([files.source(name) for name in names], options)
 
 
@@ -105,6 +121,9 @@ def _event_runs(files: Files, names: Sequence[str], options: ReadOptions) -> tup
     for name in names:
         by_folder.setdefault(posixpath.dirname(name), []).append(name)
     last = max(by_folder, key=numeric_order)  # of several repeats, the last
+    top = posixpath.commonpath(list(by_folder))
+    if top in by_folder and len(events.of_one_run(top, names)) == len(names):
+        last = top  # its sub-folders are parts of it, and no repeats
     above, leaf = posixpath.split(last)
     if leaf in ("run_1", "run_2"):
         first, second = (by_folder.get(posixpath.join(above, f"run_{n}")) for n in (1, 2))

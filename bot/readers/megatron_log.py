@@ -63,12 +63,13 @@ class _Progress:
         if _ON_PURPOSE.search(line):
             self.left_on_purpose = True
 
-    def problems(self) -> Iterator[str]:
+    def judge(self, run: Run) -> None:
         if (step := self._first_bad_gradient()) is not None:
-            yield f"The gradients went NaN or infinite at step {step}."
+            run.broken.append(f"The gradients went NaN or infinite at step {step}.")
         interval = self.step - max((s for s in self.fields if s < self.step), default=0)
         if self.last - self.step > interval and not self.left_on_purpose:
-            yield f"The log stopped at step {self.step} of {self.last}. Run it again."
+            run.unfinished = f"The log stopped at step {self.step} of {self.last}. Run it again."
+            run.broken.append(run.unfinished)
 
     def _first_bad_gradient(self) -> int | None:
         """With fp16, an overflow skips a step and lowers the loss scale. Then training goes on."""
@@ -98,7 +99,7 @@ def _read_lines(lines: Iterable[str], options: ReadOptions) -> Run:
                 points = run.add(metric).values
                 # A rank's memory is its highest report; a step logged twice is its later one.
                 points[key] = max(value, points.get(key, -math.inf)) if metric.ranked else value
-    run.broken += progress.problems()
+    progress.judge(run)
     return run
 
 

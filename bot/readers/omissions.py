@@ -15,7 +15,9 @@ CLOCK = "it says when, not how well"
 SETTING = "it is a setting"
 _NO_NUMBER = "has no number at all; have the job log one, or give it the rule `ignore: true`"
 _WITH_UNIT = re.compile(r"(?i)[-+]?\d[\d.,]{0,30} ?(%|[a-z\u00b5/]{1,12})")
-_CARD = re.compile(r"(?i)(gpu|device|total)[ _-]?(mem|memory|vram)")  # as in `gpu_memory: 80GB`
+_DESCRIBING = re.compile(
+    r"(?i)(gpu|device|total)[ _-]?(mem|memory|vram)|precision"
+)  # `80GB`, `16bit`
 WRAPPED = re.compile(r"(tensor|array|(np\.)?float\d*)\(.{1,80}\)")
 
 
@@ -51,7 +53,7 @@ def _why_unread(name: str, value: Any) -> str | None:
         return _NO_NUMBER
     if isinstance(value, str):
         dressed = WRAPPED.fullmatch(value) or _WITH_UNIT.fullmatch(value)
-        if dressed and not _CARD.fullmatch(name) and values.number(value) is None:
+        if dressed and not _DESCRIBING.fullmatch(name) and values.number(value) is None:
             return f"holds `{shorten(value, 40)}`, which is no plain number"
     elif isinstance(value, list | dict) and holds_number(value):
         return "holds numbers in a shape that is not read"

@@ -17,16 +17,19 @@ from bot.readers import (
     mlperf,
     omissions,
     step_series,
+    tools,
     trainer_state,
 )
-from bot.readers.base import Format, ReadOptions, Source
+from bot.readers.base import Format, ReadOptions, Source, open_document
 from bot.readers.document import Document, encoding_of
+from bot.readers.tools import dvclive, mlflow
 from bot.text import listed
 
 log = logging.getLogger(__name__)
 
 # The first that detects a file reads it, so the specific come before the general.
 _BUILT_IN = (
+    *tools.FORMATS,
     json_records.JSON_LINES,
     inference.FORMAT,
     step_series.FORMAT,
@@ -37,6 +40,8 @@ _BUILT_IN = (
     megatron_log.FORMAT,
     delimited.FORMAT,
 )
+FOLDER_TOOLS = (mlflow, dvclive)
+_FOLDER_FORMATS = (events.NAME, mlflow.NAME, dvclive.NAME)
 _STREAM_FROM = 4 * MB
 _LOG_PROBE = 64 * MB  # Megatron prints its arguments, once for each rank, before the first step
 _DATA_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
@@ -58,19 +63,27 @@ def formats() -> dict[str, Format]:
 
 
 def read(sources: Sequence[Source], options: ReadOptions) -> Run:
-    """Read one file, or the event files of one folder."""
+    """Read one file, or the files of one folder that make a run."""
     source = sources[0]
-    if options.format not in (None, events.NAME) and options.format not in formats():
-        known = listed([events.NAME, *formats()], 30)
+    if options.format not in (None, *_FOLDER_FORMATS) and options.format not in formats():
+        known = listed([*_FOLDER_FORMATS, *formats()], 30)
         raise ReadError(f"There is no format `{options.format}`. Set `format` to one of {known}.")
     for each in sources:
         if each.size > options.limits.stream_mb * MB:
             raise ReadError(f"`{each.name}` {options.limits.explain('stream_mb')}.")
+    for tool in FOLDER_TOOLS:
+        if tool.runs_in([each.name for each in sources]):
+            run: Run = tool.read(sources, options)
+            omissions.settle(run)
+            return run
+        if options.format == tool.NAME:
+            raise ReadError(f"`{source.name}` is no folder of {tool.NAME}. Name the whole folder.")
     if options.format == events.NAME or len(sources) > 1:
         return events.read(sources, options)
     with source.open() as stream:
         head = stream.read(_STREAM_FROM if source.size <= _STREAM_FROM else 4096)
     _refuse_lfs_pointer(source.name, head)
+    _refuse_wandb(source.name, head)
     if not options.format and (events.is_event_file(source.name) or events.starts_record(head)):
         return events.read(sources, options)
     if source.size > _STREAM_FROM:
@@ -101,6 +114,15 @@ def _refuse_lfs_pointer(name: str, head: bytes) -> None:
         )
 
 
+def _refuse_wandb(name: str, head: bytes) -> None:
+    """Only wandb's own Go program reads these."""
+    if head.startswith(b":W&B"):
+        raise NoMetrics(
+            f"`{name}` is a Weights & Biases log, which mrbot does not read. Name the run's"
+            " `files/wandb-summary.json`, or have the job save what it logs as JSON Lines."
+        )
+
+
 def _is_long_log(source: Source, head: bytes, options: ReadOptions) -> bool:
     if options.format:
         return options.format == megatron_log.FORMAT.name
@@ -112,15 +134,19 @@ def _is_long_log(source: Source, head: bytes, options: ReadOptions) -> bool:
         return any(map(megatron_log.looks_like_log, chunks))
 
 
+def _detected(document: Document, options: ReadOptions) -> Format:
+    for known in formats().values():
+        if not (options.plain and known.name in tools.NAMES) and known.detect(document):
+            return known
+    return json_tree.FORMAT
+
+
 def _read_whole(name: str, data: bytes, options: ReadOptions) -> Run:
     try:
-        document = Document(name, data, options.limits)
+        document = open_document(name, data, options)
         if document.text.strip() in ("", "{}", "[]"):
             return Run(source=name, content=data)
-        if options.format:
-            chosen = formats()[options.format]
-        else:
-            chosen = next((f for f in formats().values() if f.detect(document)), json_tree.FORMAT)
+        chosen = formats()[options.format] if options.format else _detected(document, options)
         run = chosen.read(document, options)
     except NoMetrics as error:
         # Unreadable bytes under such a name are damage; JSON without numbers is only a config.

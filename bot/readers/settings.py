@@ -5,7 +5,7 @@ from collections.abc import Iterable, MutableMapping
 from typing import Any
 
 from bot.model import SCALAR, Key, Metric, Row, Run
-from bot.readers import values
+from bot.readers import units, values
 
 # These differ between any two runs, or tell of the machine, and explain no number.
 _INCIDENTAL = re.compile(
@@ -15,6 +15,9 @@ _INCIDENTAL = re.compile(
 
 
 def is_incidental(name: str) -> bool:
+    """A unit is no setting either, since a run is converted to its golden's units."""
+    if units.is_unit_field(name):
+        return True
     return values.is_clock(name) or bool(_INCIDENTAL.fullmatch(values.plain_name(name)))
 
 

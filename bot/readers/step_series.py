@@ -4,6 +4,7 @@ import json
 import operator
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import islice, tee
 from typing import Any
 
@@ -29,7 +30,11 @@ def _read(document: Document, options: ReadOptions) -> Run:
     megatrons = any(_is_entry(entry) and "start_step" in entry for entry in document.json.values())
     for name, entry in document.json.items():
         if _is_entry(entry):
-            run.add(_metric(name, entry, document))
+            metric = run.add(_metric(name, entry, document))
+            if isinstance(stated := entry.get("units"), dict):
+                metric.units = {row: unit for row, unit in stated.items() if isinstance(unit, str)}
+            elif isinstance(unit := entry.get("unit"), str):
+                metric.units = dict.fromkeys(_unit_rows(metric), unit)
         elif type(entry) in (int, float) and not megatrons and default_rule(name).kind != "other":
             run.add(values.fill(Metric(name, shape="table"), [(SCALAR, entry)], document))
         elif type(entry) in (int, float):
@@ -42,6 +47,19 @@ def _read(document: Document, options: ReadOptions) -> Run:
     return run
 
 
+def _unit_rows(metric: Metric) -> list[str]:
+    return list(metric.values) if metric.shape == "table" else [SCALAR]
+
+
+def _units(metric: Metric) -> dict[str, Any]:
+    """Return `unit` if all the numbers have the same one, else `units` by row."""
+    rows = _unit_rows(metric)
+    stated = {row: metric.units[row] for row in rows if row in metric.units}
+    if len(stated) == len(rows) and len(set(stated.values())) == 1:
+        return {"unit": stated[rows[0]]}
+    return {"units": stated} if stated else {}
+
+
 def _metric(name: str, entry: dict[str, Any], document: Document) -> Metric:
     points = entry.get("values")
     if isinstance(points, list):
@@ -52,7 +70,7 @@ def _metric(name: str, entry: dict[str, Any], document: Document) -> Metric:
     if not isinstance(points, dict):
         raise document.error(f"`values` of `{name}` must be a list, or map steps to numbers")
     steps = [values.step(key) for key in points]
-    if None not in steps and not entry.get("ranks"):
+    if None not in steps and not entry.get("ranks") and entry.get("rows") is not True:
         return values.fill(Metric(name), zip(steps, points.values(), strict=True), document)
     if "start_step" in entry:
         bad = next(key for key, step in zip(points, steps, strict=True) if step is None)
@@ -79,7 +97,7 @@ def _parts(metric: Metric) -> tuple[dict[str, Any], Iterable[tuple[Key, Any]]]:
     if metric.unlogged:
         points = {**dict.fromkeys(metric.unlogged, "nan"), **points}
     if metric.shape == "table":
-        return {"ranks": True} if metric.ranked else {}, points.items()
+        return _table_mark(metric) | _units(metric), points.items()
     gaps = _gaps(points)
     if min(gaps, default=0) < 0:
         points = dict(sorted(points.items()))
@@ -91,7 +109,15 @@ def _parts(metric: Metric) -> tuple[dict[str, Any], Iterable[tuple[Key, Any]]]:
         # Megatron logs 1, 5, 10: of equally common gaps, the wider is the grid.
         "step_interval": max(gaps, key=lambda gap: (gaps[gap], gap), default=1),
     }
-    return header, points.items()
+    return header | _units(metric), points.items()
+
+
+def _table_mark(metric: Metric) -> dict[str, Any]:
+    """Rows that are named by numbers, such as sizes, would otherwise be read back as steps."""
+    if metric.ranked:
+        return {"ranks": True}
+    numbered = metric.values and all(values.step(row) is not None for row in metric.values)
+    return {"rows": True} if numbered else {}
 
 
 def _gaps(steps: Iterable[int]) -> Counter[int]:
@@ -136,6 +162,8 @@ def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
             content.pop(label, None)
         elif _is_entry(content.get(label)):
             content[label] = _updated(content[label], metric, document)
+            if metric.units and label in edit.run.metrics:
+                content[label] = _with_units(content[label], metric, edit.run.metrics[label])
         elif type(content.get(label)) in (int, float) and list(metric.values) == [SCALAR]:
             content[label] = values.like(content[label], metric.values[SCALAR])
         else:
@@ -167,14 +195,25 @@ def _updated(entry: dict[str, Any], metric: Metric, document: Document) -> dict[
     return new
 
 
+def _with_units(entry: dict[str, Any], metric: Metric, ran: Metric) -> dict[str, Any]:
+    """A new row keeps the unit that it has in the run."""
+    stated = _units(replace(metric, units=ran.units | metric.units))
+    return {k: v for k, v in entry.items() if k in stated or k not in ("unit", "units")} | stated
+
+
 def _new_entry(content: dict[str, Any], metric: Metric) -> dict[str, Any]:
     """A new entry takes the header of a neighbour that has the same steps."""
     entry = entry_for(metric)
     if metric.positional:
         entry |= {"start_step": entry["start_step"] - 1, "values": list(entry["values"].values())}
     for other in filter(_is_entry, content.values()):
-        if isinstance(other["values"], dict) and list(other["values"]) == list(entry["values"]):
-            return {key: other[key] for key in other if key in entry} | {"values": entry["values"]}
+        if (
+            metric.shape != "table"
+            and isinstance(other["values"], dict)
+            and list(other["values"]) == list(entry["values"])
+        ):
+            header = {key: other[key] for key in other if key in entry}
+            return header | _units(metric) | {"values": entry["values"]}
     return entry
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from bot.model import SCALAR, Key, Metric, Row, Run
-from bot.readers import columns, omissions, settings, values
+from bot.readers import columns, omissions, settings, units, values
 from bot.readers.base import Edit, ReadOptions
 from bot.readers.columns import Columns, Record
 from bot.readers.document import Document
@@ -64,8 +64,13 @@ class Table:
 
     def read(self) -> Run:
         run = Run(keys=self.columns.keys)
-        for _, _, metric, key, value in self._points():
-            run.add(metric).values[key] = value
+        names = dict.fromkeys(name for record in self.records for name in record)
+        unit_fields = [name for name in names if units.is_unit_field(name)]
+        for index, column, named, key, value in self._points():
+            metric = run.add(named)
+            metric.values[key] = value
+            if unit_fields and (unit := units.stated(column, self.records[index], unit_fields)):
+                self._note_unit(metric, key, unit, index)
         if self.is_series:
             self._read_shared_settings(run)
         else:
@@ -74,6 +79,12 @@ class Table:
                 run.rows[columns.label(record, self.columns.keys)] = Row(record, texts)
         self._account(run)
         return run
+
+    def _note_unit(self, metric: Metric, key: Key, unit: str, index: int) -> None:
+        first = metric.units.setdefault(SCALAR if self.is_series else key, unit)
+        if first != unit:
+            problem = f"`{metric.label}` is in `{unit}`, and earlier in `{first}`. Use one unit"
+            raise self._error(problem, index)
 
     def _read_shared_settings(self, run: Run) -> None:
         """The settings of a series are the columns that say the same at every step."""

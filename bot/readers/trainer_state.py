@@ -5,7 +5,7 @@ from typing import Any
 
 from bot.model import Run
 from bot.readers import json_edit, values
-from bot.readers.base import Edit, Format, ReadOptions
+from bot.readers.base import Edit, Format, ReadOptions, open_document
 from bot.readers.document import Document
 from bot.readers.json_records import JsonTable
 
@@ -25,7 +25,8 @@ def _read(document: Document, options: ReadOptions) -> Run:
     run = JsonTable(history, document, options).read()
     if _crashed(document.json, document.name):
         step, last = document.json["global_step"], document.json["max_steps"]
-        run.broken.append(f"The trainer stopped at step {step} of {last}. Run it again.")
+        run.unfinished = f"The trainer stopped at step {step} of {last}. Run it again."
+        run.broken.append(run.unfinished)
     return run
 
 
@@ -49,7 +50,7 @@ def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
     history = JsonTable(old, document, options).edited_objects(edit)
     state = document.json | {"log_history": history}
     if history and _last_step(history) != _last_step(old) and edit.run.format == FORMAT.name:
-        ran = Document(edit.run.source, edit.run.content or b"", options.limits).json
+        ran = open_document(edit.run.source, edit.run.content or b"", options).json
         if _last_step(history) == _last_step(ran["log_history"]):
             state |= {key: ran[key] for key in _PROGRESS if key in ran and key in state}
     return json_edit.rewrite(document.text, state)

@@ -16,6 +16,7 @@ from bot.readers import (
     settings,
     step_series,
 )
+from bot.readers.base import open_document
 from bot.text import listed
 
 
@@ -28,7 +29,7 @@ def updated(golden: Run, metrics: Mapping[str, Metric], run: Run, options: ReadO
             " replace it with the output of `mrbot extract`"
         )
     options = replace(options, format=golden.format)
-    document = Document(golden.source, golden.content, options.limits)
+    document = open_document(golden.source, golden.content, options)
     metrics = inference.with_companions(metrics, golden, run)
     edit = Edit(metrics, _with_moving_settings(run, golden, metrics))
     try:
@@ -65,16 +66,23 @@ def created(
     path: str, metrics: Mapping[str, Metric], run: Run, neighbour: Run | None, options: ReadOptions
 ) -> bytes:
     """Make a first golden: in the run's own format if that fits the path, else as step series."""
+    whole = replace(options, select=None)
     if _can_be_copied(run, path, options):
-        data = _copy_of(run, path, metrics, options)
-        if not _is_json(run, options):
+        run = _trimmed(run, options)
+        data = _copy_of(run, path, metrics, whole)
+        if not _is_json(run, whole):
             return data
-        content = Document(path, data, options.limits).json
+        document = Document(path, data, options.limits)
+        content = document.json
+        if options.select:  # under the same path, where it is looked for first
+            for key in reversed(options.select.split(".")):
+                content = {key: content}
+            data = _dumped(content, json_edit.Style(indent="  ", ending="\n"))
         options = replace(options, format=run.format)
     else:
         content = {label: step_series.entry_for(metric) for label, metric in metrics.items()}
         data = _dumped(content, json_edit.Style(indent="    ", ending="\n"))
-        options = replace(options, format=step_series.FORMAT.name)
+        options = replace(whole, format=step_series.FORMAT.name)
     if neighbour and _text(neighbour, options).lstrip().startswith(("{", "[")):
         if isinstance(content, dict):
             content = {key: content[key] for key in neighbour.metrics if key in content} | content
@@ -88,6 +96,16 @@ def _can_be_copied(run: Run, path: str, options: ReadOptions) -> bool:
     if run.selective or run.content is None or file_format is None or file_format.write is None:
         return False
     return _is_json(run, options) or not path.endswith(".json")
+
+
+def _trimmed(run: Run, options: ReadOptions) -> Run:
+    """Return the run with only the part of its file that a golden needs."""
+    trim = readers.formats()[run.format].trim
+    if trim is None and options.select is None:
+        return run
+    document = open_document(run.source, run.content or b"", options)
+    text = trim(document, options) if trim else document.text
+    return replace(run, content=text.encode())
 
 
 def _copy_of(run: Run, path: str, metrics: Mapping[str, Metric], options: ReadOptions) -> bytes:
@@ -109,7 +127,8 @@ def _copy_of(run: Run, path: str, metrics: Mapping[str, Metric], options: ReadOp
 
 
 def _is_json(run: Run, options: ReadOptions) -> bool:
-    return run.format != "jsonl" and _text(run, options).lstrip().startswith(("{", "["))
+    document = open_document(run.source, run.content or b"", options)
+    return document.text.lstrip().startswith(("{", "[")) and not document.is_json_lines
 
 
 def _dumped(content: object, style: json_edit.Style) -> bytes:
@@ -129,8 +148,9 @@ def _same(one: Metric, other: Metric | None) -> bool:
 
 def _verified(path: str, data: bytes, wanted: Mapping[str, Metric], options: ReadOptions) -> Run:
     """Nothing is written that does not read back as exactly the numbers meant."""
+    everything = replace(options.wanted, everything=True) if options.wanted else None
     try:
-        read_back = readers.read([Source.of(path, data)], replace(options, wanted=None))
+        read_back = readers.read([Source.of(path, data)], replace(options, wanted=everything))
     except ReadError as error:
         raise Refusal(f"the new golden would not be readable: {str(error).rstrip('.')}") from None
     for label in {*wanted, *read_back.metrics}:

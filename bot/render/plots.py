@@ -73,7 +73,7 @@ def _plot(line: Line) -> Plot | None:
 def _of_curve(title: str, result: MetricResult, curve: Curve) -> Plot:
     rule, golden = result.rule, curve.golden.tolist()
     if curve.tolerance is None:
-        band = [rule.atol + rule.rtol * abs(value) for value in golden]
+        band = [max(rule.atol + rule.rtol * abs(value), rule.floor) for value in golden]
     else:
         band = curve.tolerance.tolist()
     plot = Plot("curve", title, "", curve.steps.tolist(), golden, curve.actual.tolist(), band)

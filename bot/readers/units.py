@@ -1,0 +1,122 @@
+"""Numbers whose file states their unit. A run is converted to its golden's units, or refused."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from bot.errors import ReadError
+from bot.model import SCALAR, Key, Metric, Run, default_rule
+from bot.readers.values import plain_name
+
+_TIMES = {
+    "ns nsec nanosecond": "1e-9",
+    "us usec microsecond \u03bcs": "1e-6",
+    "ms msec millisecond": "1e-3",
+    "s sec second": "1",
+    "min minute": "60",
+    "h hr hour": "3600",
+}
+_SIZES = {"b byte": 1} | {
+    name: base**power
+    for power, letter in enumerate("kmgt", 1)
+    for name, base in ((f"{letter}b", 1000), (f"{letter}ib", 1024))
+}
+_SCALES = {
+    name: (kind, Decimal(size))
+    for kind, sizes in (("time", _TIMES), ("memory", _SIZES))
+    for names, size in sizes.items()
+    for name in names.split()
+}
+_COUNTS = re.compile(r"(.*_)?(n|count|iterations|iters|rounds|runs|samples|repetitions)|num_.*")
+
+
+def is_unit_field(name: str) -> bool:
+    return bool(re.fullmatch(r"(.*_)?unit|units", plain_name(name)))
+
+
+def stated(name: str, record: Mapping[str, Any], fields: list[str]) -> str | None:
+    """Return the unit that one of the record's unit `fields` gives to this number."""
+    plain = plain_name(name)
+    for field in sorted(fields, key=len, reverse=True):  # `time_unit` beats `unit`
+        unit = record.get(field)
+        if not isinstance(unit, str) or not unit.strip():
+            continue
+        subject = plain_name(field).rpartition("_")[0]
+        if subject and f"_{subject}_" in f"_{plain}_":
+            return unit.strip()
+        if not subject and not _COUNTS.fullmatch(plain) and _may_be_in(name, unit):
+            return unit.strip()
+    return None
+
+
+def _may_be_in(name: str, unit: str) -> bool:
+    """Beside a `unit` of `ms`, a `latency` is in it, and an `accuracy` or a `ttft_s` is not."""
+    rule = default_rule(name)
+    if rule.unit:
+        return False
+    measures = _scale(unit.partition("/")[0])[0]
+    if rule.kind == "other" or measures not in ("time", "memory"):
+        return True
+    return rule.kind == measures or (rule.kind == "throughput" and "/" in unit)
+
+
+def _scale(word: str) -> tuple[str, Decimal]:
+    word = word.strip().casefold()
+    singular = word.removesuffix("s") if len(word) > 2 else word
+    return _SCALES.get(word) or _SCALES.get(singular) or (singular, Decimal(1))
+
+
+def converted(value: float, unit: str, to: str) -> float | None:
+    """Return None if the two measure different things. `GB/s` and `ns/op` go part by part."""
+    if unit == to:
+        return value
+    parts, goals = unit.split("/"), to.split("/")
+    if len(parts) != len(goals):
+        return None
+    number = Decimal(repr(value))
+    for index, (part, goal) in enumerate(zip(parts, goals, strict=True)):
+        (kind, size), (goal_kind, goal_size) = _scale(part), _scale(goal)
+        if kind != goal_kind or _is_bits(part) != _is_bits(goal):
+            return None
+        number = number * size / goal_size if index == 0 else number * goal_size / size
+    return float(number)
+
+
+def _is_bits(word: str) -> bool:
+    return bool(re.fullmatch(r"[KMGT]i?b", word.strip()))
+
+
+def in_units_of(golden: Run, run: Run, prefix: str | None = None) -> Run:
+    """Return the run with each number in the unit that the golden has for it."""
+    metrics = dict(run.metrics)
+    for label, metric in run.metrics.items():
+        for row, unit in metric.units.items():
+            place = f"{prefix}/{row}".removesuffix("/") if prefix else row
+            goal = _golden_unit(golden, label, place, unit)
+            if goal and goal != unit:
+                metrics[label] = _in_unit(metrics[label], row, goal)
+    return replace(run, metrics=metrics)
+
+
+def _golden_unit(golden: Run, label: str, row: str, unit: str) -> str | None:
+    if label in golden.metrics and row in golden.metrics[label].units:
+        return golden.metrics[label].units[row]
+    # A new or renamed number joins a row whose one unit is already written.
+    others = (metric.units[row] for metric in golden.metrics.values() if row in metric.units)
+    return next((other for other in others if converted(1.0, unit, other) is not None), None)
+
+
+def _in_unit(metric: Metric, row: str, goal: str) -> Metric:
+    unit, values = metric.units[row], dict(metric.values)
+    keys: list[Key] = [row] if metric.shape == "table" else list(values)
+    for key in keys:
+        if (value := converted(values[key], unit, goal)) is None:
+            where = f" of `{row}`" if row != SCALAR else ""
+            raise ReadError(
+                f"`{metric.label}`{where} is in `{unit}`, but its golden is in `{goal}`, and mrbot"
+                " cannot convert them. Use one unit, or take the number out of the golden."
+            )
+        values[key] = value
+    return replace(metric, values=values, units=metric.units | {row: goal})
