@@ -32,8 +32,10 @@ def compare_files(
     for path in (golden, actual):
         trees.require(Path(path))
     limits = Limits.from_environment(os.environ)
-    loaded = trees.load_config(Path(config) if config else None, preset, limits)
-    return trees.compare(Path(golden), Path(actual), loaded)[0]
+    config_path = Path(config) if config else None
+    loaded = trees.load_config(config_path, preset, limits)
+    command = trees.update_command(Path(golden), Path(actual), preset, config_path)
+    return trees.compare(Path(golden), Path(actual), loaded, command=command)[0]
 
 
 def assert_matches_golden(

@@ -1,5 +1,6 @@
 """Small pieces of wording that every layer needs."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -22,8 +23,15 @@ def count(number: int, noun: str) -> str:
 
 
 def listed(names: Iterable[object], most: int = 5) -> str:
-    """`a`, `b` and 3 more."""
+    """Write such as "`a`, `b` and 3 more"."""
     items = [f"`{shorten(str(name), 120)}`" for name in names]
     if len(items) > most:
         return f"{', '.join(items[:most])} and {len(items) - most:,} more"
     return ", ".join(items)
+
+
+def typable(name: str) -> str:
+    """Spell a name so that it survives a one-line command, whose curly quotes are straightened."""
+    return re.sub(
+        "[\u2018\u2019\u201c\u201d\u00a0]", lambda mark: ascii(mark[0])[1:-1], one_line(name)
+    )

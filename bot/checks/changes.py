@@ -19,11 +19,16 @@ class Scope:
     metrics: tuple[str, ...] = ()
     allow_shrink: bool = False
     extend: bool = False  # also take the steps past the golden's end
+    picked: frozenset[tuple[str, str | None]] | None = None  # exactly these metrics and rows
 
     def names(self, pair: Pair) -> bool:
+        if self.picked is not None:
+            return any(name == pair.name for name, _ in self.picked)
         return patterns.chooses(self.metrics, (pair.name, pair.either.label))
 
     def takes(self, result: MetricResult) -> bool:
+        if self.picked is not None:
+            return (result.name, result.row) in self.picked
         if self.every_difference or result.status == "new":
             return True
         return not result.passed if self.metrics else result.failed

@@ -111,8 +111,9 @@ def compare(
     rules = settings.rules_over_format if golden.own_rules or run.own_rules else settings.rules
     evidence, judged = compare_runs(subject, seen, run, rules)
     comparison = Comparison(evidence, options, golden, seen, run, judged, settings.prefix)
-    evidence.sound = comparison.why_broken(Scope()) is None
-    if evidence.sound and any(m.failed or m.status == "new" for m in evidence.metrics):
+    evidence.settings = dict(settings.of_test)
+    evidence.why_no_refresh = comparison.why_broken(Scope())
+    if not evidence.why_no_refresh and any(m.failed or m.status == "new" for m in evidence.metrics):
         evidence.would_change = bool(changes(judged, seen, Scope()))
     return comparison
 

@@ -37,4 +37,6 @@ def compare_resume(
         return Evidence(subject, error=NO_SECOND_RUN)
     evidence = compare_resumed(subject, *both, rules)
     evidence.rules = settings.rules  # nobody wrote the others
+    evidence.settings = dict(settings.of_test)
+    evidence.why_no_refresh = "a resume check has no golden"
     return evidence

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bot.checks.comparison import compare, read_golden
-from bot.compare import Subject, conclude
+from bot.compare import Subject, report_of
 from bot.compare.conclusion import UNGATED
 from bot.config import Config, Suite
 from bot.errors import ConfigError
@@ -37,12 +37,12 @@ def compare_versions(
     subject, before = Subject(path, golden=path), [Source.of(path, old or b"")]
     evidence = compare(subject, before, read_new, settings, config.limits).evidence
     evidence.notes = notes + evidence.notes
-    evidence.sound = False  # there is nothing to refresh
+    evidence.why_no_refresh = "it is a golden already"
     evidence.unchecked = []  # the pipeline's own checks account for its goldens
     if new is None:
         evidence.failure = "The golden is deleted."
     if evidence.no_golden:
         evidence.no_golden = "The golden is new."
-    check = conclude(evidence)
+    [check] = report_of([evidence]).checks  # with its signals, so that a leak is still called one
     check.notes = [note for note in check.notes if note != UNGATED]
     return check

@@ -1,6 +1,5 @@
 """The commands that need no GitLab."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
@@ -42,13 +41,9 @@ def compare(
         trees.require(golden)
     trees.require(actual)
     loaded = trees.load_config(config, preset, options.limits())
+    command = trees.update_command(golden, actual, preset, config)
     with options.progress("Comparing") as progress:
-        report, comparisons = trees.compare(golden, actual, loaded, progress)
-    chosen = [
-        *(["--preset", preset] if preset else []),
-        *(["--config", str(config)] if config else []),
-    ]
-    report.command = shlex.join(["mrbot", "compare", str(golden), str(actual), *chosen, "--update"])
+        report, comparisons = trees.compare(golden, actual, loaded, progress, command)
     if not update:
         options.show(report, form, output)
         sys.exit(options.EXIT_CODES[report.verdict])

@@ -1,12 +1,13 @@
-"""The one place that gives a check its status."""
+"""The one place that gives a check its status and its cause."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
+from bot.compare.causes import cause_of
 from bot.compare.evidence import Evidence
 from bot.compare.signals import add_signals
 from bot.model import Check, Report
-from bot.model.report import CheckStatus
+from bot.model.report import Cause, CheckStatus
 
 UNGATED = "None of its metrics is gated, so it cannot fail. A rule can set `gate: true`."
 JOB_FAILED = "Its numbers match, but the job failed. See its log, and run it again."
@@ -45,8 +46,19 @@ def conclude(evidence: Evidence) -> Check:
         metrics=metrics,
         notes=notes,
         url=subject.url,
-        refreshable=evidence.sound and (evidence.would_change or signalled),
+        refreshable=evidence.why_no_refresh is None and (evidence.would_change or signalled),
+        cause=_cause(evidence, status),
+        why_no_refresh=evidence.why_no_refresh,
+        settings=evidence.settings,
     )
+
+
+def _cause(evidence: Evidence, status: CheckStatus) -> Cause | None:
+    if status != "fail":
+        return None
+    if evidence.failure:
+        return "broken"
+    return cause_of([metric for metric in evidence.metrics if metric.failed])
 
 
 def _status(evidence: Evidence) -> tuple[CheckStatus, str | None]:

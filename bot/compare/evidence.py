@@ -35,7 +35,9 @@ class Evidence:
     rules: Rules | None = None  # those that it was judged by
     names: set[str] = field(default_factory=set)  # of every metric on either side, ignored or not
 
+    settings: dict[str, str] = field(default_factory=dict)  # of its test and its job
+
     job_failed: bool = False
     has_numbers: bool = False  # the run has some that the rules take
-    sound: bool = False  # the run may become a golden
+    why_no_refresh: str | None = "it was not compared"  # None if the run may become a golden
     would_change: bool = False  # a bare refresh would change the golden, signals aside

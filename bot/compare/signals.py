@@ -15,6 +15,7 @@ from bot.model.defaults import FIRST_STEADY_STEP
 MEMORY_STEP = 0.005  # the allocator repeats itself, so half a percent is already real
 TIME_FLOOR = 0.04
 LEAST_PEERS = 5
+_LEAST_FOR_A_PLATFORM = 3
 
 
 class _Timing(NamedTuple):
@@ -117,12 +118,19 @@ def _shifts(group: Sequence[_Timing]) -> Shifts:
     def shared(timings: Sequence[_Timing]) -> float:
         return float(np.expm1(min(np.median([timing.slowdown for timing in timings]), 700)))
 
-    platforms = {}
-    for platform in sorted({timing.platform for timing in group}):
-        alike = [timing for timing in group if timing.platform == platform]
-        if LEAST_PEERS < len(alike) < len(group):
-            platforms[platform] = shared(alike)
-    return Shifts(shared(group) if len(group) > LEAST_PEERS else None, platforms)
+    by_platform: dict[str, list[_Timing]] = defaultdict(list)
+    for timing in group:
+        by_platform[timing.platform].append(timing)
+    platforms = {
+        platform: shared(alike)
+        for platform, alike in sorted(by_platform.items())
+        if LEAST_PEERS < len(alike) < len(group)
+    }
+    levels = [
+        shared(alike) for alike in by_platform.values() if len(alike) >= _LEAST_FOR_A_PLATFORM
+    ]
+    disagree = bool(levels) and max(levels) - min(levels) > 2 * TIME_FLOOR
+    return Shifts(shared(group) if len(group) > LEAST_PEERS and not disagree else None, platforms)
 
 
 def _gate_on_signal(result: MetricResult) -> None:

@@ -21,6 +21,7 @@ _SECTIONS: dict[str, type[schema.Model]] = {
     "cases": schema.Case,
     "gate": schema.GateList,
     "refresh": schema.RefreshConfig,
+    "regressions": schema.RegressionsConfig,
     "comment": schema.CommentConfig,
     "misses": schema.MissesConfig,
     "window": schema.WindowConfig,

@@ -233,9 +233,29 @@ class Suite(Model):
         return self
 
 
+# Nothing below Developer: the bot lends nobody a right to push.
+Role = Literal["developer", "maintainer", "owner"]
+
+
+class RegressionsConfig(Model):
+    """What it takes to accept a regression, beyond what any refresh takes."""
+
+    role: Role = "developer"
+    reason: bool = False
+
+    @property
+    def demands(self) -> str | None:
+        demands = []
+        if self.role != "developer":
+            demands.append(f"the role {self.role.title()}")
+        if self.reason:
+            demands.append("`--reason 'WHY'`")
+        return " and ".join(demands) or None
+
+
 class RefreshConfig(Model):
-    # Nothing below Developer: the bot lends nobody a right to push.
-    role: Literal["developer", "maintainer", "owner"] = "developer"
+    role: Role = "developer"
+    regressions: RegressionsConfig = RegressionsConfig()
     signoff: bool = False
     subject: str = "Refresh {files}"
 
@@ -252,6 +272,7 @@ class RefreshConfig(Model):
 
 
 class CommentConfig(Model):
+    when: Literal["always", "needed"] = "always"
     plots: bool = True
     commit_status: bool = False
     template: str | None = None

@@ -28,6 +28,7 @@ class Settings:
     prefix: str | None = None
     resume: bool = False
     skip: bool = False
+    of_test: Mapping[str, str] = field(default_factory=dict)  # all that the test's own file sets
 
 
 def test_config_of(
@@ -50,11 +51,13 @@ def settings_of(
         (below if from_preset else own).append(_layer(suite.metrics))
     over_format = Rules((), tuple(own))
     switches = {"resume": bool(suite and suite.resume), "skip": False}
+    of_test: dict[str, str] = {}
     if spec := test_config_of(file, preset, suite):
         presets = [preset.test_config, *(s.test_config for s in preset.suites)]
         content = yaml_text.load(test_config or b"", spec.file, limits) or {}
         if not isinstance(content, dict):
             raise ConfigError(f"`{spec.file}` must hold `key: value` pairs.")
+        of_test = _flattened(content)
         layers = _from_test_config(spec, content, test_config is not None, switches)
         if any(spec is other for other in presets):
             below += layers
@@ -70,12 +73,22 @@ def settings_of(
         select=suite.select if suite else None,
         keys=next((tuple(table.keys) for table in tables if table.keys), ()),
         prefix=patterns.fill(prefix, values) if prefix and values else None,
+        of_test=of_test,
         **switches,
     )
 
 
 def _layer(metrics: Mapping[str, RuleConfig]) -> Layer:
     return {name: rule.rule_keys() for name, rule in metrics.items()}
+
+
+def _flattened(content: Mapping[Any, Any], above: str = "") -> dict[str, str]:
+    """Name each setting by its dotted path. A flag such as `--seed` is clear without one."""
+    settings: dict[str, str] = {}
+    for key, value in content.items():
+        name = str(key) if str(key).startswith("--") else f"{above}{key}"
+        settings |= _flattened(value, f"{name}.") if isinstance(value, dict) else {name: str(value)}
+    return settings
 
 
 def _lookup(content: Any, dotted: str) -> Any:

@@ -11,6 +11,11 @@ from bot.readers import step_series
 
 CONFIG = """\
 suites:
+  - jobs: train-t5
+    artifact: tensorboard
+    golden: "golden/{job}.json"
+    metrics:
+      lm loss: {rtol: 0, two_sided: true}
   - jobs: "train-*"
     artifact: tensorboard
     golden: "golden/{job}.json"
@@ -55,14 +60,23 @@ def _training(
 
 
 def _train(
-    name: str, size: float, *, without: str = "", leak: float = 0, diverges: int = _NEVER
+    name: str,
+    size: float,
+    *,
+    without: str = "",
+    leak: float = 0,
+    diverges: int = _NEVER,
+    rounding: float = 0,
 ) -> DemoJob:
     kept = {
         tag: step_series.entry_for(Metric(tag, {s: round(v, 5) for s, v in values.items()}))
         for tag, values in _training(name, size).items()
         if tag not in (without, "learning-rate")
     }
-    events = event_files.of_series(_training(name, size, leak=leak, diverges=diverges, run=1))
+    run, noise = _training(name, size, leak=leak, diverges=diverges, run=1), random.Random(0)
+    for step in STEPS:  # rounding errors grow as training goes on
+        run["lm loss"][step] += noise.gauss(0, rounding * (step - 1))
+    events = event_files.of_series(run)
     artifacts: dict[str, bytes | str] = {f"tensorboard/{event_files.NAME}": events}
     return DemoJob(name, f"golden/{name}.json", json.dumps(kept, indent=4) + "\n", artifacts)
 
@@ -102,7 +116,7 @@ def demo_jobs() -> list[DemoJob]:
         _train("train-gpt-tp2", 31, leak=0.0009),
         _train("train-moe-ep8", 44, diverges=55),
         _train("train-bert", 12, without="mem-max-allocated-bytes"),
-        _train("train-t5", 18),
+        _train("train-t5", 18, rounding=2e-5),
         DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": _inference(1.12)}),
         DemoJob(ranks, f"golden/{ranks}.csv", _ranks(1), {"peak_memory.csv": _ranks(1.1)}),
     ]

@@ -43,9 +43,9 @@ def tell(story: Story, show: Callable[[str, str], None]) -> None:
     """Play the story. At each stage, `show` is given a title and some markdown."""
     pipeline = story.test_the_branch()
     show("A pipeline ends, and mrbot comments", story.mr.notes[0].body)
-    command = story.comment(f"/refresh-golden --pipeline {pipeline.id}")
-    show("A reviewer accepts the numbers", f"```\n{command.body}\n```")
+    command = story.comment(f"/refresh-golden --pipeline {pipeline.id} --cause numerics")
+    show("A reviewer accepts the harmless finding, and no other", f"```\n{command.body}\n```")
     show(f"mrbot commits {story.mr.head.sha[:8]}", f"```\n{story.mr.head.message}```")
     show("mrbot replies", story.mr.notes[-1].body)
     story.test_the_branch()
-    show("The next pipeline ends, and mrbot updates its comment", story.mr.notes[0].body)
+    show("The next pipeline ends: the diverged loss is still red", story.mr.notes[0].body)

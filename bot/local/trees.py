@@ -1,6 +1,7 @@
 """`mrbot compare` and `mrbot extract`: files on disk, and no GitLab."""
 
 import os
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from bot.limits import MB, Limits
 from bot.local.folders import Entry, Folder, paired
 from bot.model import Report, Run, Unchecked
 from bot.readers import ReadOptions, events, locate
+from bot.render.findings import add_findings
 
 
 def load_config(path: Path | None, preset: str | None, limits: Limits) -> Config:
@@ -73,8 +75,20 @@ def _suite_of(golden: Path, config: Config) -> Suite | None:
     return next(filter(None, map(config.suite_of_golden, tails)), None)
 
 
+def update_command(golden: Path, actual: Path, preset: str | None, config: Path | None) -> str:
+    chosen = [
+        *(["--preset", preset] if preset else []),
+        *(["--config", str(config)] if config else []),
+    ]
+    return shlex.join(["mrbot", "compare", str(golden), str(actual), *chosen, "--update"])
+
+
 def compare(
-    golden: Path, actual: Path, config: Config, progress: Callable[[int, int], None] | None = None
+    golden: Path,
+    actual: Path,
+    config: Config,
+    progress: Callable[[int, int], None] | None = None,
+    command: str | None = None,
 ) -> tuple[Report, list[Comparison]]:
     """Compare two files, or each pair of files in two trees."""
     in_trees = _are_trees(golden, actual)
@@ -123,6 +137,8 @@ def compare(
         *account.within_checks(judged, config),
         *switched_off,
     ]
+    report.command = command
+    add_findings(report)
     return report, comparisons
 
 

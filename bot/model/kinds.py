@@ -12,6 +12,7 @@ class Traits(NamedTuple):
     stays_positive: bool = False  # a fall to zero is a broken run, and no improvement
     is_chaotic: bool = False  # single steps say nothing; only its level does
     repeats_on_resume: bool = False  # a resumed run must match the first, and may not beat it
+    tells_of_training: bool = False  # where its curve starts to differ points to the cause
     starts_late: bool = False  # it is first logged a step after the others
 
     @property
@@ -20,7 +21,7 @@ class Traits(NamedTuple):
 
 
 TRAITS: dict[Kind, Traits] = {
-    "loss": Traits(stays_positive=True, repeats_on_resume=True),
+    "loss": Traits(stays_positive=True, repeats_on_resume=True, tells_of_training=True),
     "zeros": Traits(is_chaotic=True),
     "memory": Traits(is_memory=True, stays_positive=True),
     "time": Traits(slower_when=1, starts_late=True),

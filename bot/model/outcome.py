@@ -17,6 +17,7 @@ class Outcome:
     dry_run: bool = False
     refusal: str | None = None
     usage: str | None = None
+    reason: str | None = None  # that the asker gave
 
     @property
     def headline(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -62,6 +63,8 @@ class MetricResult:
     rule: Rule = field(default_factory=Rule, repr=False)
     curve: Curve | None = field(default=None, repr=False, compare=False)
     ranked: bool = field(default=False, repr=False)
+    on_target: float | None = None
+    excused: bool = False  # its gate is off, since the target branch fails in the same way
 
     @property
     def failed(self) -> bool:
@@ -85,6 +88,13 @@ class Check:
     cause: Cause | None = None
     attempts: int = 1
     why_no_refresh: str | None = None  # the end of a sentence, if no refresh may take its run
+    settings: Mapping[str, str] = field(default_factory=dict, repr=False)  # of its test and its job
+    why_cause: str | None = None  # a sentence on the target branch's runs, or on other attempts
+
+    @property
+    def at_fault(self) -> list[MetricResult]:
+        """These metrics fail, or would but for the target branch's excuse."""
+        return [result for result in self.metrics if result.failed or result.excused]
 
 
 @dataclass(slots=True)
@@ -133,6 +143,8 @@ class Report:
     findings: list[Finding] = field(default_factory=list)  # gravest first
     under_target_rules: list[Check] = field(default_factory=list)  # what only those would fail
     command: str | None = None  # how a refresh of these results starts
+    offers_bare_command: bool = True  # it would take no more than a reader expects
+    other_command: str | None = None  # for new goldens and metrics, beside the findings' commands
     # The rest is only ever set in the comment, which is about a merge request's head.
     name: str | None = None  # of the part of a monorepo
     other_pipelines: list[PipelineInfo] = field(default_factory=list)

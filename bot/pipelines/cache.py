@@ -44,6 +44,7 @@ class RunCache:
         self.parts = Remembered[list[dict[str, str]]](10_000)  # of a job's results
         self.tested_commits = Remembered[tuple[str, ...]](10_000)  # the parents of a merge result
         self.goldens = Remembered[list[str]](200_000, lambda paths: 1 + len(paths))
+        self.unposted = Remembered[Any](5_000)  # the markers of reports that needed no comment
         self.without_matching_jobs = Remembered[Any](5_000)  # surveys, by pipeline
 
 

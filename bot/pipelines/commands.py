@@ -1,9 +1,11 @@
-"""How the refresh that a report offers starts."""
+"""How the refresh that a report offers starts, and what it takes."""
 
 import shlex
 
+from bot.model import Report
 from bot.pipelines.standing import Standing
 from bot.pipelines.target import Target
+from bot.render.findings import add_findings
 
 
 def arguments(standing: Standing, name: str | None) -> list[str]:
@@ -14,9 +16,24 @@ def arguments(standing: Standing, name: str | None) -> list[str]:
     return [*words, "--name", name] if name else words
 
 
-def local_command(standing: Standing, name: str | None) -> str:
-    return shlex.join(["mrbot", "refresh", "--local", *arguments(standing, name)])
+def offer_locally(report: Report, standing: Standing, name: str | None, *where: str) -> None:
+    report.command = shlex.join(["mrbot", "refresh", "--local", *arguments(standing, name), *where])
+    add_findings(report)
 
 
-def command_for(standing: Standing, target: Target) -> str:
-    return shlex.join(["/refresh-golden", *arguments(standing, target.part.name)])
+def offer_in_a_comment(report: Report, standing: Standing, target: Target) -> None:
+    """Where mrbot may not push, offer what works instead."""
+    project, name = target.project, target.part.name
+    if report.refreshable and not _may_push(target):
+        where = ["--url", project.connection.url, "--project", project.full_path]
+        offer_locally(report, standing, name, *where)
+        return
+    report.command = shlex.join(["/refresh-golden", *arguments(standing, name)])
+    add_findings(report, target.settings.refresh.regressions.demands)
+
+
+def _may_push(target: Target) -> bool:
+    if target.mr.from_fork:
+        return False
+    branch = target.project.repository.branch(target.mr.source_branch)
+    return branch is None or not branch.protected

@@ -19,7 +19,7 @@ def with_own_changes(
     reported: Reported, target: Target, head: str | None, cache: RunCache
 ) -> Reported:
     report = replace(reported.report, notes=list(reported.report.notes), name=target.part.name)
-    report.command = commands.command_for(reported.standing, target)
+    commands.offer_in_a_comment(report, reported.standing, target)
     own = replace(reported, report=report)
     if target.config_error:
         report.notes.append(f"The target branch's config is broken: {target.config_error}")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from bot import checks, patterns
 from bot.checks import Comparison
+from bot.checks.changes import Scope
 from bot.compare import Evidence, Subject
 from bot.config import Config, Match, Settings, suites
 from bot.errors import ConfigError, GitLabError, ReadError, TokenError
@@ -169,8 +170,21 @@ class _Reader:
         if settings.resume:
             both_runs = functools.partial(artifacts.both_runs, match)
             result.evidence.append(checks.compare_resume(subject, both_runs, settings, limits))
+        for evidence in result.evidence:
+            evidence.settings |= _settings_of_job(result)
         # Its first check answers for the job's own failure.
         result.evidence[0].job_failed = result.job.status == "failed"
+        if result.comparison and result.comparison.evidence.why_no_refresh:
+            result.comparison.evidence.why_no_refresh = result.comparison.why_broken(Scope())
+
+
+def _settings_of_job(result: Result) -> dict[str, str]:
+    settings = {
+        key: value for key, value in result.match.values.items() if key not in ("job", "slug")
+    }
+    if result.job.triggers:
+        settings["trigger"] = result.job.triggers[-1]
+    return settings
 
 
 def _obstacle(result: Result) -> Evidence | None:

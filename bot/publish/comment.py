@@ -33,7 +33,7 @@ def text_of(
     target: Target, report: Report, marker: Marker, old_text: str, full_report: str | None
 ) -> str:
     project, settings = target.project, target.settings.comment
-    images = upload_plots(project, report, old_text) if settings.plots else []
+    images = upload_plots(project, report, old_text) if settings.plots else {}
     template = None
     if settings.template:
         data = project.repository.read(
@@ -41,7 +41,7 @@ def text_of(
         )
         template = (settings.template, None if data is None else data.decode(errors="replace"))
     reserved = len(str(marker.fields()))
-    return markdown.comment(report, None, images, full_report, template, reserved=reserved)
+    return markdown.comment(report, images, full_report, template, reserved=reserved)
 
 
 def write(target: Target, marker: Marker, text: str, *, restamp: bool = False) -> None:
@@ -74,14 +74,14 @@ def write(target: Target, marker: Marker, text: str, *, restamp: bool = False) -
     own_notes.keep_one(conversation, comments, lambda comment: comment.note.id)
 
 
-def upload_plots(project: Project, report: Report, old_text: str) -> list[str]:
+def upload_plots(project: Project, report: Report, old_text: str) -> dict[int, str]:
     """A plot's name is a digest of its data, so the old text shows which are uploaded already."""
-    images = []
-    for plot in plots.choose(report):
+    images = {}
+    for index, plot in plots.for_findings(report).items():
         name = f"plot-{plot.digest}.png"
         uploaded = re.search(rf"\]\(([^()\s]+/{re.escape(name)})\)", old_text)
         try:
-            images.append(uploaded[1] if uploaded else project.upload(name, plot.png()))
+            images[index] = uploaded[1] if uploaded else project.upload(name, plot.png())
         except GitLabError as error:
             log.warning("The comment goes without a plot: %s", error)
             break

@@ -49,8 +49,9 @@ def refresh(
     _check_target(project, mr, pipelines, cache)
     gathered = gather(standing, request, asker.asked_at, cache)
     commit.drop_unseen(gathered, asker, request)
+    commit.drop_regressions(gathered, project, target.settings, asker, request)
     new = commit.keep_what_may_be_written(gathered, project, target.config, head)
-    outcome = gathered.outcome(dry_run=request.dry_run)
+    outcome = gathered.outcome(request)
     if request.dry_run or not gathered.plan.files:
         return outcome
     text = commit.message_for(gathered, outcome, asker, request, head, target.settings)

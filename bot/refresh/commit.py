@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from bot.compare.causes import cause_of_metric
 from bot.config import Config
 from bot.errors import ConfigError, GitLabError, Refusal, is_transient
 from bot.gitlab import Commit, File, MergeRequest, Project
@@ -25,6 +26,23 @@ def drop_unseen(gathered: Gathered, asker: Asker, request: Request) -> None:
             if reason := guards.why_unseen(asker, request, pipeline, result.job):
                 gathered.plan.skip(path, reason)
                 break
+
+
+def drop_regressions(
+    gathered: Gathered, project: Project, config: Config, asker: Asker, request: Request
+) -> None:
+    """Hold back what takes a role or a reason that the command lacks."""
+    policy = config.refresh.regressions
+    if not policy.demands:
+        return
+    has_role = project.role(asker.user.id) >= guards.ROLES[policy.role]
+    if has_role and (request.reason or not policy.reason):
+        return
+    for path in list(gathered.plan.files):
+        # By the new golden itself, so that no excuse or broken metric hides a regression in it.
+        failed = gathered.change_of(path).at_fault
+        if any(cause_of_metric(result) == "regression" and result.compared for result in failed):
+            gathered.plan.skip(path, f"accepting a regression takes {policy.demands}")
 
 
 def keep_what_may_be_written(
@@ -146,6 +164,7 @@ def outcome_of(project: Project, commit: Commit, target_branch: str) -> Outcome:
     ]
     changes = golden_changes.between(project, parent, commit.sha, paths, [config or Config()], None)
     outcome = Outcome(changes, message.skipped(commit), message.trailers(commit, "stale"))
+    outcome.reason = next(iter(message.trailers(commit, "reason")), None)
     return committed(project, commit, outcome)
 
 

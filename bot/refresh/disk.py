@@ -19,6 +19,7 @@ from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
 from bot.pipelines.standing import Standing
 from bot.refresh import guards
+from bot.refresh.choice import choose
 from bot.refresh.gather import gather
 from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
 from bot.refresh.syntax import Request
@@ -43,8 +44,10 @@ def update(
     neighbours = [comparison.golden for comparison in comparisons]
     if root is None and not any(run.metrics for run in neighbours):
         neighbours = _beside(golden, config)
-    plan = make_plan(chosen, request.scope, neighbours)
-    plan.skipped += past_refreshing(c for c in report.checks if request.takes([c.job or ""]))
+    plan = make_plan(choose(chosen, request), neighbours)
+    plan.skipped += past_refreshing(
+        (c for c in report.checks if request.takes([c.job or ""])), request
+    )
     old = {path: sources[0].golden.content for path, sources in plan.sources.items()}
     _write(plan, place, root or golden.parent, request.dry_run)
     changes = [
@@ -53,7 +56,12 @@ def update(
         )
         for path, data in plan.files.items()
     ]
-    return Outcome(changes=worst_first(changes), skipped=plan.skipped, dry_run=request.dry_run)
+    return Outcome(
+        changes=worst_first(changes),
+        skipped=plan.skipped,
+        dry_run=request.dry_run,
+        reason=request.reason,
+    )
 
 
 def _beside(golden: Path, config: Config) -> list[Run]:
@@ -87,7 +95,7 @@ def refresh_checkout(
         elif here != (tested.data if tested else None):
             gathered.plan.skip(path, f"`{path}` is not the version that the pipeline tested")
     _write(gathered.plan, root.joinpath, root, request.dry_run)
-    return gathered.outcome(dry_run=request.dry_run)
+    return gathered.outcome(request)
 
 
 def _write(plan: Plan, place: Callable[[str], Path], root: Path, dry_run: bool) -> None:

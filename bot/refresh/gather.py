@@ -20,9 +20,10 @@ from bot.pipelines.results import Result, read_results
 from bot.pipelines.standing import Assignment, Standing
 from bot.readers import Source
 from bot.refresh import guards
+from bot.refresh.choice import choose
 from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
 from bot.refresh.syntax import Request
-from bot.text import listed
+from bot.text import listed, typable
 
 _NEIGHBOURS = 3  # that are read in each folder that gets a first golden
 
@@ -43,13 +44,20 @@ class Gathered:
     def written(self) -> list[Result]:
         return [result for path in self.plan.files for result in self.results_for(path)]
 
-    def outcome(self, *, dry_run: bool) -> Outcome:
+    def outcome(self, request: Request) -> Outcome:
         """Say what the plan does, before anything is written."""
-        changes = worst_first(self._change(path) for path in self.plan.files)
+        changes = worst_first(self.change_of(path) for path in self.plan.files)
         remarks = list(self._remarks())
-        return Outcome(changes, self.plan.skipped, self._stale(), remarks, dry_run=dry_run)
+        return Outcome(
+            changes,
+            self.plan.skipped,
+            self._stale(),
+            remarks,
+            dry_run=request.dry_run,
+            reason=request.reason,
+        )
 
-    def _change(self, path: str) -> Check:
+    def change_of(self, path: str) -> Check:
         result = self.results_for(path)[0]
         old = result.golden_file.data if result.golden_file else None
         suite, new = result.match.suite, self.plan.files[path]
@@ -107,8 +115,8 @@ def gather(
     goldens = goldens_at(survey.home, survey.pipeline.sha, survey.config, cache)
     firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
     neighbours = [*_neighbours(standing, goldens, firsts), *(c.golden for c in comparisons)]
-    plan = make_plan(comparisons, request.scope, neighbours)
-    plan.skipped += past_refreshing(map(conclude, evidence))
+    plan = make_plan(choose(comparisons, request), neighbours)
+    plan.skipped += past_refreshing(map(conclude, evidence), request)
     return Gathered(standing, survey.config, results, plan, goldens)
 
 
@@ -117,6 +125,10 @@ def _chosen_results(
 ) -> list[Result]:
     def is_named(assignment: Assignment) -> bool:
         job = assignment.job
+        if request.picks and not any(
+            p.startswith(typable(assignment.job_label)) for p in map(typable, request.picks)
+        ):
+            return False
         return request.takes(
             (job.name, assignment.name_of(assignment.match), assignment.job_label), job.triggers
         )
@@ -127,7 +139,7 @@ def _chosen_results(
     in_parts = [a for a in ran if a.match.open_parts and a.job.has_result and not is_named(a)]
     triggers = (trigger.job for trigger in standing.childless if trigger.job.pending)
     unstarted = [job for job in triggers if request.takes_under((*job.triggers, job.name))]
-    if request.jobs and (named or in_parts):
+    if (request.jobs or request.picks) and (named or in_parts):
         unstarted = []
     guards.check_finished([*(assignment.job for assignment in named), *unstarted], asked_at)
     every = [result for results in read_results([*named, *in_parts], cache) for result in results]
@@ -140,10 +152,13 @@ def _chosen_results(
     results = [
         result
         for result in every
-        if is_named(result.assignment) or request.takes([result.name], result.job.triggers)
+        if request.takes(
+            [result.job.name, result.assignment.job_label, result.name], result.job.triggers
+        )
+        and (not request.picks or request.picks_in(result.name))
     ]
     guards.check_finished([result.job for result in results], asked_at)
-    if not results:
+    if not results and not request.picks:
         number = standing.newest.pipeline.id
         raise Refusal(f"No job of pipeline {number} that ran has a golden and was asked for.")
     if lost := next((result for result in results if result.transient), None):

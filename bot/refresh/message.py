@@ -39,6 +39,7 @@ def write(
         summary.append(f"- and {len(lines) - _MOST_LINES:,} more")
     trailers = [
         f"Requested-by: {_inert(requester.username)}",
+        *([f"Refresh-reason: {_inert(outcome.reason)}"] if outcome.reason else []),
         f"Refresh-command: {command}",
         *(f"Refresh-pipeline: {url}" for url in pipeline_urls),
         f"Refresh-head: {head}",

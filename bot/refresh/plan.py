@@ -11,6 +11,7 @@ from bot.errors import Refusal
 from bot.model import Check, Run
 from bot.readers import Source
 from bot.refresh import rewrite
+from bot.refresh.choice import Chosen
 from bot.refresh.syntax import Request
 from bot.text import listed
 
@@ -26,8 +27,10 @@ class Plan:
         self.skipped += [(comparison.subject.name, reason) for comparison in self.sources.pop(path)]
 
 
-def past_refreshing(checks: Iterable[Check]) -> list[tuple[str, str]]:
-    """List the failed resume checks, for `Plan.skipped`."""
+def past_refreshing(checks: Iterable[Check], request: Request) -> list[tuple[str, str]]:
+    """List the failed resume checks for `Plan.skipped`, unless only a part was asked for."""
+    if request.causes or request.picks:
+        return []
     failed = (check for check in checks if check.golden is None and check.status == "fail")
     return [(check.name, "it has no golden, so no refresh can make it pass") for check in failed]
 
@@ -35,7 +38,7 @@ def past_refreshing(checks: Iterable[Check]) -> list[tuple[str, str]]:
 def refuse_unmatched(request: Request, jobs: Sequence[str], triggers: Sequence[str]) -> None:
     """A glob that matches nothing is a typing mistake, and half a refresh would hide it."""
     for globs, names, what in (
-        (request.jobs, jobs, "job"),
+        (request.jobs + request.excluded, jobs, "job"),
         (request.bridges, triggers, "trigger job"),
     ):
         for glob in globs:
@@ -46,19 +49,16 @@ def refuse_unmatched(request: Request, jobs: Sequence[str], triggers: Sequence[s
                 raise Refusal(f"No {what} that has a golden matches `{glob}`.{known}")
 
 
-def make_plan(comparisons: Sequence[Comparison], scope: Scope, neighbours: Sequence[Run]) -> Plan:
+def make_plan(chosen: Sequence[Chosen], neighbours: Sequence[Run]) -> Plan:
     """`neighbours` are goldens that a new one may look like."""
-    plan, by_path = Plan(), dict[str, list[Comparison]]()
-    names = {n for c in comparisons for pair, _ in c.judged for n in (pair.name, pair.either.label)}
-    for glob in scope.metrics:
-        if names and not any(patterns.matches(glob, name) for name in names):
-            raise Refusal(f"No metric matches `{glob}`. There are {listed(sorted(names), 8)}.")
-    for comparison in comparisons:
-        by_path.setdefault(comparison.subject.golden or "", []).append(comparison)
+    plan, by_path = Plan(), dict[str, list[Chosen]]()
+    _refuse_unknown_metrics(chosen)
+    for each in chosen:
+        by_path.setdefault(each.comparison.subject.golden or "", []).append(each)
     for path, sharing in by_path.items():
-        neighbour = None if sharing[0].golden.metrics else _nearest(path, neighbours)
+        neighbour = None if sharing[0].comparison.golden.metrics else _nearest(path, neighbours)
         wanted = []
-        for comparison in sharing:
+        for comparison, scope in sharing:
             own = _changes(comparison, scope, neighbour)
             if reason := comparison.why_broken(scope):
                 if own or scope.every_difference or comparison.check.status != "pass":
@@ -69,7 +69,7 @@ def make_plan(comparisons: Sequence[Comparison], scope: Scope, neighbours: Seque
             continue
         plan.sources[path] = [comparison for comparison, _ in wanted]
         try:
-            if rivals := _disagreeing(wanted, sharing, scope, neighbour):
+            if rivals := _disagreeing(wanted, sharing, neighbour):
                 plan.sources[path] = rivals
                 raise Refusal(
                     f"{listed(c.subject.name for c in rivals)} share `{path}` and disagree;"
@@ -79,6 +79,14 @@ def make_plan(comparisons: Sequence[Comparison], scope: Scope, neighbours: Seque
         except Refusal as refusal:
             plan.skip(path, str(refusal))
     return plan
+
+
+def _refuse_unknown_metrics(chosen: Sequence[Chosen]) -> None:
+    pairs = [pair for comparison, _ in chosen for pair, _ in comparison.judged]
+    names = {name for pair in pairs for name in (pair.name, pair.either.label)}
+    for glob in {glob for _, scope in chosen for glob in scope.metrics}:
+        if names and not any(patterns.matches(glob, name) for name in names):
+            raise Refusal(f"No metric matches `{glob}`. There are {listed(sorted(names), 8)}.")
 
 
 def _changes(comparison: Comparison, scope: Scope, neighbour: Run | None) -> dict[str, Change]:
@@ -95,16 +103,15 @@ def _nearest(path: str, neighbours: Iterable[Run]) -> Run | None:
 
 def _disagreeing(
     wanted: list[tuple[Comparison, dict[str, Change]]],
-    sharing: list[Comparison],
-    scope: Scope,
+    sharing: list[Chosen],
     neighbour: Run | None,
 ) -> list[Comparison]:
     """Jobs that share a golden must have the same number wherever one of them would write."""
     rivals: list[Comparison] = []
     if len(sharing) == 1:
         return rivals
-    for other in sharing:
-        theirs = _changes(other, replace(scope, every_difference=True), neighbour)
+    for other, scope in sharing:
+        theirs = _changes(other, replace(scope, every_difference=True, picked=None), neighbour)
         for comparison, own in wanted:
             if other is comparison or other.prefix != comparison.prefix or other.why_broken(scope):
                 continue
@@ -114,7 +121,7 @@ def _disagreeing(
                     key not in values or values[key] != new for key, new in change.values.items()
                 ):
                     rivals += [comparison, other]
-    return [comparison for comparison in sharing if any(comparison is rival for rival in rivals)]
+    return [comparison for comparison, _ in sharing if any(comparison is rival for rival in rivals)]
 
 
 def _written(

@@ -6,14 +6,17 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
-from typing import Any
+from typing import Any, get_args
 
 from bot import patterns
 from bot.checks.changes import Scope
 from bot.errors import Refusal
+from bot.model.report import Cause
+from bot.text import listed, one_line, typable
 
 USAGE = (
     "/refresh-golden [JOB-GLOB...] [--all] [--metric GLOB] [--bridge GLOB] [--pipeline N]"
+    " [--cause CAUSE] [--exclude GLOB] [--pick 'CHECK=METRIC'] [--reason TEXT]"
     " [--name NAME] [--dry-run] [--allow-shrink] [--extend]"
 )
 # A line of options below the command is taken too, so that `parse` can refuse it.
@@ -38,15 +41,35 @@ class Request:
     allow_shrink: bool = False
     extend: bool = False
     name: str | None = None
+    causes: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()
+    picks: tuple[str, ...] = ()
+    reason: str | None = None
+
+    def __post_init__(self) -> None:
+        for cause in self.causes:
+            if cause not in get_args(Cause):
+                raise Refusal(f"`{cause}` is no cause. There are {listed(get_args(Cause), 6)}.")
+        if self.picks and (self.jobs or self.all or self.metrics or self.bridges or self.causes):
+            raise Refusal("`--pick` names all that is taken, so it goes with no other choice.")
 
     @property
     def scope(self) -> Scope:
-        every_difference = self.all or bool(self.jobs or self.bridges)
+        every_difference = self.all or (bool(self.jobs or self.bridges) and not self.causes)
         return Scope(every_difference, self.metrics, self.allow_shrink, self.extend)
 
     def takes(self, names: Sequence[str], triggers: Sequence[str] = ()) -> bool:
         """`names` are a job's own and its check's."""
+        if any(patterns.matches_any(self.excluded, name) for name in names):
+            return False
         return patterns.chooses(self.jobs, names) and self.takes_under(triggers)
+
+    def picks_in(self, check: str) -> dict[str, str]:
+        """Give the metric of each pick that starts with that check's name, which may hold a `=`."""
+        starts = {f"{spelling}=" for spelling in (check, one_line(check), typable(check))}
+        return {
+            p: p.removeprefix(start) for p in self.picks for start in starts if p.startswith(start)
+        }
 
     def takes_under(self, triggers: Sequence[str]) -> bool:
         return patterns.chooses(self.bridges, triggers)
@@ -64,8 +87,14 @@ class Request:
 
 
 # Each option, and its field of `Request`.
-_LISTS = {"--metric": "metrics", "--bridge": "bridges"}
-_SINGLE = {"--name": "name"}
+_LISTS = {
+    "--metric": "metrics",
+    "--bridge": "bridges",
+    "--cause": "causes",
+    "--exclude": "excluded",
+    "--pick": "picks",
+}
+_SINGLE = {"--name": "name", "--reason": "reason"}
 _FLAGS = {
     "--all": "all",
     "--allow-shrink": "allow_shrink",
@@ -134,7 +163,7 @@ def parse(arguments: str) -> Request:
             fields[_FLAGS[word]] = True
         elif option in values:
             value = value if equals else next(words, "")
-            if not value or value.startswith("--"):
+            if not value.strip() or (value.startswith("--") and not equals):
                 raise Refusal(f"`{option}` needs a value.")
             values[option].append(value)
         elif not word:

@@ -31,6 +31,16 @@ def title(report: Report) -> str:
     return f"⚠️ {reservation}" if reservation else "✅ Metrics match their goldens"
 
 
+def is_clean(report: Report) -> bool:
+    """Tell whether there is nothing to read in it: so far, if some jobs are still running."""
+    results = [result for check in report.checks for result in check.metrics]
+    notable = any(not r.passed or r.signal == "worse" or r.status == "new" for r in results)
+    quiet = all(c.status in ("pass", "pending") and not c.notes for c in report.checks)
+    remarks = report.unchecked or report.golden_changes or report.notes or report.under_target_rules
+    shifted = (report.pipeline_shift or 0) > 0.03
+    return bool(report.checks) and quiet and not (notable or remarks or shifted)
+
+
 def why_no_match(report: Report) -> str | None:
     """Say why a pass does not mean that the metrics match."""
     results = [result for check in report.checks for result in check.metrics]

@@ -12,6 +12,9 @@ _SPECIAL = re.compile(r"[\\`*_{}\[\]<>#!|~@$%&^=]|:(?=\S)|(?<=www)\.|^[-+/]")
 def code(name: object, *, cell: bool = False, most: int = _LONGEST_NAME) -> str:
     """Return a code span, in which GitLab finds no mention, reference, emoji or markup."""
     text = shorten(one_line(str(name)), most) or " "
+    if cell and "\\|" in text:  # no spelling of that survives inside a span in a table
+        spans = (code(piece, cell=True, most=most) if piece else "" for piece in text.split("|"))
+        return "\\|".join(spans)
     most_backticks = max(map(len, re.findall("`+", text)), default=0)
     fence = "`" * (most_backticks + 1)
     pad = " " if text.strip() and (text[0] in "` " or text[-1] in "` ") else ""

@@ -17,7 +17,7 @@ def show(out: Console, name: str, versions: Sequence[Version], trends: Sequence[
     say(out, f"{name}: {count(len(versions), 'version')}{dates}", "bold")
     trends = sorted(trends, key=lambda trend: -_size(trend.total))
     if trends:
-        header = ["Metric", "First → last", "Drift", "Moves", "Limit now", "Suggested rtol"]
+        header = ["Metric", "First → last", "Change", "Moves", "Limit now", "Suggested rtol"]
         table(out, header, map(_summary, trends))
     moves = [_row(move, trend) for trend in trends for move in _largest(trend.moves)]
     if moves:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
+from bot.compare.causes import cause_of_metric
+from bot.compare.movement import changes_along, manner
+from bot.compare.tolerance import judged_steps
 from bot.model import Check, MetricResult
 from bot.model.defaults import FIRST_STEADY_STEP
 from bot.model.severity import severity
@@ -27,6 +30,36 @@ class Line:
         row = self.result.row or ""
         return row.rpartition("/")[0] if self.ranks else row
 
+    @property
+    def _moved(self) -> bool:
+        result = self.result
+        differs = result.status in ("regressed", "changed", "improved") and not result.note
+        return differs and result.rule.traits.has_distance
+
+    @property
+    def _by_level(self) -> bool:
+        return (
+            self._moved and self.result.rule.traits.is_chaotic and manner(self.result) != "rounding"
+        )
+
+    @cached_property
+    def _furthest_step(self) -> int | None:
+        """Find the step to show for a curve that fails by getting better too.
+
+        The result's own is its worst for the worse, which is tiny if the curve fell on the whole.
+        """
+        result, curve, rule = self.result, self.result.curve, self.result.rule
+        if curve is None or not self._moved or not rule.two_sided or rule.reduce != "steps":
+            return None
+        if rule.traits.is_chaotic:
+            return None
+        judged = judged_steps(curve.steps, rule)
+        changes = changes_along(curve.golden[judged], curve.actual[judged])
+        moved = manner(result)
+        if moved in ("higher", "lower"):
+            return int(judged[changes.argmax() if moved == "higher" else changes.argmin()])
+        return int(judged[abs(changes).argmax()])
+
     @cached_property
     def _sides(self) -> tuple[float | None, float | None]:
         """Return the golden's and the run's number to show.
@@ -34,6 +67,12 @@ class Line:
         A signal of speed shows the medians, since the worst step may be any hiccup.
         """
         result, curve = self.result, self.result.curve
+        if self._furthest_step is not None and curve is not None:
+            return float(curve.golden[self._furthest_step]), float(
+                curve.actual[self._furthest_step]
+            )
+        if self._by_level and curve is not None:
+            return median(curve.golden.tolist()), median(curve.actual.tolist())
         timed = result.rule.traits.is_speed and result.rule.reduce == "steps"
         if curve is None or not (timed and result.passed and result.signal):
             return result.golden, result.actual
@@ -80,11 +119,16 @@ class Line:
     def verb(self) -> str:
         """Say what happened, in the words that tell a refresh from a fix."""
         result = self.result
-        if result.drifted and result.rule.drift:
-            looser = result.rule.drift.get("rtol", result.rule.rtol)
-            return f"drifted within {numbers.share(looser)}"
-        if result.status == "improved" and not result.passed:
-            return "improved past the limit"
+        if self._moved and not result.passed:
+            cause = cause_of_metric(result)
+            if cause == "numerics":
+                return "kept its level" if result.rule.traits.is_chaotic else "differs by rounding"
+            if cause == "improvement":
+                return "improved past the limit"
+            if self._by_level:
+                return "changed its level"
+            fell = result.rule.direction == manner(result)
+            return "changed" if fell or result.rule.direction == "none" else "regressed"
         return result.status.replace("out-of-bounds", "out of bounds")
 
     @property
@@ -92,7 +136,8 @@ class Line:
         """Say what happened, and where it began."""
         result = self.result
         what = f"{self.verb}: {result.note}" if result.note else self.verb
-        if result.status in ("regressed", "changed", "improved") and result.first_step is not None:
+        differs = result.status in ("regressed", "changed", "improved")
+        if differs and result.first_step is not None and not self._by_level:
             what += f" {self._where()}"
         parts = [what]
         if result.leak:
@@ -111,8 +156,13 @@ class Line:
         if not result.rule.traits.has_distance:
             return f"from token {result.first_step}"
         spread = f"{result.misses:,} of {result.compared:,}"
-        if result.rule.reduce == "steps" and result.worst_step != result.first_step:
-            spread += f", worst at {result.worst_step}"
+        worst = result.worst_step
+        if self._furthest_step is not None and result.curve is not None:
+            worst = int(result.curve.steps[self._furthest_step])
+        if result.rule.reduce == "steps" and worst != result.first_step:
+            spread += f", worst at {worst}"
+        if result.rule.traits.is_chaotic and manner(result) == "rounding":
+            return f"(single steps differ: {spread})"
         return f"from step {result.first_step} ({spread})"
 
     def _ranks(self) -> Iterator[str]:

@@ -1,9 +1,12 @@
 """Write the comment and the reply, cut to fit."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from jinja2.utils import Namespace
+
+from bot.compare.causes import cause_of_metric
 from bot.model import Report
 from bot.model.outcome import Outcome
 from bot.render import account, escape, sections
@@ -44,7 +47,9 @@ def _rooms() -> Iterator[tuple[Room, int]]:
 def _fitted(template: Any, context: dict[str, Any], whole: bool = False, reserved: int = 0) -> str:
     text = ""
     for room, most in _rooms():
-        text = re.sub(r"\n{3,}", "\n\n", template.render(context, room=room)).strip()
+        text = re.sub(
+            r"\n{3,}", "\n\n", template.render(context, room=room, state=Namespace())
+        ).strip()
         if whole or len(text) + reserved <= most:
             return escape.no_quick_actions(text)
     return escape.no_quick_actions(text[: GITLAB_LIMIT - reserved])
@@ -52,8 +57,7 @@ def _fitted(template: Any, context: dict[str, Any], whole: bool = False, reserve
 
 def comment(
     report: Report,
-    command: str | None = None,
-    images: Sequence[str] = (),
+    images: Mapping[int, str] | None = None,
     full_report: str | None = None,
     template: tuple[str, str | None] | None = None,
     *,
@@ -62,6 +66,7 @@ def comment(
 ) -> str:
     """Return the report as markdown. With `whole`, no row is left out.
 
+    `images` are the addresses of plots, by their finding's index.
     `template` is the path and the text of a project's own template. `reserved` characters are
     kept free for the marker.
     """
@@ -71,8 +76,9 @@ def comment(
         "headline": sections.headline(report),
         "title": account.title(report),
         "account": account.sort_out(report),
-        "command": (command or report.command) if report.refreshable else None,
-        "images": images,
+        "command": report.command if report.refreshable and report.offers_bare_command else None,
+        "images": list((images or {}).values()),
+        "image_of": images or {},
         "full_report": full_report,
         "warning": None,
     }
@@ -110,4 +116,6 @@ def reply(outcome: Outcome) -> str:
 
 def _is_regression(line: Line) -> bool:
     result = line.result
-    return result.status in ("regressed", "changed", "short", "missing") and not result.drifted
+    if result.status not in ("regressed", "changed", "short", "missing") and not result.leak:
+        return False
+    return cause_of_metric(result) in ("regression", "broken")

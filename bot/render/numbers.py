@@ -5,6 +5,7 @@ import math
 from bot.model import Rule
 
 _BYTES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
+_ROUNDING = 0.1  # the most that printing may add to a difference, or take from it
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -39,10 +40,18 @@ def amounts(values: list[float], unit: str | None) -> list[str]:
     for divisor, name in (scale(unit, size), (1, unit or "")):
         for digits in range(4, 18):
             texts = [_figures(value / divisor, digits) for value in values]
-            if len(set(texts)) == different:
+            if len(set(texts)) == different and _shows_the_gap(values, texts, divisor):
                 pairs = zip(values, texts, strict=True)
                 return [f"{text} {name}".strip() if math.isfinite(v) else text for v, text in pairs]
     return [repr(value) for value in values]
+
+
+def _shows_the_gap(values: list[float], texts: list[str], divisor: float) -> bool:
+    """The first two must differ as printed by about as much as they do: not 10.89 and 10.9."""
+    if len(values) < 2 or not math.isfinite(gap := (values[1] - values[0]) / divisor):
+        return True
+    old, new = (float(text.replace(",", "")) for text in texts[:2])
+    return abs(new - old - gap) <= _ROUNDING * abs(gap)
 
 
 def amount(value: float, unit: str | None) -> str:
@@ -53,15 +62,20 @@ def percent(ratio: float | None, limit: float | None = None) -> str:
     """Write a signed percentage. It never reads as zero, nor as the `limit`, unless it is."""
     if ratio is None or not math.isfinite(ratio):
         return ""
-    if abs(ratio) >= 100:
-        return f"{ratio:+.3g}\u00d7"
+    if abs(ratio) >= 10_000:
+        return "over +1,000,000%" if ratio > 0 else "under -1,000,000%"
+    if abs(ratio) >= 10:
+        return f"{100 * ratio:+,.0f}%"
+    if ratio == 0:
+        return "0%"
     limit = limit or 0
     misleading = (0, round(100 * limit, 9))
     for decimals in range(1, 7):
         shown = round(100 * ratio, decimals)
-        if abs(shown) not in misleading or abs(ratio) == limit:
+        is_close = abs(shown - 100 * ratio) <= _ROUNDING * abs(100 * ratio)
+        if is_close and (abs(shown) not in misleading or abs(ratio) == limit):
             return f"{shown:+.{decimals}f}%"
-    return f"{100 * ratio:+.2g}%" if ratio else "0%"
+    return f"{100 * ratio:+.12f}".rstrip("0") + "%" if abs(ratio) > 1e-14 else "about 0%"
 
 
 def share(ratio: float) -> str:

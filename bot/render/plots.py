@@ -3,19 +3,18 @@
 import hashlib
 import math
 import re
-from collections import Counter
 from typing import Literal
 
 from bot.model import Check, MetricResult, Report
 from bot.model.report import Curve
-from bot.model.severity import severity
 from bot.render import numbers
-from bot.render.lines import Line, lines_of, rank_of
+from bot.render.finding_views import views_of
+from bot.render.lines import Line, rank_of
 from bot.render.plot_data import PlotData
 from bot.text import one_line, shorten
 
-MOST_PLOTS = 3
-_MOST_TRIES = 20  # of one metric: a table may have any number of failing rows, and no plot
+MOST_PLOTS = 6
+_MOST_TRIES = 20  # of one finding: a table may have any number of failing rows, and no plot
 _LARGEST_DRAWN = 1e300  # an axis beyond it overflows
 _PERCENTILE = re.compile(
     r"(?i)(?<![\d.])(\d\d?(?:\.\d+)?)(?:th)? percentile|(?<![a-z])p(\d\d(?:\.\d+)?)(?!\d)"
@@ -34,23 +33,19 @@ class Plot(PlotData):
         return draw(self)
 
 
-def choose(report: Report) -> list[Plot]:
-    """Return plots of the worst failures, with no second picture of one metric."""
-    failures = (line for line in lines_of(report.checks) if line.result.failed)
-    chosen: dict[str, Plot] = {}
-    tries = Counter[str]()
-    for line in sorted(failures, key=lambda line: severity(line.result)):
-        subject = _without_percentile(line.result.name)
-        tries[subject] += 1
-        if subject in chosen or tries[subject] > _MOST_TRIES:
-            continue
-        plot = _plot(line)
-        if plot is not None and _can_be_drawn(plot):
-            _convert_unit(plot, line.result.rule.unit)
-            chosen[subject] = plot
-        if len(chosen) == MOST_PLOTS:
+def for_findings(report: Report) -> dict[int, Plot]:
+    """Plot the worst row of each of the first findings. The keys are the findings' indexes."""
+    chosen: dict[int, Plot] = {}
+    for index, view in enumerate(views_of(report)):
+        if len(chosen) == MOST_PLOTS or not view.in_view:
             break
-    return list(chosen.values())
+        for line in (view.shown + view.folded)[:_MOST_TRIES]:
+            plot = _plot(line)
+            if plot is not None and _can_be_drawn(plot):
+                _convert_unit(plot, line.result.rule.unit)
+                chosen[index] = plot
+                break
+    return chosen
 
 
 def _plot(line: Line) -> Plot | None:

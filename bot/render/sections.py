@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from bot.model import Check, MetricResult, Report
 from bot.model.severity import severity
 from bot.render import numbers
+from bot.render.finding_views import FindingView, is_crowded, views_of
 from bot.render.lines import Line, lines_of
 from bot.text import count
 
@@ -60,6 +61,7 @@ class Sections:
     ranks: list[Line]
     passed: list[Check]
     target_rules: Section
+    findings: list[FindingView]
 
 
 def headline(report: Report) -> str:
@@ -152,7 +154,7 @@ def shifts(report: Report) -> list[str]:
 
 def _topic(result: MetricResult) -> str | None:
     """Name the one section that tells of this result, if any does."""
-    if result.failed:
+    if result.failed or result.excused:
         return "failures"
     if not result.passed:
         return "ungated"
@@ -174,9 +176,14 @@ def sort_out(report: Report) -> Sections:
         elif line.headroom:
             lines.setdefault("bounded", []).append(line)
 
-    def minor(name: str) -> Section:
-        return section(_worst_first(lines.get(name, [])), many=4, examples=0, most=10)
+    findings = views_of(report)
+    crowded = is_crowded(findings)  # then the findings get the room
 
+    def minor(name: str) -> Section:
+        ordered = _worst_first(lines.get(name, []))
+        return Section(folded=ordered) if crowded else section(ordered, many=4, examples=0, most=10)
+
+    signals = _worst_first(lines.get("signals", []))
     uncompared = [check for check in report.checks if check.status not in ("pass", "fail")]
     uncompared.sort(key=lambda check: list(_CHECK_WORDS).index(check.status))
     first_goldens = [check for check in report.golden_changes if check.status == "no-golden"]
@@ -189,7 +196,8 @@ def sort_out(report: Report) -> Sections:
         problems=_problems(
             uncompared, lambda check: [" ".join([check.problem or "", *check.notes])]
         ),
-        signals=section(_worst_first(lines.get("signals", [])), many=6, examples=3, most=15),
+        signals=minor("signals") if crowded else section(signals, many=6, examples=3, most=15),
+        findings=findings,
         shifts=shifts(report),
         golden_changes=golden_changes,
         golden_problems=_problems(
@@ -201,5 +209,5 @@ def sort_out(report: Report) -> Sections:
         bounded=lines.get("bounded", []),
         ranks=lines.get("ranks", []),
         target_rules=section(_worst_first(lines_of(report.under_target_rules)), 12, 5, 30),
-        passed=[check for check in report.checks if check.status == "pass"],
+        passed=[check for check in report.checks if check.status == "pass" and not check.cause],
     )

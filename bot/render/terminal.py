@@ -11,6 +11,7 @@ from rich.text import Text
 from bot.model import Check, Report
 from bot.model.outcome import Outcome
 from bot.render import account, sections
+from bot.render.finding_views import FindingView
 from bot.render.lines import Line, lines_of
 from bot.text import listed, one_line
 
@@ -78,6 +79,20 @@ def _problems(out: Console, title: str, problems: list[sections.Problem]) -> Non
         say(out, f"{listed(check.name for check in problem.checks)}: {problem.text}")
 
 
+def _finding(out: Console, view: FindingView) -> None:
+    finding, lines = view.finding, view.shown + view.folded
+    title = " ".join(filter(None, [f"{finding.cause.title()}:", finding.summary, view.shared]))
+    if lines:
+        _lines(out, title, lines, "red", most=None)
+    else:
+        out.print()
+        say(out, title, "bold red")
+    if finding.advice:
+        say(out, finding.advice)
+    if view.command:
+        say(out, f"To accept it: {view.command}")
+
+
 def _unchecked(out: Console, report: Report) -> None:
     if not report.unchecked:
         return
@@ -104,9 +119,8 @@ def show_report(out: Console, report: Report) -> None:
         say(out, f"{reservation}.", "yellow")
     for note in report.notes + parts.shifts:
         say(out, note)
-    failures = parts.failures
-    grouped = [line for group in failures.groups for line in group.lines]
-    _lines(out, "Failed", failures.shown + failures.folded + grouped, "red", most=None)
+    for view in parts.findings:
+        _finding(out, view)
     _section(out, "The target branch's rules would fail these", parts.target_rules, "red")
     _unchecked(out, report)
     _section(out, "Within tolerance, but real", parts.signals, "yellow")
@@ -121,7 +135,10 @@ def show_report(out: Console, report: Report) -> None:
     _lines(out, "By rank", parts.ranks, "")
     if len(report.checks) <= _FEW_CHECKS:
         _lines(out, "Within tolerance", _unremarkable(report.checks), "green")
-    if report.command and report.refreshable:
+    if report.other_command:
+        out.print()
+        say(out, f"To accept only the new goldens and new metrics: {report.other_command}")
+    elif report.command and report.refreshable and report.offers_bare_command:
         out.print()
         say(out, f"To accept the new numbers as golden: {report.command}")
 
@@ -142,7 +159,9 @@ def _unremarkable(checks: list[Check]) -> list[Line]:
 def show_outcome(out: Console, outcome: Outcome) -> None:
     commit = f" in {outcome.commit[:8]}: {outcome.commit_url}" if outcome.commit else "."
     say(out, outcome.headline + commit, "bold")
-    for sentence in filter(None, [outcome.advice, *outcome.remarks]):
+    for sentence in filter(
+        None, [outcome.advice, outcome.reason and f"Reason: {outcome.reason}", *outcome.remarks]
+    ):
         say(out, sentence)
     lines = sections.changed_lines(outcome.changes)
     changes = sections.section(lines, many=20, examples=5, most=_MOST_ROWS, noun="golden")

@@ -22,6 +22,7 @@ from bot.pipelines.target import Target, head_of, retargeted_at
 from bot.publish import comment, commit_status, stamp
 from bot.publish.marker import Digests, Marker, Order, Stamp, State
 from bot.render import markdown
+from bot.render.account import is_clean
 from bot.render.sections import headline
 from bot.visits import staleness
 from bot.visits.choose import Current, Outdated, Publish, choose
@@ -62,7 +63,12 @@ class Updater:
 
     def __post_init__(self) -> None:
         self._comments = comment.comments_in(self.project.connection, self.notes, self.part.name)
-        self._stored = Marker.read(self._comments[0].fields) if self._comments else None
+        # What a clean pass would have said, where `comment.when` opens no comment for one.
+        self._unposted_key = self.project.id, self.mr.iid, self.part.name
+        self._stored: Marker | None = self.cache.unposted.recall(self._unposted_key)
+        self._text = ""
+        if self._comments:
+            self._stored, self._text = Marker.read(self._comments[0].fields), self._comments[0].text
         self._tested: dict[str, list[Survey]] = {}
         self._children_at = 0
         self._lazy_target = self.asked.target if self.asked else None
@@ -76,7 +82,7 @@ class Updater:
         """Return True if nothing more is to come."""
         stored = self._stored
         if stored and len(self._comments) > 1:
-            comment.write(self._target, stored, self._comments[0].text)
+            comment.write(self._target, stored, self._text)
         self._listed = self.project.merge_requests.pipelines(self.mr.iid)
         if self._is_unchanged() or not (self._listed or self.asked or stored):
             return True
@@ -134,7 +140,7 @@ class Updater:
             # The status may have been refused, or a slow reader may have put its own over it.
             gate = Gate(surveys, stored.status, SEE_THE_COMMENT)
             marker = replace(stored, order=self._order(standing))
-            self._publish(marker, gate, lambda: self._comments[0].text, watch)
+            self._publish(marker, gate, lambda: self._text, watch)
             return
         reported, history = self._head_report(standing)
         report = reported.report
@@ -158,10 +164,12 @@ class Updater:
             if not reported.complete:
                 raise GitLabError(f"The report of pipeline {number} lacks what could not be read.")
 
-    def _text_of(self, report: Report, marker: Marker) -> str | None:
-        old_text = self._comments[0].text if self._comments else ""
+    def _text_of(self, report: Report, marker: Marker) -> str:
+        """Return no text if no comment is needed."""
+        if self._target.settings.comment.when == "needed" and not self._text and is_clean(report):
+            return ""
         full_report = self.asked.full_report if self.asked else None
-        return comment.text_of(self._target, report, marker, old_text, full_report)
+        return comment.text_of(self._target, report, marker, self._text, full_report)
 
     def _head_report(self, standing: Standing) -> tuple[Reported, History]:
         earlier = self.asked.reported if self.asked else None
@@ -207,11 +215,11 @@ class Updater:
         assert self._head
         still_failing = stored.status is not None and bool(stored.history.failures)
         gate = Gate(self._tested[self._head], "failed" if still_failing else None, SEE_THE_COMMENT)
-        text = markdown.outdated(self._comments[0].text, staleness.moved_on(self._head))
+        text = self._text and markdown.outdated(self._text, staleness.moved_on(self._head))
         self._publish(replace(stored, shows="old"), gate, lambda: text, Stamp(""))
 
     def _publish(
-        self, marker: Marker, gate: Gate, text_of: Callable[[], str | None], watch: Stamp
+        self, marker: Marker, gate: Gate, text_of: Callable[[], str], watch: Stamp
     ) -> None:
         """The gates go first: they touch the pipelines, and the stamp must know of that."""
         conversation = self.project.merge_requests.conversation(self.mr.iid)
@@ -232,8 +240,11 @@ class Updater:
             )
         marker = replace(marker, stamp=new_stamp if marker.seen else None)
         text = text_of()
-        if text is not None:
+        if text:
             comment.write(self._target, marker, text, restamp=self._needs_restamp(marker))
+            self.cache.unposted.keep(self._unposted_key, None)
+        else:
+            self.cache.unposted.keep(self._unposted_key, marker)
         if failure:
             raise failure
 

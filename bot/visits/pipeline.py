@@ -49,7 +49,7 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Rep
         reported = make_report(standing, cache, progress)
     if options.part.given_config:
         reported.report.notes.append(GIVEN_CONFIG)
-    reported.report.command = commands.local_command(standing, options.part.name)
+    commands.offer_locally(reported.report, standing, options.part.name)
     visits: list[Asked] = []
     unsaved = None
     try:

@@ -53,10 +53,10 @@ def test_the_verdicts_of_each_preset(judge, preset, test_config, scaled, code):
     assert judge(five(), five(**scaled), preset, test_config).code == code
 
 
-def test_an_exact_check_that_nearly_holds_has_drifted(judge):
-    near = judge(five(), five(loss=1.01), more=["--format=markdown"]).out
-    assert "drifted within 5%" in near and "regressed" not in near
-    assert "regressed" in judge(five(), five(loss=1.2), more=["--format=markdown"]).out
+def test_a_rise_within_the_looser_tolerance_is_still_a_regression(judge):
+    near = judge(five(), five(loss=1.01))
+    assert near.metric(LOSS)["drifted"] and near.check()["cause"] == "regression"
+    assert judge(five(), five(loss=1.00001)).check()["cause"] == "numerics"
 
 
 def test_a_config_overrides_one_key_and_a_printed_preset_is_a_config(judge, compare, mrbot):

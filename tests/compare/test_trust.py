@@ -13,6 +13,7 @@ from bot.config import Settings
 from bot.limits import Limits
 from bot.model import Rules, Unchecked
 from bot.readers import ReadOptions, Source
+from bot.refresh.choice import Chosen
 from bot.refresh.plan import make_plan
 from tests.support import LOSS, PEAK, TIME, curves, series
 
@@ -58,7 +59,7 @@ def test_steps_past_the_end_are_named_once_and_extend_takes_them_on_the_grid():
     comparison = compared(curves(), run)
     assert named(comparison) == [("steps", LOSS)]
     assert "goes on to step 62" in comparison.evidence.unchecked[0].reason
-    extended = make_plan([comparison], Scope(extend=True), []).files["a.json"].decode()
+    extended = make_plan([Chosen(comparison, Scope(extend=True))], []).files["a.json"].decode()
     later = {step: run[LOSS][step] for step in (55, 60)}
     assert read(extended).metrics[LOSS].values == curves()[LOSS] | later
     assert named(compared(extended, run)) == []
@@ -67,7 +68,7 @@ def test_steps_past_the_end_are_named_once_and_extend_takes_them_on_the_grid():
 def test_extend_keeps_the_interval_of_a_list():
     golden = json.dumps({LOSS: {"start_step": 0, "step_interval": 2, "values": [9, 7]}})
     comparison = compared(golden, {LOSS: steps(9, 8, 7, 6, 5, 4)})
-    extended = make_plan([comparison], Scope(extend=True), []).files["a.json"]
+    extended = make_plan([Chosen(comparison, Scope(extend=True))], []).files["a.json"]
     assert json.loads(extended)[LOSS]["values"] == [9, 7, 5]
 
 

@@ -21,5 +21,5 @@ def test_the_demo_runs_from_the_wheel_outside_the_checkout(tmp_path):
     demo = subprocess.run(
         [sys.executable, "-m", "bot", "demo"], cwd="site", capture_output=True, text=True
     )
-    told = ["4 failed", "headroom", "leak of", PEAK, "Requested-by", "Refreshed 5", "6 passed"]
+    told = ["5 failed", "leak of", "Numerics", PEAK, "Requested-by", "Refreshed 1", "4 failed"]
     assert re.search(".*".join(told), demo.stdout, re.S), demo.stderr

@@ -89,8 +89,8 @@ def test_the_comment_always_fits_gitlab():
 def test_each_kind_of_result_gets_its_kind_of_plot(sample, kind):
     write(".", {"golden": SAMPLES[sample].text(), "run $\\x$": SAMPLES[sample].text(60.5)})
     report = bot.compare_files("golden", "run $\\x$")
-    report.checks[0].name = "$\\nonsense$"
-    [plot] = plots.choose(report)
+    report.checks[0].name = report.findings[0].checks[0] = "$\\nonsense$"
+    [plot] = plots.for_findings(report).values()
     assert plot.kind == kind and plot.png().startswith(b"\x89PNG")
 
 
@@ -121,7 +121,7 @@ def test_the_warm_up_does_not_flatten_a_sparkline(compare):
 def test_a_run_that_died_looks_dead_in_its_plot_and_has_no_value_in_the_widget(last, gap):
     write(".", {"golden": '{"loss": [3, 2, 1]}', "run": f'{{"loss": [3, 2, {last}]}}'})
     report = bot.compare_files("golden", "run")
-    [plot] = plots.choose(report)
+    [plot] = plots.for_findings(report).values()
     assert (plot.x, plot.golden, plot.gap) == ([1, 2, 3], [3, 2, 1], gap) and plot.png()
     assert "loss" not in widgets.metrics(report)
 
@@ -131,5 +131,5 @@ def test_failing_percentiles_share_one_plot(name):
     for side, factor in (("golden", 1), ("run", 2)):
         write(".", {side: json.dumps({name.format(p): p * factor for p in (99.9, 50, 90)})})
     write(".", {".mrbot.yml": 'metrics: {"*": {gate: true}}'})
-    [plot] = plots.choose(bot.compare_files("golden", "run"))
+    [plot] = plots.for_findings(bot.compare_files("golden", "run")).values()
     assert plot.x == ["p50", "p90", "p99.9"]
