@@ -47,7 +47,8 @@ _ERROR = _Family(
 )
 _SCORE = _Family(
     "a score",
-    r"accuracy|acc\d*|rewards?|f1|bleu|auc|auroc|auprc|rouge\w*|top ?[15]|(?<!device )map\d*|ap\d\d"
+    r"accuracy|acc\d*|rewards?|f1|bleu|auc|auroc|auprc|rouge\w*|top ?[15]|ap\d\d"
+    r"|(?<!device )(?<!count )(?<!label )(?<!index )(?<!id )map\d*"
     r"|m?iou|dice|(?<!mixed )precision|recall|exact match|pass (at )?(\d+|k)|psnr|ssim|ndcg|mrr",
     {"kind": "score", "direction": "higher"},
 )

@@ -58,7 +58,7 @@ def infer(
     """Give each column its role. With `may_count`, rows that nothing names count from 1."""
     names = list(dict.fromkeys(name for record in records for name in record))
     by_plain = {plain_name(name): name for name in reversed(names)}
-    numeric = [name for name in names if _is_numeric(name, records)]
+    numeric = [name for name in names if is_numeric(name, records)]
     clocks = {name for name in names if values.is_clock(name) or _is_unix_time(name, records)}
     text_clocks = set() if options.plain else {n for n in names if _is_text_clock(n, records)}
     clocks |= text_clocks
@@ -137,7 +137,7 @@ def _name_column(metrics: Sequence[str], by_plain: Mapping[str, str]) -> str | N
     return next((by_plain[name] for name in _METRIC_NAME if name in by_plain), None)
 
 
-def _is_numeric(name: str, records: Sequence[Record]) -> bool:
+def is_numeric(name: str, records: Sequence[Record]) -> bool:
     cells = [record[name] for record in records if not values.not_logged(record.get(name))]
     numbers = sum(values.number(cell) is not None for cell in cells)
     return numbers > 0 and 2 * numbers >= len(cells)
@@ -217,7 +217,7 @@ def _interleaving(
         if plain_name(column) == "epoch":
             return [column]
         lone = min(map(len, parts.values())) < 2
-        if not values.is_clock(column) and not (lone and _is_numeric(column, rows)):
+        if not values.is_clock(column) and not (lone and is_numeric(column, rows)):
             raise document.error(
                 f"each `{column}` has the same steps. Set `table.keys` to `{column}` if those are"
                 f" separate series, or to `{step}` if the later rows replace the earlier"

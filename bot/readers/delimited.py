@@ -7,7 +7,7 @@ from typing import Any
 from bot.model import Run
 from bot.readers import omissions, spelling
 from bot.readers.base import Edit, Format, ReadOptions
-from bot.readers.columns import Columns
+from bot.readers.columns import Columns, Record
 from bot.readers.document import Document
 from bot.readers.grid import Line, find_grid
 from bot.readers.table import Table
@@ -18,7 +18,7 @@ class Sheet:
         self,
         document: Document,
         options: ReadOptions,
-        layout: Callable[[Sequence[str]], Columns] | None = None,
+        layout: Callable[[Sequence[Record]], Columns] | None = None,
     ) -> None:
         """A tool that knows the roles of its columns gives `layout`."""
         self.document, self.text = document, document.text
@@ -34,7 +34,7 @@ class Sheet:
         records = [self._record(row) for row in grid.rows]
         lines = [row.number for row in grid.rows]
         self._keep_words(records)
-        known = layout(self.names) if layout else None
+        known = layout(records) if layout else None
         self.table = Table(records, document, options, lines=lines, may_count=False, layout=known)
 
     def read(self) -> Run:

@@ -8,12 +8,13 @@ import re
 from typing import Any
 
 from bot.model import Run, Unchecked, default_rule
+from bot.model.defaults import words_of
 from bot.readers import values
 from bot.text import shorten
 
 CLOCK = "it says when, not how well"
 SETTING = "it is a setting"
-_NO_NUMBER = "has no number at all; have the job log one, or give it the rule `ignore: true`"
+NO_NUMBER = "has no number at all; have the job log one, or give it the rule `ignore: true`"
 _WITH_UNIT = re.compile(r"(?i)[-+]?\d[\d.,]{0,30} ?(%|[a-z\u00b5/]{1,12})")
 _DESCRIBING = re.compile(
     r"(?i)(gpu|device|total)[ _-]?(mem|memory|vram)|precision"
@@ -34,7 +35,8 @@ def leave_unchecked(run: Run, name: str, reason: str) -> None:
 
 def pass_over(run: Run, name: str, value: Any) -> None:
     """Record a value that gave no metric."""
-    is_metrics_name = default_rule(name).kind != "other"
+    is_mapping = words_of(name)[-1:] == ["map"] and "mAP" not in name
+    is_metrics_name = default_rule(name).kind != "other" and not is_mapping
     if values.is_clock(name):
         leave_out(run, name, CLOCK)
     elif values.is_setting(name):
@@ -50,7 +52,7 @@ def pass_over(run: Run, name: str, value: Any) -> None:
 def _why_unread(name: str, value: Any) -> str | None:
     """Return None for plain text, such as the name of a loss function."""
     if _is_blank(value):
-        return _NO_NUMBER
+        return NO_NUMBER
     if isinstance(value, str):
         dressed = WRAPPED.fullmatch(value) or _WITH_UNIT.fullmatch(value)
         if dressed and not _DESCRIBING.fullmatch(name) and values.number(value) is None:
@@ -77,6 +79,6 @@ def settle(run: Run) -> None:
     measured = {metric.name for metric in run.metrics.values() if metric.values}
     for metric in run.metrics.values():
         if metric.name not in measured and metric.shape != "sequence":
-            leave_unchecked(run, metric.name, _NO_NUMBER)
+            leave_unchecked(run, metric.name, NO_NUMBER)
     run.unchecked = [e for e in run.unchecked if e.kind != "metric" or e.name not in measured]
     run.left_out = {name: why for name, why in run.left_out.items() if name not in measured}

@@ -36,7 +36,7 @@ def test_a_metric_with_no_number_to_read_is_unchecked(text):
     [
         "step,note,loss\n1,,5\n",
         '{"step": 1, "loss": null, "mem": 5}\n{"step": 2, "loss": 3}\n',
-        '{"loss_fn": "ce", "gpu_memory": "80GB", "best_checkpoint": null, "loss": 5}',
+        '{"loss_fn": "ce", "gpu_memory": "80GB", "stage_map": {}, "loss": 5}',
         '{"a": {"loss": null}, "b": {"loss": 5}}',
     ],
 )

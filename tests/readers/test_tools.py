@@ -119,6 +119,23 @@ def test_lm_evals_settings_move_with_its_scores(compare):
     assert Path("golden.json").read_text() == results(0.6, 0)
 
 
+def test_a_task_with_no_score_and_a_number_beside_the_results_are_unchecked(compare):
+    tasks = {"quiz": {"acc,none": 0.5}, "exam": {"acc,none": "N/A"}, "all": {" ": " "}}
+    text = json.dumps({"results": tasks, "peak_memory": 9, "end_time": 5})
+    names = [entry["name"] for entry in compare(text, text).report["unchecked"]]
+    assert sorted(names) == ["acc,none/exam", "peak_memory"]
+
+
+def test_ultralytics_columns_may_move_and_gain_a_remark():
+    text = "metrics/mAP50(B),remark,epoch,train/box_loss\n0.25,ok,1,3\n0.5,ok,2,2\n"
+    assert values_in(text)["train/box_loss"] == {1: 3, 2: 2}
+
+
+def test_an_nccl_row_that_is_cut_off_is_an_error():
+    with pytest.raises(ReadError, match="line 4"):
+        values_in(nccl(end="").removesuffix(" 0\n"))
+
+
 def nccl(small=20.5, large=200.5, wrong=0, end="# Avg bus bandwidth    : 68.4\n"):
     return (
         "# nThread 1 nGpus 8 minBytes 8 maxBytes 8000000 step: 1000(factor)\n"

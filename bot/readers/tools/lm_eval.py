@@ -34,7 +34,7 @@ class _LmEval(Tool):
 
     def is_metric(self, name: str) -> bool:
         score = name.partition(",")[0]
-        return not score.endswith("_stderr") and score not in (*_COUNTS, "alias", "name")
+        return not score.endswith("_stderr") and score not in (*_COUNTS, "alias", "name", " ")
 
     def rule(self, name: str, row: str, record: Record, content: Any) -> RuleKeys:
         if not self.is_metric(name):

@@ -11,7 +11,7 @@ from bot.readers.document import Document
 from bot.readers.tools import gating
 from bot.readers.tools.results import numbered
 
-_HEADER = re.compile(r"#\s+(size\s+count\s+type\s.*\balgbw\s+busbw\b.*)")
+_HEADER = re.compile(r"#\s+(size\s+count\s+type\s(?=.*\btime\s).*\balgbw\s+busbw\b.*)")
 _LAUNCHER = re.compile(r"\s*(\[\d+,\d+\]<stdout>:|\d+:(?=\s))")  # mpirun's or srun's prefix
 _TEST = re.compile(r"# Collective test starting: (\w+)")
 _SWEEP = re.compile(r"maxBytes (\d{1,18}) step: (\d{1,9})\(factor\)")
@@ -41,10 +41,11 @@ def _lines(document: Document) -> Iterator[_Line]:
             names = [f"in-place {n}" if n in plain[:i] else n for i, n in enumerate(plain)]
         elif names and len(words) > 2 and words[0].isdecimal() and words[1].isdecimal():
             # Older versions leave `redop` blank for a collective that reduces nothing.
-            row_names = [n for n in names if n != "redop" or len(words) >= len(names)]
+            has_redop = len(words) > 3 and values.number(words[3]) is None
+            row_names = [name for name in names if name != "redop" or has_redop]
             cells = dict(zip(row_names, words, strict=False))
             numbers = [cells.get(name) for name in names if name.endswith(("time", "busbw"))]
-            if any(values.number(cell) is None for cell in numbers):
+            if len(cells) < len(row_names) or None in map(values.number, numbers):
                 raise document.error(
                     "the row is cut off or mixed with other output."
                     " Set `NCCL_DEBUG_FILE` if NCCL logs into it",

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from bot.model import Metric, Row, RuleKeys, Run
+from bot.model import Metric, Row, RuleKeys, Run, default_rule
 from bot.readers import json_edit, omissions, settings, values
 from bot.readers.base import Edit, Format, ReadOptions, open_document
 from bot.readers.document import Document
@@ -102,17 +102,32 @@ class Tool(ABC):
                     rules.setdefault(name, {})[row] = rule
                 elif number is not None:
                     omissions.leave_out(run, name, gating.ONLY_IF_NAMED)
-                elif self.is_metric(name) and value is not None:
-                    omissions.pass_over(run, name, value)
+                elif self._is_due(name, row, record, content):
+                    label = f"{name}/{row}" if row else name
+                    omissions.leave_unchecked(run, label, omissions.NO_NUMBER)
                 else:
                     omissions.leave_out(run, name, "it is no number")
         for name, by_row in rules.items():
             run.metrics[name].rule = _one_rule(by_row)
         self.describe(run, content, options)
         if isinstance(content, dict) and isinstance(held := self.with_records({}, records), dict):
-            for name in content.keys() - held.keys():
-                omissions.leave_out(run, name, "it is not among the results")
+            for name in sorted(content.keys() - held.keys()):
+                self._leave_out_beside(run, name, content[name])
         return run
+
+    def _is_due(self, name: str, row: str, record: Record, content: Any) -> bool:
+        """Tell whether a number that would gate belongs here. Goodput is null unless asked for."""
+        if not self.is_metric(name) or "goodput" in name:
+            return False
+        return self.rule(name, row, record, content).get("gate", False)
+
+    def _leave_out_beside(self, run: Run, name: str, value: Any) -> None:
+        """A job may add a measurement of its own to the tool's file."""
+        if values.number(value) is not None and default_rule(name).kind not in ("other", "time"):
+            reason = f"is not among the results of {self.name}; save it in a file of its own"
+            omissions.leave_unchecked(run, name, reason)
+        else:
+            omissions.leave_out(run, name, "it is not among the results")
 
     def note_unit(self, metric: Metric, row: str, unit: str) -> None:
         metric.units[row] = unit

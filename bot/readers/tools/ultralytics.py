@@ -6,27 +6,37 @@ from collections.abc import Sequence
 from bot.model import RuleKeys, Run
 from bot.readers import values
 from bot.readers.base import Format, ReadOptions
-from bot.readers.columns import Columns
+from bot.readers.columns import Columns, Record, is_numeric
 from bot.readers.delimited import Sheet
 from bot.readers.document import Document
 from bot.readers.tools import gating
 
-_HEADER = re.compile(r'(?im)^[ "|]*epoch\b.*\btrain/\w*loss\b.*\bmetrics/')
+_COLUMNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (r"\bepoch\b", r"\btrain/\w*loss\b", r"\blr/pg0|\bmetrics/(mAP|accuracy_top)")
+]
 # Scores jump about in the first epochs, so the model that training ends with is judged.
 _SCORE: RuleKeys = {"kind": "score", "direction": "higher", "reduce": "last"}
 
 
 def _detect(document: Document) -> bool:
-    header = _HEADER.search(document.text[:2048])
-    if header is None or document.looks_like_json:
+    if document.looks_like_json:
         return False
-    names = re.split(r"[,;\t|]", document.text[header.start() : 4096].partition("\n")[0])
-    return all("/" in name or values.plain_name(name) in ("epoch", "time", "") for name in names)
+    headers = (line for line in document.text[:4096].splitlines() if "/" in line)
+    return any(map(_is_header, headers))
 
 
-def _layout(names: Sequence[str]) -> Columns:
+def _is_header(line: str) -> bool:
+    """A table with a step is another tool's, whatever its metrics are called."""
+    names = {values.plain_name(name) for name in re.split(r"[,;\t|]", line)}
+    return all(column.search(line) for column in _COLUMNS) and names.isdisjoint(values.STEP_NAMES)
+
+
+def _layout(records: Sequence[Record]) -> Columns:
+    names = list(dict.fromkeys(name for record in records for name in record))
     step = next((name for name in names if values.plain_name(name) == "epoch"), None)
-    return Columns(step, (), tuple(name for name in names if name and name != step))
+    metrics = (name for name in names if not values.is_clock(name) and is_numeric(name, records))
+    return Columns(step, (), tuple(metrics))
 
 
 def _read(document: Document, options: ReadOptions) -> Run:
