@@ -62,8 +62,8 @@ def init(
     else:
         proposed = init.from_checkout(Path(), options.limits())
     init.write(Path(), proposed.text, options.limits())
-    lines = map(one_line, proposed.text.splitlines())
-    click.echo("\n".join(["Wrote .mrbot.yml:", "", *lines, "", proposed.remark]))
+    lines = ["Wrote .mrbot.yml:", "", *proposed.text.splitlines(), "", *proposed.remarks]
+    click.echo("\n".join(map(one_line, lines)))
 
 
 @click.command()

@@ -1,132 +1,138 @@
-"""Write a first config from jobs, their results and the repository's paths, with no I/O."""
+"""Write a first config from jobs and their results, with no I/O."""
 
 import json
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple, get_args
 
 from bot import patterns
 from bot.config import suites
+from bot.model.unchecked import UncheckedKind
+from bot.setup import targets
+from bot.setup.targets import Target
 
-MEGATRON = "version: 1\npreset: megatron\n"
-_MEGATRON_GOLDEN = re.compile(r"tests/functional_tests/test_cases/.*/golden_values[^/]*\.json")
-_GOLDEN_WORDS = re.compile("golden|baseline|expected|reference", re.I)
-_PROSE = re.compile(r"(?i)readme|(^|/)docs?/")
-_DATA = (".json", ".jsonl", ".csv", ".tsv", ".txt", ".md")
 _HEAD = (
     "# Written by `mrbot init`. `mrbot doctor --pipeline N` shows what it matches.\nversion: 1\n"
 )
+_STRICT = (
+    "# No report passes while something of these kinds is unchecked.\n"
+    "# If merge requests run only some of the jobs, leave out `golden` and `job`.\n"
+)
+_KINDS = get_args(UncheckedKind)
+MEGATRON = (
+    "version: 1\npreset: megatron\n"
+    "# Merge requests run only some of the tests, so a `golden` or a `job` may go unchecked.\n"
+    "strict: [file, rule]\n"
+)
+_PARALLEL = re.compile(r"(.*?)(?:(: \[.*\])| \d+/\d+)")
 
 
 class Finding(NamedTuple):
     job: str
-    artifact: str
-    trigger: str | None = None
+    targets: Sequence[Target]
+    by_trigger: bool = False  # the job's name recurs, so its trigger job tells the goldens apart
 
 
 class _Paths(NamedTuple):
-    """Jobs that agree on all of this share a suite."""
+    """Jobs that agree on all of this share their suites."""
 
-    artifact: str
-    golden: str
-    by_trigger: bool  # the job's name recurs, so its trigger job tells the goldens apart
-
-
-def is_megatron(paths: Iterable[str]) -> bool:
-    return any(map(_MEGATRON_GOLDEN.fullmatch, paths))
+    targets: tuple[Target, ...]
+    by_trigger: bool
 
 
-def named_as_golden(path: str) -> bool:
-    return bool(_GOLDEN_WORDS.search(path))
-
-
-def likely_goldens(paths: Iterable[str]) -> list[str]:
-    """Return the paths that look like goldens. Text files come last, and docs are left out."""
-    named = (path for path in paths if named_as_golden(path) and path.endswith(_DATA))
-    kept = (p for p in named if suites.may_be_golden(p) and not _PROSE.search(p))
-    return sorted(kept, key=lambda path: path.endswith((".md", ".txt")))
-
-
-def _with_job(path: str, job: str) -> str:
-    """Put `{job}` where the job's name is a whole folder, or the file's name less its suffix."""
-    return re.sub(rf"(?<![^/]){re.escape(job)}(?=/|\.\w+$|$)", "{job}", path)
-
-
-def goldens_of(job: str, goldens: Sequence[str]) -> list[str]:
-    """Return a job's goldens, with `{job}` in their paths where possible.
-
-    `train_golden.json` is a golden of `train`, but `train-large.json` is not.
-    """
-    word = rf"[_.-]?(?:{_GOLDEN_WORDS.pattern}|values|metrics|results)s?[_.-]?"
-    name = re.compile(rf"(?i)(^|/)({word})*{re.escape(job)}({word})*\.\w+$")
-    own = [template for path in goldens if (template := _with_job(path, job)) != path]
-    return own or list(filter(name.search, goldens))
-
-
-def config_text(findings: Sequence[Finding], others: Sequence[str], paths: Sequence[str]) -> str:
-    """Return a config that takes the jobs of `findings`, and none of the jobs in `others`."""
-    groups = _group_jobs(findings, likely_goldens(paths))
+def config_text(
+    findings: Sequence[Finding],
+    others: Sequence[str] = (),
+    triggers: Sequence[str] = (),
+    lenient_about: Collection[str] = (),
+) -> str:
+    """Return a config that takes the jobs of `findings`, and none of `others` or `triggers`."""
+    groups = _group_jobs(findings)
+    # The first suite that matches takes a job, so the special go before the general.
+    order = sorted(groups, key=lambda shared: (not shared.by_trigger, len(groups[shared])))
     lines = ["suites:"]
-    # The first suite that matches takes a job, so those that name a trigger go first.
-    for shared in sorted(groups, key=lambda shared: not shared.by_trigger):
-        jobs = groups[shared]
-        rest = [*others, *(finding.job for finding in findings if finding.job not in jobs)]
-        lines.append(f"  - jobs: {_quoted(_globs(jobs, rest))}")
-        if shared.by_trigger:
-            lines.append('    bridges: "{trigger}"')
-        lines.append(f"    artifact: {_quoted(shared.artifact)}")
-        lines.append(f"    golden: {_quoted(shared.golden)}")
-    return _HEAD + "\n".join(lines) + "\n"
+    for index, shared in enumerate(order):
+        later = [job for each in order[index + 1 :] for job in groups[each]]
+        earlier = [job for each in order[:index] for job in groups[each]]
+        globs = _globs(groups[shared], later, [*others, *earlier])
+        unwanted = [job for job in others if patterns.matches_any(globs, job)]
+        exclude = sorted({_literal(job) for job in (*unwanted, *triggers)})
+        for target in shared.targets:
+            lines.append(f"  - jobs: {_quoted(globs)}")
+            if shared.by_trigger:
+                lines.append('    bridges: "{trigger}"')
+            if exclude:
+                lines.append(f"    exclude: {_quoted(exclude)}")
+            lines.append(f"    artifact: {_quoted([target.artifact])}")
+            if target.pick_last:
+                lines.append("    pick: last")
+            lines.append(f"    golden: {_quoted([target.golden or ''])}")
+    kinds = ", ".join(kind for kind in _KINDS if kind not in lenient_about)
+    strict = f"strict: [{kinds}]" if lenient_about else f"strict: true  # [{kinds}]"
+    return _HEAD + _STRICT + "\n".join([strict, *lines]) + "\n"
 
 
-def _quoted(value: str | list[str]) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _quoted(values: list[str]) -> str:
+    return json.dumps(values[0] if len(values) == 1 else values, ensure_ascii=False)
 
 
-def _group_jobs(findings: Sequence[Finding], goldens: Sequence[str]) -> dict[_Paths, list[str]]:
-    repeats = Counter(finding.job for finding in findings)
-    existing = {}
-    for job, times in repeats.items():
-        if times == 1 and (own := goldens_of(job, goldens)):
-            existing[job] = own[0]
-    templates = Counter(golden for golden in existing.values() if "{job}" in golden)
-    usual = max(templates, key=lambda template: templates[template], default=None)
-
+def _group_jobs(findings: Sequence[Finding]) -> dict[_Paths, list[str]]:
     groups: dict[_Paths, list[str]] = {}
+    layouts = _layouts(findings)
     for finding in findings:
-        by_trigger = repeats[finding.job] > 1 and finding.trigger is not None
-        if finding.job in existing:
-            golden = existing[finding.job]
-        elif usual and not by_trigger:
-            golden = usual
-        else:
-            golden = _new_golden(finding, by_trigger)
-        shared = _Paths(_artifact_glob(finding), golden, by_trigger)
-        groups.setdefault(shared, []).append(finding.job)
+        placed = []
+        for target in finding.targets:
+            golden = target.golden or _golden_for(finding, target, layouts)
+            placed.append(target._replace(golden=golden))
+        groups.setdefault(_Paths(tuple(placed), finding.by_trigger), []).append(finding.job)
     return groups
 
 
-def _new_golden(finding: Finding, by_trigger: bool) -> str:
-    _, suffix = posixpath.splitext(finding.artifact)
-    if suffix not in (".csv", ".tsv", ".jsonl"):
-        suffix = ".json"
-    stem = "golden/{trigger}/{job}" if by_trigger else "golden/{job}"
-    return stem + suffix
+def _layouts(findings: Iterable[Finding]) -> dict[tuple[str, bool], Counter[tuple[str, str]]]:
+    """Count how existing goldens are named, and for which family, by the kind of result."""
+    layouts: dict[tuple[str, bool], Counter[tuple[str, str]]] = {}
+    for finding in findings:
+        for target in finding.targets:
+            if target.golden and re.search("{job}|{slug}", target.golden):
+                uses = layouts.setdefault((target.label, finding.by_trigger), Counter())
+                uses[target.golden, _family(finding.job)] += 1
+    return layouts
 
 
-def _artifact_glob(finding: Finding) -> str:
-    """Put `*` for a time or a number in a folder's name, which will differ in the next run."""
-    artifact = _with_job(finding.artifact, finding.job)
-    artifact = re.sub(r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_[^/]*", "*", artifact)  # PyTorch's
-    return re.sub(r"(?<![A-Za-z\d])\d+(?=[^/]*/)", "*", artifact)
+def _golden_for(
+    finding: Finding, target: Target, layouts: dict[tuple[str, bool], Counter[tuple[str, str]]]
+) -> str:
+    """Put a new golden where the job's siblings have theirs, or else where most jobs do."""
+    uses = layouts.get((target.label, finding.by_trigger))
+    if not uses:
+        return targets.new_golden(target, finding.by_trigger)
+    totals: Counter[str] = Counter()
+    for (template, family), times in uses.most_common():
+        if family == _family(finding.job):
+            return template
+        totals[template] += times
+    [(usual, _)] = totals.most_common(1)
+    return usual if suites.slug(finding.job) == finding.job else usual.replace("{job}", "{slug}")
 
 
-def _globs(jobs: Sequence[str], others: Sequence[str]) -> str | list[str]:
-    """Return one glob if the names start alike, so that the next such job is taken too."""
-    names = sorted({job if "*" in job else re.sub(r"[{}]", "?", job) for job in jobs})
+def _literal(job: str) -> str:
+    return re.sub(r"[{}]", "?", job)
+
+
+def _family(job: str) -> str:
+    """Return a glob for all the jobs that `parallel` makes along with this one."""
+    made = _PARALLEL.fullmatch(job)
+    if made is None:
+        return _literal(job)
+    return _literal(made[1]) + (": [*]" if made[2] else " */*")
+
+
+def _globs(jobs: Sequence[str], later: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Return globs that take the next such job too, but none that a `later` suite should take."""
+    left_to_later = set(map(_family, later)) - set(map(_family, set(jobs).intersection(later)))
+    names = sorted({_literal(j) if _family(j) in left_to_later else _family(j) for j in jobs})
     start = re.sub(r"[^\W_]+$", "", posixpath.commonprefix(names))
-    if len(names) > 1 and start and not any(patterns.matches(f"{start}*", job) for job in others):
-        return f"{start}*"
-    return names[0] if len(names) == 1 else names
+    is_free = not any(patterns.matches(f"{start}*", job) for job in (*later, *others))
+    return [f"{start}*"] if len(names) > 1 and start and is_free else names
