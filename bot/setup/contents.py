@@ -15,6 +15,7 @@ from bot.model import Metric, Run, default_rule
 from bot.patterns import numeric_order
 from bot.readers import ReadOptions, events, locate
 from bot.readers.locate import Files
+from bot.readers.tools import dvclive, mlflow
 from bot.setup.goldens import named_as_golden
 
 RESULT_WORDS = re.compile(r"(?i)metric|result|summary|trainer_state|bench|perf|tensorboard")
@@ -81,6 +82,11 @@ def _places(archive: Files, names: Sequence[str]) -> list[Place]:
 
 def _folder_places(names: Sequence[str]) -> list[Place]:
     homes = {posixpath.dirname(name) for name in names if events.is_event_file(name)}
+    for training in [home for home in homes if posixpath.basename(home) == "train"]:
+        homes.add(posixpath.dirname(training))  # Keras' `train` and `validation` are one run
+    homes.update(dvclive.runs_in(names))
+    # An MLflow run lies under two ids, which differ in the next run.
+    homes.update(posixpath.dirname(posixpath.dirname(run)) for run in mlflow.runs_in(names))
     places: list[Place] = []
     taken: set[str] = set()
     for home in sorted(homes, key=numeric_order):
@@ -137,7 +143,7 @@ def _richness(path: str, run: Run) -> tuple[bool, bool, int, int, int]:
 def _repeats(path: str, original: str, runs: dict[str, Run]) -> bool:
     """Tell whether it is a summary, an earlier checkpoint or another logger's copy of a run."""
     run, other = runs[path], runs[original]
-    if run.format == other.format and _richness("", run) == _richness("", other):
+    if run.format == other.format and _richness(path, run) == _richness(original, other):
         return False  # two results of one kind may well agree
     metrics = [m for m in _known(run) if not default_rule(m.name).traits.is_speed]
     metrics = metrics or [metric for metric in run.metrics.values() if metric.values]

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from bot.readers import locate
 from bot.setup.goldens import with_name
 
 PART = "{part}"
+_ROOT = "/"  # of the archive
 # These differ from one run of a job to the next.
 _PASSING = re.compile(
     r"[A-Z][a-z]{2}\d\d_\d\d-\d\d-\d\d_[^/]*"  # PyTorch's date and host
@@ -52,7 +53,7 @@ def of_job(
 
     metrics = {}
     for path in results:
-        narrow = _PASSING.sub("*", _escaped(path, job)) or "*tfevents*"
+        narrow = _PASSING.sub("*", _as_glob(path, job, results)) or _ROOT
         wide = _NUMBER_IN_FOLDER.sub("*", _without_matrix_values(narrow, job))
         wide = re.sub(r"\*([-_.]?\*)+", "*", wide)
         metrics[wide if matches(wide) == matches(narrow) else narrow] = results[path]
@@ -73,10 +74,12 @@ def with_goldens(metrics: Mapping[str, frozenset[str]], goldens: Sequence[Golden
     return [Target(each, existing.get(each), label=labels[each]) for each in sorted(metrics)]
 
 
-def _escaped(path: str, job: str) -> str:
-    """Make a glob of a path, with the job's name as a placeholder."""
-    path = with_name(re.sub(r"[{}]", "?", path), job, "{job}")
-    return with_name(path, suites.slug(job), "{slug}")
+def _as_glob(path: str, job: str, results: Iterable[str]) -> str:
+    """Put a placeholder for the job's name, unless a result only happens to be called that."""
+    plain = re.sub(r"[{}]", "?", path)
+    glob = with_name(with_name(plain, job, "{job}"), suites.slug(job), "{slug}")
+    namesakes = filter(patterns.path_glob(glob, {}).fullmatch, results)
+    return plain if len(list(namesakes)) > 1 else glob
 
 
 def _without_matrix_values(glob: str, job: str) -> str:

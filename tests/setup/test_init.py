@@ -112,7 +112,7 @@ def adopt(make_team, mrbot):
         result = mrbot("init", "--pipeline", run_jobs(team, jobs).id)
         assert result.code == 0
         team.mr.push({".mrbot.yml": Path(".mrbot.yml").read_text()})
-        run_jobs(team, jobs)
+        team.run(run_jobs(team, jobs))
         team.say("/refresh-golden")
         team.poll()
         return result.out, team.run(run_jobs(team, next_jobs or jobs))
