@@ -12,6 +12,7 @@ from bot.errors import NoMetrics, ReadError
 from bot.limits import MB, Limits
 from bot.local import folders
 from bot.model import Metric, Run, default_rule
+from bot.model.defaults import words_of
 from bot.patterns import numeric_order
 from bot.readers import ReadOptions, events, locate
 from bot.readers.locate import Files
@@ -145,7 +146,7 @@ def _repeats(path: str, original: str, runs: dict[str, Run]) -> bool:
     run, other = runs[path], runs[original]
     if run.format == other.format and _richness(path, run) == _richness(original, other):
         return False  # two results of one kind may well agree
-    metrics = [m for m in _known(run) if not default_rule(m.name).traits.is_speed]
+    metrics = [metric for metric in _known(run) if not _is_incidental(metric.name)]
     metrics = metrics or [metric for metric in run.metrics.values() if metric.values]
     beside = posixpath.dirname(path) == posixpath.dirname(original)
     if beside and _SUMMARY.search(posixpath.basename(path)) and _longest_curve(other) > 1:
@@ -153,3 +154,8 @@ def _repeats(path: str, original: str, runs: dict[str, Run]) -> bool:
     numbers = np.array([value for m in other.metrics.values() for value in m.values.values()])
     last_values = (list(metric.values.values())[-1] for metric in metrics)
     return all(np.isclose(numbers, value, rtol=_ROUNDING, atol=0).any() for value in last_values)
+
+
+def _is_incidental(name: str) -> bool:
+    """Two records of one run differ in these, as when it is evaluated once more at the end."""
+    return default_rule(name).traits.is_speed or "delta" in words_of(name)

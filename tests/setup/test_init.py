@@ -16,6 +16,7 @@ train-a: {extends: .gpu}
 train-b: {extends: [.gpu], before_script: [!reference [.gpu, script]]}
 build: {script: [make], artifacts: {paths: [dist/]}}
 """
+NOT_SET_UP = dict.fromkeys([".mrbot.yml", "golden/train-a.json", "golden/train-b.json"])
 
 
 def written():
@@ -108,7 +109,7 @@ def adopt(make_team, mrbot):
     """Run init, commit its config and refresh once. Return init's output and the next report."""
 
     def run(jobs, next_jobs=None, goldens=None):
-        team = make_team(goldens)
+        team = make_team(NOT_SET_UP | (goldens or {}))
         result = mrbot("init", "--pipeline", run_jobs(team, jobs).id)
         assert result.code == 0
         team.mr.push({".mrbot.yml": Path(".mrbot.yml").read_text()})
@@ -158,7 +159,7 @@ def test_a_curve_is_preferred_to_its_summary_and_its_checkpoints(adopt):
         "output/trainer_state.json": trainer_state(8),
         "output/checkpoint-4/trainer_state.json": trainer_state(4),
         "output/checkpoint-8/trainer_state.json": trainer_state(8),
-        "output/all_results.json": loss(0.125),
+        "output/all_results.json": '{"loss": 0.125, "eval_mem_cpu_alloc_delta": 4096}',
         "output/vocab.json": '{"loss": 17}',
     }
     out, result = adopt({"fit": files})
@@ -224,7 +225,7 @@ def test_a_matrix_jobs_golden_is_found_under_either_name(adopt, name):
 
 def test_strict_leaves_out_what_the_pipeline_would_trip_and_says_so(adopt):
     jobs = {name: {"metrics.json": training()} for name in ("train-a", "train-c")}
-    out, result = adopt(jobs)
+    out, result = adopt(jobs, goldens={f"golden/train-{x}.json": training() for x in "ab"})
     assert written()["strict"] == ["job", "file", "metric", "steps", "rule"]
     assert "`golden/train-b.json` was checked by no job." in out
     assert result.report["verdict"] == "pass"

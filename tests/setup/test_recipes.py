@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from bot.demo import event_files
+from tests.setup.test_init import NOT_SET_UP
 from tests.support import ROOT, curves
 
 SECTIONS = (ROOT / "docs/recipes.md").read_text().split("\n## ")
@@ -23,6 +24,11 @@ SAMPLES = {
     "loss": "1700000000000 2.5 0\n1700000000001 2.0 1\n",
     "meta.yaml": "status: 3\n",
 }
+
+
+@pytest.fixture
+def team(make_team):
+    return make_team(NOT_SET_UP)
 
 
 def rows(section):
@@ -43,7 +49,7 @@ def report_after_one_refresh(team, config, jobs):
             pipeline.start(name).end(files_at(paths))
         return team.run(pipeline).report
 
-    team.mr.push({".mrbot.yml": config, "golden/train-a.json": None, "golden/train-b.json": None})
+    team.mr.push({".mrbot.yml": config})
     run()
     team.say("/refresh-golden")
     team.poll()
