@@ -1,98 +1,158 @@
 """Write `report.html`, one file with its data, styles and scripts inside."""
 
 import math
+import shlex
 from typing import Any
 
-import numpy as np
 from markupsafe import Markup
 
 from bot.model import Check, MetricResult, Report
-from bot.model.severity import severity
-from bot.render import numbers, sections
+from bot.model.severity import BROKEN, severity
+from bot.render import account, sections
 from bot.render.lines import Line
+from bot.render.page_chart import chart
 from bot.render.templates import FOLDER, environment
 from bot.text import one_line
 
-_MOST_POINTS = 400
-_PROBLEM_SEVERITY = 5.5  # where a check's own problem sorts among the `severity` of metrics
+# Rows come in this order. The page opens on all but the last group.
+_GROUPS = ("failed", "problem", "target rules", "golden changed", "notable", "other")
+
+Row = dict[str, Any]
 
 
 def html(report: Report) -> str:
     """Return the page. It adds the ticked rows to the report's command."""
-    rows: list[tuple[Any, dict[str, Any]]] = []
-    checks = [*report.checks, *report.golden_changes]
-    for index, check in enumerate(checks):
-        of_golden = index >= len(report.checks)
-        shown = [r for r in check.metrics if not of_golden or r.status != "identical"]
-        rows += [((of_golden, *severity(r)), _row(index, check, r)) for r in shown]
-        if check.problem or not check.metrics:
-            note = {"check": index, "status": check.status, "detail": check.problem or ""}
-            rows.append(((of_golden, check.status == "pass", _PROBLEM_SEVERITY, 0), note))
-    data = {
-        "command": report.command,
-        "checks": [
-            {
-                "name": check.name,
-                "label": one_line(check.name),
-                "url": check.url if (check.url or "").startswith(("https://", "http://")) else None,
-                "status": "golden changed" if index >= len(report.checks) else check.status,
-                "tickable": index < len(report.checks) and bool(check.golden and check.metrics),
-            }
-            for index, check in enumerate(checks)
-        ],
-        "rows": [row for _, row in sorted(rows, key=lambda pair: pair[0])],
-    }
-    return (
-        environment()
-        .get_template("report.html.j2")
-        .render(
-            report=report,
-            headline=sections.headline(report),
-            notes=report.notes + sections.shifts(report),
-            data=data,
-            inline=lambda name: Markup((FOLDER / name).read_text("utf-8")),
-        )
+    template = environment().get_template("report.html.j2")
+    return template.render(
+        report=report,
+        title=account.title(report),
+        headline=sections.headline(report),
+        account=account.sort_out(report),
+        notes=report.notes + sections.shifts(report),
+        accepted=sorted(
+            sections.changed_lines(report.golden_changes), key=lambda line: not line.result.leak
+        ),
+        data=_data(report),
+        prose=_prose,
+        inline=lambda name: Markup((FOLDER / name).read_text("utf-8")),
     )
 
 
-def _row(index: int, check: Check, result: MetricResult) -> dict[str, Any]:
+def _prose(text: str) -> Markup:
+    """Show the names that stand in backticks as code."""
+    pieces = one_line(text).split("`")
+    if len(pieces) % 2 == 0:  # a name holds a backtick, so it is not known where names end
+        pieces = [one_line(text)]
+    forms = Markup("{}"), Markup("<code>{}</code>")
+    return Markup().join(forms[index % 2].format(piece) for index, piece in enumerate(pieces))
+
+
+def _data(report: Report) -> dict[str, Any]:
+    numbered = enumerate(report.findings, 1)
+    findings = {name: number for number, finding in numbered for name in finding.checks}
+    checks: list[dict[str, Any]] = []
+    rows: list[Row] = []
+    for check in report.checks:
+        rows += _rows_of_run(len(checks), check, report)
+        checks.append(_check(check, check.status, findings.get(check.name)))
+    for group, others in (
+        ("target rules", report.under_target_rules),
+        ("golden changed", report.golden_changes),
+    ):
+        for check in others:
+            rows += _rows_of_other(len(checks), check, group)
+            checks.append(_check(check, group, None))
+
+    def place(row: Row) -> tuple[int, int]:
+        finding = checks[row["check"]]["finding"] if row["group"] == "failed" else None
+        return _GROUPS.index(row["group"]), finding or len(report.findings) + 1
+
+    rows.sort(key=lambda row: (place(row), row.pop("severity")))
+    return {"command": report.command, "checks": checks, "rows": rows}
+
+
+def _check(check: Check, status: str, finding: int | None) -> dict[str, Any]:
+    return {
+        "label": one_line(check.name),
+        "url": check.url if (check.url or "").startswith(("https://", "http://")) else None,
+        "golden": check.golden,
+        "status": status,
+        "cause": check.cause,
+        "finding": finding,
+    }
+
+
+def _rows_of_run(index: int, check: Check, report: Report) -> list[Row]:
+    rows = _remarks(index, check, "notable" if check.status == "pass" else "problem")
+    for result in check.metrics:
+        row = _row(index, check, result, _group(result))
+        if result.status != "identical" and report.command:
+            if reason := _why_no_refresh(check, result):
+                row["refusal"] = one_line(reason).replace("`", "")
+            else:
+                row["pick"] = _pick(check, result)
+        rows.append(row)
+    return rows
+
+
+def _rows_of_other(index: int, check: Check, group: str) -> list[Row]:
+    changed = (result for result in check.metrics if result.status != "identical")
+    return _remarks(index, check, group) + [_row(index, check, result, group) for result in changed]
+
+
+def _remarks(index: int, check: Check, group: str) -> list[Row]:
+    """Return a row for what is said of the check as a whole, if anything is."""
+    text = " ".join(filter(None, [check.problem, *check.notes]))
+    if check.metrics and not text:
+        return []
+    row = {"check": index, "group": group, "status": check.status, "severity": (True, math.inf)}
+    return [row | {"detail": one_line(text).replace("`", "")}]
+
+
+def _group(result: MetricResult) -> str:
+    if result.failed:
+        return "failed"
+    if not result.passed or result.signal == "worse" or result.status in ("new", "improved"):
+        return "notable"
+    return "other"
+
+
+def _why_no_refresh(check: Check, result: MetricResult) -> str | None:
+    if not check.golden:
+        return "it has no golden file"
+    if check.why_no_refresh:
+        return check.why_no_refresh
+    if result.status == "missing":
+        return "the run has no number for it"
+    return None
+
+
+def _pick(check: Check, result: MetricResult) -> str:
+    """Return the option that refreshes this row and no other."""
+    name = one_line(f"{check.name}={Line(check, result).metric}")
+    return f"--pick{'=' if name.startswith('-') else ' '}{shlex.quote(name)}"
+
+
+def _row(index: int, check: Check, result: MetricResult, group: str) -> Row:
     line = Line(check, result)
     return {
         "check": index,
-        "name": result.name,
+        "group": group,
+        "severity": severity(result),
         "metric": one_line(line.metric),
         "status": result.status,
-        "failed": result.failed,
+        "broken": result.status in BROKEN,
         "signal": result.signal,
+        "leak": bool(result.leak),
         "values": line.values,
         "change": line.change,
         "limit": line.limit + ("" if result.gate else ", not gated"),
         "detail": one_line(line.detail),
         "ratio": _finite(result.change),
         "actual": _finite(result.actual),
-        "curve": _curve(result),
+        "chart": chart(result),
     }
 
 
 def _finite(value: float | None) -> float | None:
     return value if value is not None and math.isfinite(value) else None
-
-
-def _curve(result: MetricResult) -> dict[str, Any] | None:
-    curve = result.curve
-    if curve is None or len(curve.steps) < 2:
-        return None
-    with np.errstate(all="ignore"):
-        gaps = np.abs(curve.actual - curve.golden)
-    kept = np.arange(len(gaps))
-    if len(kept) > _MOST_POINTS:
-        # Keep the step of each stretch that differs most, so that no spike is lost.
-        kept = np.array([part[gaps[part].argmax()] for part in np.array_split(kept, _MOST_POINTS)])
-    divisor, unit = numbers.scale(result.rule.unit, float(np.abs(curve.golden).max()))
-    return {
-        "steps": curve.steps[kept].tolist(),
-        "golden": curve.golden[kept].tolist(),
-        "actual": curve.actual[kept].tolist() if gaps.any() else None,
-        "divisor": divisor,
-        "unit": unit,
-    }
