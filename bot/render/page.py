@@ -1,18 +1,20 @@
 """Write `report.html`, one file with its data, styles and scripts inside."""
 
 import math
+import re
 import shlex
 from typing import Any
 
 from markupsafe import Markup
 
+from bot.compare.causes import cause_of_metric
 from bot.model import Check, MetricResult, Report
 from bot.model.severity import BROKEN, severity
 from bot.render import account, sections
 from bot.render.lines import Line
 from bot.render.page_chart import chart
 from bot.render.templates import FOLDER, environment
-from bot.text import one_line
+from bot.text import one_line, typable
 
 # Rows come in this order. The page opens on all but the last group.
 _GROUPS = ("failed", "problem", "target rules", "golden changed", "notable", "other")
@@ -47,6 +49,10 @@ def _prose(text: str) -> Markup:
     return Markup().join(forms[index % 2].format(piece) for index, piece in enumerate(pieces))
 
 
+def _plain(text: str) -> str:
+    return one_line(text).replace("`", "")
+
+
 def _data(report: Report) -> dict[str, Any]:
     numbered = enumerate(report.findings, 1)
     findings = {name: number for number, finding in numbered for name in finding.checks}
@@ -63,12 +69,18 @@ def _data(report: Report) -> dict[str, Any]:
             rows += _rows_of_other(len(checks), check, group)
             checks.append(_check(check, group, None))
 
-    def place(row: Row) -> tuple[int, int]:
-        finding = checks[row["check"]]["finding"] if row["group"] == "failed" else None
-        return _GROUPS.index(row["group"]), finding or len(report.findings) + 1
+    def place(row: Row) -> tuple[int, int, bool]:
+        """Failures follow their findings, each of which starts with the metric it is about."""
+        group, number = _GROUPS.index(row["group"]), checks[row["check"]]["finding"]
+        if row["group"] != "failed" or number is None:
+            return group, len(report.findings) + 1, not row.get("leak")
+        return group, number, row["name"] != report.findings[number - 1].metric
 
-    rows.sort(key=lambda row: (place(row), row.pop("severity")))
-    return {"command": report.command, "checks": checks, "rows": rows}
+    rows.sort(key=lambda row: (place(row), row["severity"]))
+    for row in rows:
+        del row["severity"]
+    advice = [_plain(finding.advice or "") for finding in report.findings]
+    return {"command": report.command, "advice": advice, "checks": checks, "rows": rows}
 
 
 def _check(check: Check, status: str, finding: int | None) -> dict[str, Any]:
@@ -88,7 +100,7 @@ def _rows_of_run(index: int, check: Check, report: Report) -> list[Row]:
         row = _row(index, check, result, _group(result))
         if result.status != "identical" and report.command:
             if reason := _why_no_refresh(check, result):
-                row["refusal"] = one_line(reason).replace("`", "")
+                row["refusal"] = _plain(reason)
             else:
                 row["pick"] = _pick(check, result)
         rows.append(row)
@@ -105,8 +117,8 @@ def _remarks(index: int, check: Check, group: str) -> list[Row]:
     text = " ".join(filter(None, [check.problem, *check.notes]))
     if check.metrics and not text:
         return []
-    row = {"check": index, "group": group, "status": check.status, "severity": (True, math.inf)}
-    return [row | {"detail": one_line(text).replace("`", "")}]
+    row = {"check": index, "group": group, "status": check.status, "badge": check.status}
+    return [row | {"severity": (True, math.inf), "detail": _plain(text)}]
 
 
 def _group(result: MetricResult) -> str:
@@ -129,7 +141,7 @@ def _why_no_refresh(check: Check, result: MetricResult) -> str | None:
 
 def _pick(check: Check, result: MetricResult) -> str:
     """Return the option that refreshes this row and no other."""
-    name = one_line(f"{check.name}={Line(check, result).metric}")
+    name = typable(f"{check.name}={Line(check, result).metric}")
     return f"--pick{'=' if name.startswith('-') else ' '}{shlex.quote(name)}"
 
 
@@ -139,8 +151,10 @@ def _row(index: int, check: Check, result: MetricResult, group: str) -> Row:
         "check": index,
         "group": group,
         "severity": severity(result),
+        "name": result.name,
         "metric": one_line(line.metric),
         "status": result.status,
+        "badge": _badge(check, result),
         "broken": result.status in BROKEN,
         "signal": result.signal,
         "leak": bool(result.leak),
@@ -148,10 +162,30 @@ def _row(index: int, check: Check, result: MetricResult, group: str) -> Row:
         "change": line.change,
         "limit": line.limit + ("" if result.gate else ", not gated"),
         "detail": one_line(line.detail),
-        "ratio": _finite(result.change),
+        "ratio": _ratio_shown(line),
         "actual": _finite(result.actual),
         "chart": chart(result),
     }
+
+
+def _badge(check: Check, result: MetricResult) -> str:
+    """A status alone would call a change in the sixth digit "regressed"."""
+    if result.status in BROKEN:
+        return result.status
+    if result.leak:
+        return "leak"
+    if result.passed or result.status == "new":
+        return result.status
+    if check.cause in ("inherited", "flaky") and (result.failed or result.excused):
+        return check.cause
+    return cause_of_metric(result) or result.status
+
+
+def _ratio_shown(line: Line) -> float | None:
+    """Sorting and filters go by the change that the row shows, which may be of the medians."""
+    if percent := re.fullmatch(r"([-+]?\d[\d,]*(?:\.\d+)?)%", line.change):
+        return float(percent[1].replace(",", "")) / 100
+    return _finite(line.result.change) if line.change else None
 
 
 def _finite(value: float | None) -> float | None:

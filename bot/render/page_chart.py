@@ -39,11 +39,11 @@ def chart(result: MetricResult) -> dict[str, Any] | None:
     }
     if not differs.any():
         return drawn
-    below, above = _limits(result, result.curve, steps)
+    if result.rule.rtol or result.rule.atol or result.rule.floor:
+        below, above = _limits(result, result.curve, steps)
+        drawn |= {"below": _listed(below[kept]), "above": _listed(above[kept])}
     return drawn | {
         "actual": _listed(actual[kept]),
-        "below": _listed(below[kept]),
-        "above": _listed(above[kept]),
         "reduce": None if result.rule.reduce == "steps" else result.rule.reduce,
         "missed": np.flatnonzero(missed[kept]).tolist(),
         "gap": "no finite number" if result.status == "non-finite" else "not in the run",

@@ -7,14 +7,27 @@ function showCommand(matching) {
   const inView = matching.filter((row) => ticked.has(row)).length;
   const hidden = chosen.length > inView ? `, of which the filters hide ${chosen.length - inView}` : "";
   byId("ticked").textContent = `${counted(chosen.length, "row")} ticked${hidden}.`;
-  byId("command").textContent = [command, ...chosen.map((row) => row.pick)].join(" ");
-  byId("caution").textContent = disagreement(chosen);
+  byId("why").hidden = !chosen.some((row) => row.check.cause === "regression");
+  const reason = byId("why").hidden ? [] : reasonOption(byId("reason").value.trim());
+  byId("command").textContent = [command, ...chosen.map((row) => row.pick), ...reason].join(" ");
+  byId("caution").textContent = disagreement(chosen) || adviceFor(chosen);
   byId("copy").textContent = "Copy";
   byId("refresh").hidden = !chosen.length;
   const tickable = matching.filter((row) => row.pick).length;
   byId("all").disabled = !tickable;
   byId("all").checked = inView > 0 && inView === tickable;
   byId("all").indeterminate = inView > 0 && inView < tickable;
+}
+
+// The bot straightens curly quotes before it splits a command, so that is done here first.
+function reasonOption(text) {
+  return text ? [`--reason='${text.replace(/['\u2018\u2019]/g, `'"'"'`)}'`] : [];
+}
+
+// It says, for one, which role and reason a regression takes.
+function adviceFor(chosen) {
+  const advised = chosen.map((row) => row.check).filter((check) => advice[check.finding - 1]);
+  return [...new Set(advised.map((check) => `${check.cause}: ${advice[check.finding - 1]}`))].join(" ");
 }
 
 // Jobs that share a golden cannot both write their numbers to it.

@@ -1,6 +1,6 @@
 // The report's data, and what every other part of the script uses.
 const byId = (id) => document.getElementById(id);
-const { checks, rows, command } = JSON.parse(byId("data").textContent);
+const { checks, rows, command, advice } = JSON.parse(byId("data").textContent);
 for (const row of rows) {
   row.check = checks[row.check];
   row.job = row.check.label;

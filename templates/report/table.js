@@ -17,10 +17,10 @@ function tickBox(row) {
 }
 
 function badge(row) {
-  const status = row.leak && !row.broken ? "leak" : row.status;
+  const status = row.badge;
   if (row.group === "golden changed") return element("span", `golden: ${status}`, "badge accepted");
   if (row.group === "target rules") return element("span", `target's rules: ${status}`, "badge warning");
-  if (row.group === "failed") return element("span", status, "badge fail");
+  if (row.group === "failed") return element("span", status, `badge fail ${status}`);
   return element("span", status, row.group === "problem" || row.signal === "worse" ? "badge warning" : "badge");
 }
 
@@ -43,7 +43,7 @@ function chartButton(row, tr) {
   return button;
 }
 
-function rowElement(row) {
+function rowElement(row, above) {
   const tr = element("tr");
   const cell = (className, text) => tr.appendChild(element("td", text, className));
   cell("tick").append(row.pick ? tickBox(row) : "");
@@ -53,13 +53,16 @@ function rowElement(row) {
   cell("status").append(badge(row));
   for (const key of ["values", "change", "limit"]) cell(`number ${key}`, row[key]);
   const detail = cell("detail", row.detail);
-  if (row.refusal) detail.append(element("small", `Cannot be refreshed: ${row.refusal}.`, "refusal"));
+  if (row.refusal) {
+    const reason = row.refusal === above?.refusal ? ", as above" : `: ${row.refusal}`;
+    detail.append(element("small", `Cannot be refreshed${reason}.`, "refusal"));
+  }
   cell("open").append(row.chart ? chartButton(row, tr) : "");
   return tr;
 }
 
 function drawMore() {
-  const added = matching.slice(drawn, drawn + PAGE).map(rowElement);
+  const added = matching.slice(drawn, drawn + PAGE).map((row, i) => rowElement(row, matching[drawn + i - 1]));
   drawn += added.length;
   byId("rows").append(...added);
   byId("more").hidden = drawn >= matching.length;
@@ -117,6 +120,7 @@ for (const link of document.querySelectorAll("[data-view]")) {
 byId("filters").oninput = byId("filters").onchange = ({ target }) => choose(target.id, target.value);
 byId("filters").onsubmit = (event) => event.preventDefault();
 byId("all").onchange = ({ target }) => tickAll(matching, target.checked);
+byId("reason").oninput = () => showCommand(matching);
 byId("clear").onclick = () => {
   tickAll(rows, false);
   (lastTickBox ?? byId("all")).focus({ preventScroll: true });
