@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-from bot.model import Run
+from bot.model import Run, default_rule
 from bot.patterns import numeric_order
 from bot.readers import events
 from bot.readers.base import ReadOptions, Source
@@ -105,15 +105,30 @@ def read_resumed(
 ) -> tuple[Run, Run] | None:
     """Read both runs of a job that resumed from its own checkpoint. `names` are its results."""
     stem, suffix = posixpath.splitext(names[0])
+    top = posixpath.dirname(names[0])
     if events.is_event_file(names[0]):
         top = posixpath.commonpath([posixpath.dirname(name) for name in names])
         top = re.sub(r"(^|/)run_[12]$", "", top)
-    elif f"{stem}_2nd{suffix}" in files.names:
-        return read_run(files, names, options), read_run(files, [f"{stem}_2nd{suffix}"], options)
-    else:
-        top = posixpath.dirname(names[0])
     under = [n for n in files.names if events.is_event_file(n) and top in _folders_above(n)]
-    return _event_runs(files, under, options) if under else None
+    second = f"{stem}_2nd{suffix}"
+    if events.is_event_file(names[0]) or second not in files.names:
+        return _event_runs(files, under, options) if under else None
+    both = read_run(files, names, options), read_run(files, [second], options)
+    # Each repeat overwrites both files, and one that fails leaves the second of the repeat before.
+    # Event files are kept for each repeat, but are large, so they are read only in doubt.
+    repeats = {posixpath.dirname(name) for name in under if "/run_2/" in f"/{name}"}
+    if len(repeats) > 1 and _losses_differ(*both):
+        return _event_runs(files, under, options) or both
+    return both
+
+
+def _losses_differ(first: Run, second: Run) -> bool:
+    for label, metric in second.metrics.items():
+        if label in first.metrics and default_rule(metric.name).kind == "loss":
+            before = first.metrics[label].values
+            if any(before.get(step, value) != value for step, value in metric.values.items()):
+                return True
+    return False
 
 
 def _event_runs(files: Files, names: Sequence[str], options: ReadOptions) -> tuple[Run, Run] | None:
