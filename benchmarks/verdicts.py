@@ -1,4 +1,4 @@
-"""Agreement with Megatron-LM's own checks, and the false alarms and recall of signals.
+"""Agreement with Megatron-LM's own checks, the causes, and the quality of signals.
 
     python -m benchmarks.verdicts PAIRS.jsonl[.xz]
 
@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from benchmarks import causes
 from benchmarks.measure import table
 from bot import readers
 from bot.compare import Evidence, Subject, compare_runs, report_of
@@ -128,6 +129,8 @@ if __name__ == "__main__":
     loaded = list(load(Path(sys.argv[1])))
     print(f"{len(loaded):,} pairs")
     table(["Preset", "Mode", "Same verdict", "Different"], agreement(loaded))
+    losses = [pair for pair in loaded if comparable(pair, causes.LOSS)]
+    table(["Changed losses", "Curves", "Called `numerics`"], causes.rows(losses, rules("head")))
     detection(loaded, TIME, [1.05, 1.10, 1.20])
     for metric in MEMORY:
         detection(loaded, metric, [1.01, 1.02, 1.05])
