@@ -15,14 +15,16 @@ const ruler = Object.assign(element("canvas").getContext("2d"), { font: AXIS_FON
 const widest = (labels) => Math.max(0, ...labels.map((label) => ruler.measureText(label).width));
 
 class Chart {
-  constructor(data, name, parent) {
+  constructor(row, parent) {
+    const data = row.chart;
+    [this.old, this.new] = row.group === "golden changed" ? ["before", "after"] : ["golden", "run"];
     this.data = { actual: data.golden, below: [], above: [], missed: [], ...data };
     this.differs = Boolean(data.actual);
     this.missed = new Set(this.data.missed);
     this.plots = [];
     this.index = Math.max(0, data.steps.findIndex((step) => step >= (data.marks[0]?.[0] ?? Infinity)));
     this.area = Object.assign(element("div", "", "plots"), { tabIndex: 0, role: "group" });
-    this.area.ariaLabel = `Chart of ${name}. The arrow keys, Home and End choose a step.`;
+    this.area.ariaLabel = `Chart of ${row.metric} of ${row.job}. The arrow keys, Home and End choose a step.`;
     this.area.onkeydown = (event) => this.onKey(event);
     this.readout = element("output", "", "readout");
     parent.append(this.legend(), this.area, this.readout, element("p", this.caption(), "caption"));
@@ -46,8 +48,8 @@ class Chart {
     const { actual, below, above, reduce, gap, bound } = this.data;
     const legend = element("p", "", "legend");
     const add = (kind, text) => legend.append(element("span", text, kind));
-    add("golden", "golden");
-    add("run", "run");
+    add("golden", this.old);
+    add("run", this.new);
     if ([...below, ...above].some((limit) => limit != null)) {
       add("limit", reduce ? `tolerance of the ${reduce}` : "tolerance");
     }
@@ -72,7 +74,7 @@ class Chart {
     this.width = this.area.clientWidth;
     this.plots.push(this.plot(230, "", (value) => value));
     if (this.differs) {
-      this.plots.push(this.plot(150, "run − golden", (value, i) => value - this.data.golden[i]));
+      this.plots.push(this.plot(150, `${this.new} − ${this.old}`, (value, i) => value - this.data.golden[i]));
     }
     this.readout.textContent = this.describe(this.index);
   }
@@ -164,8 +166,8 @@ class Chart {
 
   describe(i) {
     const { steps, golden, actual, gap } = this.data;
-    const parts = [`step ${whole(steps[i])}`, `golden ${this.amount(golden[i])}`];
-    parts.push(actual[i] == null ? `run: ${gap}` : `run ${this.amount(actual[i])}`);
+    const parts = [`step ${whole(steps[i])}`, `${this.old} ${this.amount(golden[i])}`];
+    parts.push(actual[i] == null ? `${this.new}: ${gap}` : `${this.new} ${this.amount(actual[i])}`);
     if (actual[i] != null && actual[i] !== golden[i]) {
       const difference = actual[i] - golden[i];
       const sign = difference > 0 ? "+" : "";

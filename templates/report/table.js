@@ -36,7 +36,7 @@ function chartButton(row, tr) {
       const below = element("tr", "", "chart");
       tr.after(below);
       const cell = Object.assign(below.insertCell(), { colSpan: tr.cells.length });
-      charts.set(row, new Chart(row.chart, `${row.metric} of ${row.job}`, cell));
+      charts.set(row, new Chart(row, cell));
     }
     button.ariaExpanded = charts.has(row);
   };

@@ -340,6 +340,8 @@ def test_after_a_refresh_an_accepted_leak_comes_first(show, team):
     page = show()
     assert "leak of 4 MiB a step" in find(page, ".card").text
     assert column(page, STATUS) == ["golden: leak"]
+    open_chart(page, "golden/train-a.json", PEAK)
+    assert find(page, ".legend .run").text == "after"
 
 
 def test_of_1500_jobs_only_a_page_of_rows_is_drawn(show):
