@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from bot.cli import files, merge_requests, service, setup
+from bot.cli import files, merge_requests, service, setup, tune
 from bot.errors import MrbotError
 from bot.text import one_line
 
@@ -35,7 +35,7 @@ def mrbot() -> None:
     """
 
 
-for _module in (files, merge_requests, service, setup):
+for _module in (files, merge_requests, service, setup, tune):
     for _command in _module.COMMANDS:
         mrbot.add_command(_command)
 

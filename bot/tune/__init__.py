@@ -1,0 +1,1 @@
+"""`mrbot tune`: rules that fit the noise of sound runs."""

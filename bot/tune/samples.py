@@ -1,0 +1,62 @@
+"""What one run of a check can teach. Pure."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bot.checks import Comparison
+from bot.checks.changes import Scope
+from bot.compare.tolerance import Array
+from bot.model import Rule
+
+Label = tuple[str, str | None]  # a metric's name, and its row
+
+
+class Track(NamedTuple):
+    """A metric of one run, at its golden's steps. A table's row has one step."""
+
+    rule: Rule
+    steps: Array
+    golden: Array
+    actual: Array
+
+
+class Sample(NamedTuple):
+    name: str  # of the file or the pipeline
+    tracks: dict[Label, Track]
+    flaw: str | None = None  # why it teaches nothing
+
+
+def sample_of(name: str, comparison: Comparison) -> Sample:
+    evidence = comparison.evidence
+    if flaw := comparison.why_broken(Scope()):
+        return Sample(name, {}, flaw)
+    if evidence.no_golden:
+        return Sample(name, {}, "there is no golden")
+    # A job that compares its own numbers fails by mere noise. Any other failure is a crash.
+    if evidence.job_failed and not any(result.failed for result in evidence.metrics):
+        return Sample(name, {}, "the job failed, and not by its numbers")
+    tracks = {}
+    for pair, results in comparison.judged:
+        for result in results:
+            if not (result.compared and result.rule.traits.has_distance):
+                continue
+            if result.curve is None:
+                steps, sides = [0], [[result.golden], [result.actual]]
+            else:
+                assert pair.golden and pair.run
+                steps = sorted(pair.golden.values.keys() & pair.run.values.keys())
+                sides = [[side.values[step] for step in steps] for side in (pair.golden, pair.run)]
+            golden, actual = np.array(sides, float)
+            if np.isfinite(golden).all():
+                tracks[result.name, result.row] = Track(
+                    result.rule, np.array(steps), golden, actual
+                )
+    return Sample(name, tracks)
+
+
+def of_the_golden(name: str, like: Sample) -> Sample:
+    """A golden is a sound run too."""
+    return Sample(
+        name, {k: track._replace(actual=track.golden) for k, track in like.tracks.items()}
+    )
