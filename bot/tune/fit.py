@@ -14,6 +14,7 @@ from bot.tune.samples import Track
 
 _WORTH_EACH_STEP = 1.5  # it sees a spike too, so its tolerance may be this much wider
 _WORTH_THE_MEDIAN = 2  # it misses a few bad steps, so it must be this much keener than the mean
+_FAR = 1e6  # tolerances; it stands for any miss of an exact rule
 _REDUCED = {"max": "the peak", "min": "the lowest value", "last": "the last value"}
 
 
@@ -36,7 +37,15 @@ def is_steady(tracks: Sequence[Track]) -> bool:
     used = np.array([_share_used(track) for track in tracks])
     if not np.isfinite(used).all():
         return False
-    return len(used) < 2 or noise.reach(used, 0, 1) <= 1
+    return noise.reach(used, 0, 1) <= 1
+
+
+def lone_failures(tracks: Sequence[Track]) -> list[int]:
+    """Find a few runs that leave a rule by far, while it has room for all the others."""
+    used = np.array([_share_used(track) for track in tracks])
+    odd = noise.outliers(np.fmin(used, _FAR))
+    others = [track for index, track in enumerate(tracks) if index not in odd]
+    return odd if is_steady(others) else []
 
 
 def _share_used(track: Track) -> float:
@@ -63,7 +72,8 @@ def level_of(tracks: Sequence[Track]) -> Level:
     mean, median = (_level(tracks, replace(rule, reduce=how)) for how in ("mean", "median"))
     # A spike that comes and goes is noise. One that moves the mean of a single run is not.
     has_spikes = median.runs.std() * _WORTH_THE_MEDIAN < mean.runs.std()
-    return median if has_spikes and not noise.outliers(mean.runs) else mean
+    is_coarse = len(set(median.runs)) < len(tracks)  # as of a count, whose median only seems steady
+    return median if has_spikes and not (is_coarse or noise.outliers(mean.runs)) else mean
 
 
 def _level(tracks: Sequence[Track], rule: Rule) -> Level:

@@ -39,11 +39,15 @@ def learn(samples: Sequence[Sample]) -> Lesson:
         lesson.refusal = _step_change(levels, sound) or _stale_golden(levels)
         if lesson.refusal:
             return lesson
-        odd = next(filter(None, (_odd_runs(*each, sound) for each in levels.items())), None)
-        if odd is None:
+        outlying = _odd_runs(noisy, levels)
+        if outlying is None:
             break
-        sound, note = odd
-        lesson.notes.append(note)
+        label, odd = outlying
+        lesson.notes.append(
+            f"Left out {listed(sound[index].name for index in odd)}: {_named([label])} is too far"
+            " from the other runs for noise. That is a fault or a step change."
+        )
+        sound = [sample for index, sample in enumerate(sound) if index not in odd]
     lesson.fits = {label: fit.fit(each, len(noisy)) for label, each in noisy.items()}
     steady = [label for label, each in tracks.items() if each[0].rule.gate and label not in noisy]
     if steady:
@@ -101,15 +105,10 @@ def _stale_golden(levels: dict[Label, Level]) -> str | None:
 
 
 def _odd_runs(
-    label: Label, level: Level, samples: Sequence[Sample]
-) -> tuple[list[Sample], str] | None:
-    """Return the other runs and a note, if a few lie far from them. They would widen the rule."""
-    odd = noise.outliers(level.runs)
-    if not odd:
-        return None
-    note = (
-        f"Left out {listed(samples[index].name for index in odd)}: {_named([label])} is"
-        f" {level.runs[odd[0]]:.4g}, a step change from the other runs'"
-        f" {np.delete(level.runs, odd).mean():.4g}."
-    )
-    return [sample for index, sample in enumerate(samples) if index not in odd], note
+    noisy: dict[Label, list[Track]], levels: dict[Label, Level]
+) -> tuple[Label, list[int]] | None:
+    """Find a few runs that lie far from the others in some metric. They would widen its rule."""
+    for label, tracks in noisy.items():
+        if odd := noise.outliers(levels[label].runs) or fit.lone_failures(tracks):
+            return label, odd
+    return None

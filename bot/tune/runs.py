@@ -15,7 +15,7 @@ from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.standing import Standing
 from bot.pipelines.survey import survey
-from bot.tune.samples import Sample, of_the_golden, sample_of
+from bot.tune.samples import Sample, sample_of, with_the_golden
 
 _DIGESTED = re.compile(r".*-[0-9a-f]{6}")  # a slug that is not its job's name
 _REFRESHED = "the golden has been refreshed since, which may hide a step change"
@@ -52,8 +52,7 @@ def on_disk(golden: Path, runs: Sequence[Path], config: Config) -> list[History]
             histories[subject.name].samples.append(sample_of(str(path), comparison))
             histories[subject.name].metrics |= comparison.evidence.names
     for history in histories.values():
-        if sound := [sample for sample in history.samples if not sample.flaw]:
-            history.samples.insert(0, of_the_golden(str(golden), sound[0]))
+        history.samples = with_the_golden(str(golden), history.samples)
     if not histories:
         raise ReadError(f"`{golden}` holds no golden that is compared.")
     return list(histories.values())

@@ -55,8 +55,14 @@ def sample_of(name: str, comparison: Comparison) -> Sample:
     return Sample(name, tracks)
 
 
-def of_the_golden(name: str, like: Sample) -> Sample:
-    """A golden is a sound run too."""
-    return Sample(
-        name, {k: track._replace(actual=track.golden) for k, track in like.tracks.items()}
-    )
+def with_the_golden(name: str, samples: list[Sample]) -> list[Sample]:
+    """A golden is a sound run too, unless it is just the copy of one of these."""
+    sound = [sample for sample in samples if not sample.flaw]
+    if not sound or sum(map(_equals_the_golden, sound)) == 1:
+        return samples
+    tracks = {label: t._replace(actual=t.golden) for label, t in sound[0].tracks.items()}
+    return [Sample(name, tracks), *samples]
+
+
+def _equals_the_golden(sample: Sample) -> bool:
+    return all(np.array_equal(track.golden, track.actual) for track in sample.tracks.values())

@@ -3,12 +3,13 @@
 import pytest
 import yaml
 
+from bot.demo.fake.state import Pipeline
 from tests.support import CONFIG, LOSS, training
 from tests.tune.test_learn import SCALES, comments
 
 
 def on_main(team):
-    return team.project.pipeline("main")
+    return Pipeline(team.project, team.project.repository.branches["main"], "main")
 
 
 def end(pipeline, job, data, **how):
@@ -69,7 +70,7 @@ def test_a_job_keeps_its_other_suites_and_drops_the_rules_of_other_jobs(make_tea
     team = make_team({".mrbot.yml": config, "other/train-a-x.json": training()})
     noisy_a(team)
     first, second, *_ = suites(tune(team))
-    assert (first["jobs"], first["metrics"][LOSS]["rtol"]) == ("train-a", "17%")
+    assert (first["jobs"], first["metrics"][LOSS]["rtol"]) == ("train-a", "15%")
     assert (second["jobs"], second["metrics"]) == ("train-a", {LOSS: {"rtol": "50%"}})
 
 
@@ -93,7 +94,9 @@ def test_runs_before_a_refresh_widen_no_rule(team, tune, runs_since):
     assert "the golden has been refreshed since" in comments(result)
 
 
-@pytest.mark.parametrize(("branch", "code", "said"), [("mian", 2, "no branch"), ("main", 3, "No job")])
+@pytest.mark.parametrize(
+    ("branch", "code", "said"), [("mian", 2, "no branch"), ("main", 3, "No job")]
+)
 def test_a_branch_with_nothing_to_learn_from_is_an_error(team, mrbot, branch, code, said):
     result = mrbot("tune", "--branch", branch)
     assert (result.code, result.out) == (code, "")

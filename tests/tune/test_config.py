@@ -38,14 +38,14 @@ def tune(mrbot):
 def test_the_present_config_is_kept_with_its_comments(tune, config):
     text = tune(config)
     tuned, present = yaml.safe_load(text), yaml.safe_load(config) or {"version": 1}
-    rule = (present.get("metrics") or {}).get(LOSS, {}) | {"rtol": "18%", "two_sided": True}
+    rule = (present.get("metrics") or {}).get(LOSS, {}) | {"rtol": "15%", "two_sided": True}
     assert tuned == present | {"metrics": (present.get("metrics") or {}) | {LOSS: rule}}
     assert "# mine" in text
 
 
 def test_a_rule_that_shares_an_anchor_is_changed_alone(tune):
     tuned = yaml.safe_load(tune("metrics:\n  lm loss: &tight {rtol: 1%}\n  other: *tight\n"))
-    assert tuned["metrics"] == {LOSS: {"rtol": "18%", "two_sided": True}, "other": {"rtol": "1%"}}
+    assert tuned["metrics"] == {LOSS: {"rtol": "15%", "two_sided": True}, "other": {"rtol": "1%"}}
 
 
 @pytest.mark.parametrize("form", ["suites: [{}]", "suites:\n- {}", "suites:\n  # mine\n  - {}"])
@@ -60,7 +60,7 @@ def test_tuning_again_changes_that_suite_and_replaces_the_reason(tune):
     second = tune(first, "golden/train-a.json", lambda scale: training(loss=2 * scale - 1))
     assert [suite["jobs"] for suite in yaml.safe_load(second)["suites"]] == ["train-a", "train-*"]
     assert second.count("The smallest") == second.count("Steady") == 1
-    assert "rtol: 18%" not in second
+    assert "rtol: 15%" not in second
 
 
 def test_a_presets_suite_is_copied_for_one_test_and_platform(tune):

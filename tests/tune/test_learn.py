@@ -140,6 +140,16 @@ def test_a_broken_or_outlying_run_teaches_nothing(tune, odd):
     assert "Left out `10.json`" in comments(result)
 
 
+def test_one_runs_spike_costs_a_steady_curve_none_of_its_steps(tune):
+    result = tune([{"loss": [3, 2, 1, 1]}] * 6 + [{"loss": [9, 2, 1, 1]}])
+    assert rules(result) == {}
+    assert "Left out `06.json`" in comments(result)
+
+
+def test_the_run_that_the_golden_was_copied_from_counts_once(tune):
+    assert "it has 4 sound runs" in tune(map(noisy, [0, 0, 1, 2, 3])).err
+
+
 @pytest.mark.parametrize("arguments", [[], ["a.json"], ["a.json", "b.json", "--branch", "main"]])
 def test_wrong_usage_is_refused(mrbot, arguments):
     write(".", {"a.json": '{"loss": 1}', "b.json": '{"loss": 1}'})
