@@ -75,7 +75,7 @@ def _shared_tracks(samples: Sequence[Sample]) -> dict[Label, list[Track]]:
 
 
 def _named(labels: Sequence[Label]) -> str:
-    return listed(dict.fromkeys(name for name, _ in labels))
+    return listed(f"{name} [{row}]" if row else name for name, row in labels)
 
 
 def _step_change(levels: dict[Label, Level], samples: Sequence[Sample]) -> str | None:

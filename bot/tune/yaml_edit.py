@@ -90,13 +90,17 @@ def _spliced(text: str, path: Path, value: Commented | Prepended) -> str:
         else:
             lines = _block({key: _with(content.get(key), rest, value)})
         if first is None:
-            indent = "\n" + " " * node.value[0][0].start_mark.column
+            indent = _new_line_at(node.value[0][0].start_mark.column)
             end = text.index("\n", _end(node))
             return text[:end] + indent + indent.join(lines) + text[end:]
-        indent = "\n" + " " * first.start_mark.column
+        indent = _new_line_at(first.start_mark.column)
         before = _MARKED_ABOVE.sub("", text[: first.start_mark.index])
         return before + indent.join(lines) + text[_end(child) :]
     return text
+
+
+def _new_line_at(column: int) -> str:
+    return "\n" + " " * column
 
 
 def _inserted(text: str, first_item: Any, lines: list[str]) -> str:

@@ -84,3 +84,28 @@ def test_trees_are_tuned_golden_by_golden(mrbot):
         write(f"run-{index}" if index else "golden", files)
     tuned = yaml.safe_load(mrbot("tune", "golden", *sorted(Path().glob("run-*"))).out)
     assert [suite["jobs"] for suite in tuned["suites"]] == ["train-a", "train-*"]
+
+
+def test_suites_that_share_anchors_are_tuned_one_by_one(mrbot):
+    config = """
+suites:
+  - &first
+    jobs: a
+    artifact: m.json
+    golden: golden/{job}.json
+    metrics: &rules
+      lm loss: {max: 20}
+  - {<<: *first, jobs: b}
+  - jobs: c
+    artifact: m.json
+    golden: golden/{job}.json
+    metrics: *rules
+"""
+    write(".", {".mrbot.yml": config})
+    for index, scale in enumerate(SCALES):
+        files = {f"{job}.json": training(loss=1 if job == "b" else scale) for job in "abc"}
+        write(f"run-{index}" if index else "golden", files)
+    tuned = yaml.safe_load(mrbot("tune", "golden", *sorted(Path().glob("run-*"))).out)
+    rules = [suite["metrics"][LOSS] for suite in tuned["suites"]]
+    widened = {"max": 20, "rtol": "15%", "two_sided": True}
+    assert rules == [widened, {"max": 20}, widened]
