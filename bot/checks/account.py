@@ -47,7 +47,7 @@ def useless_rules(
     scopes = [(None, config.file.metrics), *((s, s.metrics) for s in config.file.suites)]
     for suite, rules in scopes:
         evidence = [each for each, its_suite in judged if suite in (None, its_suite)]
-        unread = any(each.pending or each.error for each in evidence)
+        unread = any(each.pending or each.error or each.passed_before for each in evidence)
         for entry in _useless(rules, evidence, only_misspelt=partial or unread):
             entries.append(by_policy(entry, config, suite))
     return entries

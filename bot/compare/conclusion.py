@@ -27,7 +27,7 @@ def conclude(evidence: Evidence) -> Check:
     subject, metrics = evidence.subject, evidence.metrics
     status, problem = _status(evidence)
     notes = list(evidence.notes)
-    if status == "pass" and not any(m.gate or m.rule.gate_bounds for m in metrics):
+    if status == "pass" and metrics and not any(m.gate or m.rule.gate_bounds for m in metrics):
         notes.append(UNGATED)
     if status == "no-golden" and evidence.job_failed:
         notes.append("The job itself failed; see its log.")
@@ -70,6 +70,8 @@ def _status(evidence: Evidence) -> tuple[CheckStatus, str | None]:
         return "fail", evidence.failure
     if evidence.error:
         return "error", evidence.error
+    if evidence.passed_before:
+        return "pass", None
     if not evidence.has_numbers and not failed:
         return "error", evidence.if_nothing_compared
     if evidence.no_golden and not any(metric.status in _UNSOUND for metric in failed):

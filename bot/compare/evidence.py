@@ -37,6 +37,7 @@ class Evidence:
 
     settings: dict[str, str] = field(default_factory=dict)  # of its test and its job
 
+    passed_before: bool = False  # a report said so, of numbers that are gone since
     job_failed: bool = False
     has_numbers: bool = False  # the run has some that the rules take
     why_no_refresh: str | None = "it was not compared"  # None if the run may become a golden

@@ -80,14 +80,7 @@ class MergeRequestPipelines:
                 surveys.append(self.survey(pipeline))
             elif pipeline.is_merged_result:
                 misses += 1
-        readable = [each for each in surveys if each]
-        if any(each.ran and not each.pipeline.is_merged_result for each in readable):
-            for each in readable:
-                if each.ran and each.pipeline.is_merged_result:
-                    merged_with = merge_parents(each.home, each.pipeline, self._cache)[0]
-                    base = each.home.repository.merge_base(merged_with, commit)
-                    each.tested_more = base != merged_with
-        return Tested(commit, readable)
+        return Tested(commit, [each for each in surveys if each])
 
     def commit_of(self, pipeline: Pipeline) -> str | None:
         """Return None if the pipeline ran in a fork that the token cannot read."""

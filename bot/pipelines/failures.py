@@ -1,27 +1,37 @@
 """Failures on a merge request's earlier commits. Each stays until its job runs again."""
 
+import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from bot.compare import Evidence, Subject, conclude
+from bot.config import Config, Match
+from bot.errors import GitLabError
 from bot.gitlab import Job
 from bot.model import Report
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import MOST_PIPELINES, MergeRequestPipelines
 from bot.pipelines.goldens import goldens_at
+from bot.pipelines.merges import mark_merges
 from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Standing
+from bot.pipelines.standing import Assignment, Standing, newest_parts
+from bot.pipelines.survey import Survey
 
 
 class Failure(NamedTuple):
     job_key: tuple[str, ...]
     job_id: int
     name: str
-    golden: str | None
+    golden: str | None  # None if it had none
     commit: str
     url: str
+    pipeline: int = 0
+    shared: bool = False  # another job had its golden too, or for want of one, its name
+    skipped: bool = False  # a job before it failed
 
 
 class History(NamedTuple):
@@ -30,73 +40,171 @@ class History(NamedTuple):
     failures: Sequence[Failure] = ()
     commit: str = ""
     until: int = 0  # when the last job that it knew of ended
+    watched: tuple[int, ...] = ()  # earlier pipelines in whose children something may yet happen
+    passed: frozenset[int] = frozenset()  # the report's jobs that passed with nothing to remark
 
 
 class Open(NamedTuple):
     failures: list[Failure]  # those of the report itself too
+    carried: list[Failure]  # those that the report has no check for
     complete: bool
 
 
-def open_failures(
-    reported: Reported, pipelines: MergeRequestPipelines, known: History, cache: RunCache
-) -> Open:
-    """Bring the known failures up to date, by the report and by what ran on earlier commits."""
-    standing = reported.standing
-    failures, complete = _updated(known.failures, reported.results, standing.commit), True
-    rerun = {result.job.key for result in reported.results if _is_verdict(result)}
-    for earlier in _earlier_standings(pipelines, standing.commit, known):
-        # A job may have run on several commits. The newest comes first, and settles it.
-        unread = [a for a in earlier.ran if a.job.has_result and a.job.key not in rerun]
-        rerun.update(assignment.job.key for assignment in unread)
-        news = [assignment for assignment in unread if assignment.job.finished_ms > known.until]
-        for results in read_results(news, cache):
-            failures = _updated(failures, results, earlier.commit)
-            complete = complete and not any(result.transient for result in results)
-    return Open(_with_goldens(failures, standing, cache), complete)
+class _Verdict(NamedTuple):
+    of: Failure  # as it is kept, if it is one
+    failed: bool
 
 
-def _earlier_standings(
+def earlier_surveys(
     pipelines: MergeRequestPipelines, commit: str, known: History
-) -> Iterator[Standing]:
+) -> dict[str, list[Survey]]:
+    """List the pipelines of other commits that may hold news, by commit and newest first."""
+    surveys: dict[str, list[Survey]] = {}
     for pipeline in pipelines.pipelines[:MOST_PIPELINES]:
-        # A retry in a child leaves no sign on its parent, so the last report's are always read.
-        untouched = pipeline.updated_ms <= known.until
+        # A child leaves no sign on its parent, so the last report's pipelines are always read.
+        untouched = pipeline.updated_ms <= known.until and pipeline.id not in known.watched
         if untouched and known.commit == commit:
             continue
         tested = pipelines.commit_of(pipeline)
         if tested in (None, commit) or (untouched and tested != known.commit):
             continue
         if tested and (survey := pipelines.survey(pipeline)):
-            yield Standing.of(tested, [survey])
+            surveys.setdefault(tested, []).append(survey)
+    return surveys
+
+
+def last_end(surveys: Sequence[Survey]) -> int:
+    """Tell when the last job ended that can open or end a failure."""
+    ends = [job.finished_ms for survey in surveys for job, _ in survey.matched]
+    blockers = [survey.blocker_of(job) for survey in surveys for job in survey.stopped]
+    return max([0, *ends, *(blocker.finished_ms for blocker in blockers if blocker)])
+
+
+def to_watch(surveys: Sequence[Survey], failures: Sequence[Failure]) -> tuple[int, ...]:
+    failing = {failure.pipeline for failure in failures}
+    parents = (survey for survey in surveys if survey.children)
+    return tuple(s.pipeline.id for s in parents if s.pipeline.id in failing or not s.settled)
+
+
+def open_failures(
+    reported: Reported, earlier: dict[str, list[Survey]], known: History, cache: RunCache
+) -> Open:
+    """Bring the known failures up to date, by the report and by what ran before it."""
+    standing = reported.standing
+    current = list(_verdicts(standing, reported.results, standing.assignments, cache))
+    settled = {_place(result.assignment) for result in reported.results if _is_verdict(result)}
+    batches, complete = [], True
+    for commit, surveys in earlier.items():
+        mark_merges(commit, surveys, cache)
+        before = Standing.of(commit, surveys)
+        # A job may have run on several commits. The newest comes first, and settles it.
+        open_yet = [a for a in before.assignments if a.match.open_parts or _place(a) not in settled]
+        settled.update(_place(each) for each in open_yet if each.job.has_result)
+        news = [each for each in open_yet if _ended_ms(each) > known.until]
+        unread = [each for each in news if each.job.has_result]
+        results = newest_parts([r for results in read_results(unread, cache) for r in results])
+        batches.append(list(_verdicts(before, results, news, cache)))
+        complete = complete and not any(result.transient for result in results)
+    failures = list(known.failures)
+    for batch in reversed(batches):
+        failures = _updated(failures, batch)
+    own = [verdict.of for verdict in current if verdict.failed]
+    # A failure whose artifacts have expired is not ended by the same job's pass on other code.
+    lost = {result.job.id for result in reported.results if not _is_verdict(result)}
+    older = [
+        failure
+        for failure in failures
+        if failure.job_id in lost or not any(_ends(verdict.of, failure) for verdict in current)
+    ]
+    older = _with_goldens(older, standing, cache)
+    carried = [failure for failure in older if not _has_check(failure, reported)]
+    return Open([*older, *own], carried, complete)
+
+
+def _place(assignment: Assignment) -> tuple[object, ...]:
+    return assignment.job.key, assignment.match.golden
+
+
+def _ended_ms(assignment: Assignment) -> int:
+    return (assignment.survey.blocker_of(assignment.job) or assignment.job).finished_ms
 
 
 def _is_verdict(result: Result) -> bool:
-    """Tell whether the result says anything of the job's code, as a lost artifact does not."""
-    if result.transient or not result.job.has_result:
+    """Tell whether the result says anything of the job's code, as an expired artifact does not."""
+    job = result.job
+    if result.transient or not job.has_result:
         return False
     unread = any(evidence.error for evidence in result.evidence[:1])
-    return result.job.status == "failed" or not unread
+    expired = job.archive_expires_at is not None and job.archive_expires_at < datetime.now(UTC)
+    return job.status == "failed" or not (unread and expired)
 
 
-def _updated(failures: Sequence[Failure], results: Sequence[Result], commit: str) -> list[Failure]:
-    verdicts = [result for result in results if _is_verdict(result)]
-    ran: dict[tuple[str, ...], Job] = {result.job.key: result.job for result in verdicts}
-    newer = {f.job_key for f in failures if f.job_key in ran and f.job_id > ran[f.job_key].id}
-    kept = [f for f in failures if f.job_key not in ran or f.job_key in newer]
-    for result in verdicts:
-        job = result.job
-        failed = job.status == "failed" or any(
-            conclude(e).status == "fail" for e in result.evidence
-        )
-        if failed and job.key not in newer:
-            kept.append(Failure(job.key, job.id, result.name, result.match.golden, commit, job.url))
-    return kept
+def _verdicts(
+    standing: Standing, results: list[Result], assignments: list[Assignment], cache: RunCache
+) -> Iterator[_Verdict]:
+    """Those of the `assignments` that a failed job kept from running count as failed."""
+    named = [(a.job, a.match) for a in standing.assignments] + [(r.job, r.match) for r in results]
+    takers = Counter(golden for _, golden in {(job.key, match.golden) for job, match in named})
+    namesakes = Counter(key[-1] for key in {job.key for job, _ in named})
+
+    @functools.cache
+    def goldens_of(survey: Survey) -> set[str] | None:
+        try:
+            return set(
+                goldens_at(survey.home, survey.pipeline.sha, survey.config or Config(), cache)
+            )
+        except GitLabError:  # the account says so, and the verdict must get out all the same
+            return None
+
+    def record(assignment: Assignment, match: Match, *, failed: bool) -> _Verdict:
+        survey, job, golden = assignment.survey, assignment.job, match.golden
+        if failed and (goldens := goldens_of(survey)) is not None and golden not in goldens:
+            golden = None
+        shared = (takers[golden] if golden else namesakes[job.name]) > 1
+        where = standing.commit, job.url, survey.pipeline.id
+        name = assignment.name_of(match)
+        return _Verdict(Failure(job.key, job.id, name, golden, *where, shared, job.not_run), failed)
+
+    for result in filter(_is_verdict, results):
+        statuses = {conclude(evidence).status for evidence in result.evidence}
+        failed = result.job.status == "failed" or bool(statuses & {"fail", "error"})
+        yield record(result.assignment, result.match, failed=failed)
+    for assignment in assignments:
+        if assignment.survey.is_stopped(assignment.job):
+            yield record(assignment, assignment.match, failed=True)
+
+
+def _ends(run: Failure, failure: Failure) -> bool:
+    """Tell whether `run` is of the same test, whose job may have been moved or renamed since."""
+    if run.skipped and not failure.skipped:
+        return False
+    if failure.golden and run.golden != failure.golden:
+        return False
+    *triggers, _, name = failure.job_key
+    if run.job_key[-1] == name and list(run.job_key[:-2]) == triggers and not failure.shared:
+        return True
+    if failure.shared or run.commit == failure.commit:
+        return run.job_key == failure.job_key
+    return bool(failure.golden) or run.job_key[-1] == name
+
+
+def _is_later(one: Failure, other: Failure) -> bool:
+    """A retry on an earlier commit says nothing of a later commit."""
+    if one.commit == other.commit:
+        return one.job_id >= other.job_id
+    return one.pipeline > other.pipeline
+
+
+def _updated(failures: list[Failure], verdicts: list[_Verdict]) -> list[Failure]:
+    kept = [f for f in failures if not any(_ends(v.of, f) and _is_later(v.of, f) for v in verdicts)]
+    new = (verdict.of for verdict in verdicts if verdict.failed)
+    return [*kept, *(each for each in new if not any(_ends(f, each) for f in kept))]
 
 
 def _with_goldens(failures: list[Failure], standing: Standing, cache: RunCache) -> list[Failure]:
-    """Drop those of earlier commits whose golden is gone, or whose job no suite takes any more."""
+    """Drop those whose golden is gone, or that had none and whose job no suite takes any more."""
     config, survey = standing.config, standing.newest
-    if config is None or all(failure.commit == standing.commit for failure in failures):
+    if config is None or not failures:
         return failures
     goldens = set(goldens_at(survey.home, survey.pipeline.sha, config, cache))
 
@@ -106,21 +214,33 @@ def _with_goldens(failures: list[Failure], standing: Standing, cache: RunCache) 
         *triggers, stage, job = failure.job_key
         return bool(config.matches(job, stage, triggers))
 
-    return [f for f in failures if f.commit == standing.commit or is_open(f)]
+    return list(filter(is_open, failures))
 
 
-def with_failures(report: Report, standing: Standing, failures: Sequence[Failure]) -> Report:
-    """Add a check for each failure of an earlier commit whose job has no check in the report."""
-    present = {assignment.job.key for assignment in standing.ran}
+def _has_check(failure: Failure, reported: Reported) -> bool:
+    def is_about(job: Job, match: Match) -> bool:
+        same_golden = failure.golden is None or match.golden in (None, failure.golden)
+        return job.key == failure.job_key and same_golden
+
+    stopped = (a for a in reported.standing.assignments if a.survey.is_stopped(a.job))
+    return any(is_about(r.job, r.match) for r in reported.results) or any(
+        is_about(assignment.job, assignment.match) for assignment in stopped
+    )
+
+
+def with_failures(report: Report, carried: Sequence[Failure]) -> Report:
+    """Add a check for each failure."""
     names, checks = {check.name for check in report.checks}, list(report.checks)
-    for failure in failures:
-        if failure.commit == standing.commit or failure.job_key in present:
-            continue
+    for failure in carried:
         commit = failure.commit[:8]
         name = f"{failure.name} ({commit})" if failure.name in names else failure.name
+        names.add(name)
         subject = Subject(name, failure.job_key[-1], failure.golden, failure.url)
-        problem = f"It failed on commit `{commit}`, and has not run since. Run the job again."
+        what = "was skipped after a failure" if failure.skipped else "failed"
+        problem = f"It {what} on commit `{commit}`, and has not run since. Run the job again."
+        if failure.golden is None:
+            problem += " If it is gone, put it in the suite's `exclude`."
         checks.append(conclude(Evidence(subject, error=problem)))
-    carried = {check.golden for check in checks[len(report.checks) :]}
-    unchecked = [e for e in report.unchecked if not (e.kind == "golden" and e.name in carried)]
+    goldens = {failure.golden for failure in carried}
+    unchecked = [e for e in report.unchecked if not (e.kind == "golden" and e.name in goldens)]
     return replace(report, checks=checks, unchecked=unchecked)

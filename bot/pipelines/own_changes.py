@@ -2,17 +2,50 @@
 
 from dataclasses import replace
 
+from bot import patterns
 from bot.checks import account
-from bot.compare import report_of
-from bot.config import Config, suites
+from bot.compare import Evidence, Subject, conclude, report_of
+from bot.config import Config, Match, Suite, suites
 from bot.errors import GitLabError, TokenError
 from bot.model import Check, Report, Unchecked
 from bot.pipelines import commands, golden_changes, goldens
 from bot.pipelines.cache import RunCache
+from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported
-from bot.pipelines.results import read_results
+from bot.pipelines.results import Result, read_results
+from bot.pipelines.standing import newest_parts
+from bot.pipelines.survey import Survey, survey
 from bot.pipelines.target import Target
 from bot.text import listed
+
+_MOST_NOTES = 5
+
+
+def with_switched_off(surveys: list[Survey], target: Target, head: str) -> list[Survey]:
+    """Mark the pipelines that would have results, but for the merge request's change of config."""
+    if target.config is None or target.part.given_config:
+        return surveys
+    by_target = {each: _under(each, target.config) for each in surveys}
+    if not any(each.ran for each in by_target.values()) or not _changes_config(target, head):
+        return surveys
+    return [
+        replace(other, config=own.config, switched_off=True) if other.ran else own
+        for own, other in by_target.items()
+    ]
+
+
+def _under(own: Survey, config: Config) -> Survey:
+    if own.config:
+        return own.under(config)
+    return survey(own.home, own.pipeline, Part(given_config=config))  # its jobs were not listed
+
+
+def _changes_config(target: Target, head: str) -> bool:
+    """A branch that is only older than the target's config does not."""
+    project = target.project
+    base = project.merge_requests.base_of(target.mr, head)
+    paths = target.part.config_paths
+    return project.repository.files(base, paths) != project.repository.files(head, paths)
 
 
 def with_own_changes(
@@ -45,7 +78,7 @@ def _add(reported: Reported, target: Target, head: str, cache: RunCache) -> None
         return
     matches = [assignment.match for assignment in standing.under(configs[0]).assignments]
     report.golden_changes = golden_changes.between(project, base, head, paths, configs, matches)
-    _mark_stale_siblings(reported)
+    _mark_stale_siblings(reported, configs[-1])
     own_config = sorted(changed.intersection(target.part.config_paths))
     tests = {configs[-1].test_config_path(r.match.suite, r.match.golden) for r in reported.results}
     own_tests = sorted(changed & tests)
@@ -61,14 +94,15 @@ def _add(reported: Reported, target: Target, head: str, cache: RunCache) -> None
         _add_target_rules(reported, target.config, base, None if own_config else own_tests, cache)
 
 
-def _mark_stale_siblings(reported: Reported) -> None:
+def _mark_stale_siblings(reported: Reported, config: Config) -> None:
     """A golden of another platform that no job ran still holds the numbers from before."""
     report = reported.report
     edited = {check.golden for check in report.golden_changes}
-    moved = {check.golden for check in report.golden_changes if check.status == "fail"}
-    siblings = [
-        suites.sibling_pattern(r.match) for r in reported.results if r.match.golden in moved
-    ]
+    of_results = {result.match.golden: result.match for result in reported.results}
+    siblings = []
+    for check in filter(_has_moved, report.golden_changes):
+        if match := of_results.get(check.golden) or _match_of(check.golden or "", config):
+            siblings.append(suites.sibling_pattern(match))
     reason = "is stale: this merge request changes the same test's golden for another platform"
 
     def marked(entry: Unchecked) -> Unchecked:
@@ -78,6 +112,21 @@ def _mark_stale_siblings(reported: Reported) -> None:
         return entry
 
     report.unchecked = [marked(entry) for entry in report.unchecked]
+
+
+def _has_moved(change: Check) -> bool:
+    """A golden that is new or deleted says nothing of the other platforms."""
+    compared = (metric for metric in change.metrics if metric.compared)
+    return any(m.failed or m.status not in ("identical", "within") for m in compared)
+
+
+def _match_of(golden: str, config: Config) -> Match | None:
+    """Read the captures from the path of a golden whose job did not run."""
+    suite = config.suite_of_golden(golden)
+    if suite is None or suite.golden is None:
+        return None
+    fit = patterns.path_glob(suite.golden.removeprefix("./"), {}).fullmatch(golden)
+    return Match(suite, fit.groupdict()) if fit else None
 
 
 def _add_target_rules(
@@ -92,32 +141,54 @@ def _add_target_rules(
             for each in assignments
             if config.test_config_path(each.match.suite, each.match.golden) in only_tests
         ]
-    evidence = []
-    for results in read_results(assignments, cache, tests_at=base):
-        evidence += [each for result in results for each in result.evidence]
-        reported.complete = reported.complete and not any(result.transient for result in results)
+    read = read_results(assignments, cache, tests_at=base)
+    results = newest_parts([result for of_job in read for result in of_job])
+    evidence = [each for result in results for each in result.evidence]
+    reported.complete = reported.complete and not any(result.transient for result in results)
     report.under_target_rules = _failing_only_in(report_of(evidence), report)
     report.unchecked = [*report.unchecked, *_dropped_goldens(reported, config, cache)]
+    report.under_target_rules += _only_by_strict(report, results, config)
+    # The comment's table of these has only metrics.
+    problems = [check for check in report.under_target_rules if not check.metrics]
+    for check in problems[:_MOST_NOTES]:
+        report.notes.append(f"By the target branch's rules, `{check.name}` says: {check.problem}")
+
+
+def _only_by_strict(report: Report, results: list[Result], config: Config) -> list[Check]:
+    """Say what is unchecked, if only the target's `strict` would let no report pass with it."""
+    suite_of_check = {result.name: result.match.suite for result in results}
+    names = []
+    for entry in report.unchecked:
+        of_check = suite_of_check.get(entry.check or entry.name)
+        owners: list[Suite | None] = [*config.suites_of(entry.name)] or [of_check]
+        if not entry.strict and account.by_policy(entry, config, *owners).strict:
+            names.append(entry.name)
+    if not names:
+        return []
+    problem = f"`strict` lets no report pass while this is unchecked: {listed(names, 3)}."
+    return [conclude(Evidence(Subject(config.path), error=problem))]
 
 
 def _failing_only_in(by_target: Report, own: Report) -> list[Check]:
     failed = {(c.url, m.name, m.row) for c in own.checks for m in c.metrics if m.failed}
-    checks = []
+    own_jobs, checks = {check.url for check in own.checks}, []
     for check in by_target.checks:
         metrics = [
             m for m in check.metrics if m.failed and (check.url, m.name, m.row) not in failed
         ]
         if check.status == "fail" and metrics:
             checks.append(replace(check, metrics=metrics, refreshable=False))
+        elif check.status == "error" and check.url not in own_jobs:
+            checks.append(replace(check, metrics=[], refreshable=False))
     return checks
 
 
 def _dropped_goldens(reported: Reported, config: Config, cache: RunCache) -> list[Unchecked]:
     """Name the goldens that the merge request's own suites no longer know of."""
-    survey, own = reported.standing.newest, reported.standing.config or Config()
+    newest, own = reported.standing.newest, reported.standing.config or Config()
     reason = "is a golden on the target branch, but no suite of this merge request takes it"
     return [
         account.by_policy(Unchecked("golden", path, reason, in_view=True), own)
-        for path in goldens.goldens_at(survey.home, survey.pipeline.sha, config, cache)
+        for path in goldens.goldens_at(newest.home, newest.pipeline.sha, config, cache)
         if not own.suites_of(path)
     ]

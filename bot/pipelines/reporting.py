@@ -12,7 +12,7 @@ from bot.model import Coverage, PipelineInfo, Report, Unchecked
 from bot.pipelines import goldens
 from bot.pipelines.cache import RunCache
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Assignment, Standing, Trigger
+from bot.pipelines.standing import Assignment, Standing, Trigger, newest_parts
 from bot.pipelines.survey import Survey
 from bot.text import listed
 
@@ -36,7 +36,8 @@ def make_report(
     known: Sequence[Result] = (),
 ) -> Reported:
     """`known` are results that were read a moment ago, and need no second download."""
-    results = _results(standing, cache, progress, known)
+    results = newest_parts(_results(standing, cache, progress, known))
+    standing = standing.within({result.assignment.survey.pipeline.id for result in results})
     evidence = [each for result in results for each in result.evidence]
     report = report_of([*_of_configs(standing), *evidence, *_of_jobs_that_never_ran(standing)])
     infos = [_info(survey, standing.commit) for survey in standing.contributing]
@@ -172,6 +173,7 @@ def _unchecked_goldens(
     where = standing.newest.home, standing.newest.pipeline.sha, config, cache
     in_reach = goldens.goldens_at(*where)
     compared = {c.golden for c in report.checks if any(metric.compared for metric in c.metrics)}
+    compared.update(check.golden for check in report.checks if check.status == "pass")
     report.goldens = Coverage(len(compared.intersection(in_reach)), len(in_reach))
     named = {check.golden for check in report.checks}
     for assignment in standing.ran:  # the check of a job that was not read stands for all its parts

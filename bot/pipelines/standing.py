@@ -2,9 +2,9 @@
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, TypeVar
 
 from bot.config import Config, Match
 from bot.gitlab import Job
@@ -19,6 +19,7 @@ class Assignment(NamedTuple):
     match: Match
     job_label: str  # the job's name, with as much more as makes it unique
     shares_job: bool  # other suites take the job too
+    age: int = 0  # how many runs of the job outrank it; it stands only for parts that those lack
 
     def name_of(self, match: Match) -> str:
         """Name the check of one result, given the match with its parts filled in."""
@@ -36,6 +37,27 @@ def _stems_repeat(matches: Iterable[Match]) -> bool:
     paths = [match.golden for match in matches]
     stems = {posixpath.splitext(posixpath.basename(path))[0] for path in paths if path}
     return len(stems) < len(paths)
+
+
+class _Read(Protocol):
+    assignment: Assignment
+    match: Match
+
+
+Read = TypeVar("Read", bound=_Read)
+
+
+def newest_parts(results: list[Read]) -> list[Read]:
+    """A job may give other parts in each pipeline, one for each platform, say. Keep each once."""
+
+    def name_of(result: Read) -> str:
+        return result.assignment.name_of(result.match)
+
+    ages: dict[str, int] = {}
+    for result in sorted(results, key=lambda result: result.assignment.age):
+        if result.assignment.age == 0 or not result.match.open_parts:
+            ages.setdefault(name_of(result), result.assignment.age)
+    return [result for result in results if ages.get(name_of(result)) == result.assignment.age]
 
 
 class Trigger(NamedTuple):
@@ -56,37 +78,44 @@ class Standing:
     @classmethod
     def of(cls, commit: str, surveys: Sequence[Survey]) -> "Standing":
         ordered = sorted(surveys, key=lambda survey: survey.pipeline.id, reverse=True)
+        runs = [_Run(s, job) for s in ordered for job, _ in s.matched]
+        runs = [run for run in runs if run.job.id not in run.survey.dropped_since]
         # A result of the head alone says nothing of one of a merge that brought in other code.
-        of_merge = [job for s in ordered if s.tested_more for job, _ in s.matched]
-        of_head = [job for s in ordered if not s.tested_more for job, _ in s.matched]
-        best = _newest(of_merge) | _newest(of_head)
-        matched = [(s, job, m) for s in ordered for job, m in s.matched if job.id in best]
-        # Results from under a trigger answer for it in every pipeline, until it starts again.
-        answered = {job.triggers[:depth] for _, job, _ in matched for depth in (1, 2, 3)}
-        best = _newest([job for survey in ordered for job in survey.childless])
-        triggers = [
-            (survey, job)
+        of_merge = [run for run in runs if run.survey.tested_more]
+        of_head = [run for run in runs if not run.survey.tested_more]
+        ages = _ages(of_merge) | _ages(of_head)
+        matched = [
+            (survey, job, match)
             for survey in ordered
-            for job in survey.childless
-            if job.id in best and (job.pending or (*job.triggers, job.name) not in answered)
+            for job, match in survey.matched
+            if ages.get(job.id) == 0 or (job.id in ages and match.open_parts and job.has_result)
         ]
+        triggers = _unanswered(ordered, [_Run(survey, job) for survey, job, _ in matched])
         labels = _labels([*(job for _, job, _ in matched), *(job for _, job in triggers)])
-        both = {job.key for job in of_merge} & {job.key for job in of_head}
+        both = {job.key for _, job in of_merge} & {job.key for _, job in of_head}
         labels |= {
             job.id: f"{labels[job.id]} (merged)"
-            for job in of_merge
+            for _, job in of_merge
             if job.id in labels and job.key in both
         }
         suites = Counter(job.id for _, job, _ in matched)
         return cls(
             commit,
             ordered,
-            [Assignment(s, job, m, labels[job.id], suites[job.id] > 1) for s, job, m in matched],
+            [
+                Assignment(survey, job, match, labels[job.id], suites[job.id] > 1, ages[job.id])
+                for survey, job, match in matched
+            ],
             [Trigger(survey, job, labels[job.id]) for survey, job in triggers],
         )
 
     def under(self, config: Config) -> "Standing":
         return Standing.of(self.commit, [survey.under(config) for survey in self.surveys])
+
+    def within(self, pipelines: Collection[int]) -> "Standing":
+        """Drop the outranked runs of other pipelines, which turned out to add no part."""
+        kept = [a for a in self.assignments if a.age == 0 or a.survey.pipeline.id in pipelines]
+        return replace(self, assignments=kept)
 
     @property
     def ran(self) -> list[Assignment]:
@@ -111,14 +140,53 @@ class Standing:
         return digest([survey.results_digest for survey in self.surveys])
 
 
-def _newest(jobs: list[Job]) -> set[int]:
-    """Give the id of each job's newest run. One that was cancelled or never ran hides no result."""
-    best: dict[tuple[str, ...], Job] = {}
-    for job in sorted(
-        jobs, key=lambda job: (job.has_result or job.pending, not job.not_run, job.id)
-    ):
-        best[job.key] = job
-    return {job.id for job in best.values()}
+class _Run(NamedTuple):
+    survey: Survey
+    job: Job
+
+
+def _ages(runs: list[_Run]) -> dict[int, int]:
+    """Number each job's runs by id, from 0 for the one that stands."""
+    by_job: dict[tuple[str, ...], dict[int, _Run]] = {}
+    for run in runs:
+        by_job.setdefault(run.job.key, {})[run.job.id] = run
+    return {
+        run.job.id: age
+        for of_job in by_job.values()
+        for age, run in enumerate(_best_first(list(of_job.values())))
+    }
+
+
+def _best_first(runs: list[_Run]) -> list[_Run]:
+    """A run that was cancelled or has not run hides no result of the same code."""
+    newest_merge = max(survey.merge_order for survey, _ in runs)
+
+    def rank(run: _Run) -> tuple[bool, int, bool, bool, int]:
+        survey, job = run
+        runs_or_ran = job.has_result or (job.pending and not survey.is_held(job))
+        # A pipeline of the head alone is no older merge, so only its jobs' ids count.
+        merge = survey.merge_order or newest_merge
+        return runs_or_ran or survey.is_stopped(job), merge, runs_or_ran, not job.not_run, job.id
+
+    return sorted(runs, key=rank, reverse=True)
+
+
+def _unanswered(surveys: list[Survey], results: list[_Run]) -> list[_Run]:
+    """Results from under a trigger answer for it, until it starts or fails again."""
+
+    def is_answered(trigger: _Run) -> bool:
+        survey, job = trigger
+        chain = (*job.triggers, job.name)
+        below = [run for run in results if run.job.triggers[: len(chain)] == chain]
+        if job.status == "failed":
+            return any(run.job.id > job.id for run in below)
+        if survey.is_stopped(job):
+            return any(not 0 < run.survey.merge_order < survey.merge_order for run in below)
+        return bool(below) and (not job.pending or survey.is_held(job))
+
+    triggers = [_Run(survey, job) for survey in surveys for job in survey.childless]
+    ages = _ages(triggers)
+    return [each for each in triggers if ages[each.job.id] == 0 and not is_answered(each)]
 
 
 def _labels(jobs: list[Job]) -> dict[int, str]:

@@ -25,8 +25,12 @@ class Survey:
     triggers: list[Job] = field(default_factory=list)
     own_job: int | None = None  # the one that mrbot runs in
 
-    # It tested a merge with newer commits of the target, beside a pipeline that tested the head.
-    tested_more: bool = False
+    switched_off: bool = False  # only the target branch's config takes any of its jobs
+
+    # `mark_merges` sets these, for a merged result beside other pipelines of its commit.
+    tested_more: bool = False  # it holds newer commits of the target; another tested the head alone
+    merge_order: int = 0  # the same for merges with one commit of the target, and higher for later
+    dropped_since: frozenset[int] = frozenset()  # its jobs that a later merge has no use for
 
     # These follow from the above.
     matched: list[tuple[Job, Match]] = field(init=False)
@@ -67,6 +71,8 @@ class Survey:
     @property
     def relevant(self) -> bool:
         """Tell whether it has, or may come to have, results."""
+        if self.switched_off:
+            return True
         if self.config is None:
             return self.config_error is not None
         started = (trigger for trigger in self.childless if not trigger.not_run)
@@ -82,7 +88,26 @@ class Survey:
 
     @property
     def settled(self) -> bool:
-        return not any(job.pending for job in (*self.jobs, *self.triggers, *self.childless))
+        jobs = (*self.jobs, *self.triggers, *self.childless)
+        return not any(job.pending and not self.is_held(job) for job in jobs)
+
+    def is_held(self, job: Job) -> bool:
+        """Tell whether an unfinished job waits for a person to start a manual one."""
+        if job.downstream:
+            return job.pending and job.downstream.status == "manual"
+        if job.status != "created":
+            return False
+        parents = (t.downstream for t in self.triggers if (*t.triggers, t.name) == job.triggers)
+        return (next(parents, None) or self.pipeline).status == "manual"
+
+    def is_stopped(self, job: Job) -> bool:
+        """Tell whether it was skipped because another job failed."""
+        blocker = self.blocker_of(job)
+        return blocker is not None and blocker.status == "failed"
+
+    @property
+    def stopped(self) -> list[Job]:
+        return [job for job in self.reported if self.is_stopped(job)]
 
     @property
     def children(self) -> list[Pipeline]:
@@ -133,7 +158,10 @@ class Survey:
     def results_digest(self) -> str:
         """It differs whenever the report could. A job that only starts changes nothing."""
         jobs = [*self.reported, *filter(None, map(self.blocker_of, self.reported))]
-        return digest(self.pipeline.id, sorted((j.id, "" if j.pending else j.status) for j in jobs))
+        if self.switched_off:
+            jobs = self.jobs
+        states = ((j.id, "" if j.pending and not self.is_held(j) else j.status) for j in jobs)
+        return digest(self.pipeline.id, sorted(states))
 
     @property
     def jobs_digest(self) -> str:

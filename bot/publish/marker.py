@@ -5,6 +5,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, cast, get_args
 
 from bot.limits import MB
@@ -68,11 +69,13 @@ class Marker:
 
     def fields(self) -> dict[str, object]:
         more = {
-            "offer": self.offer,
-            "earlier": self.earlier_offers,
+            "offer": _offer_as_json(self.offer),
+            "earlier": [(note, _offer_as_json(offer)) for note, offer in self.earlier_offers],
             "stamp": self.stamp,
             "failures": self.history.failures,
             "until": self.history.until,
+            "watched": self.history.watched,
+            "passed": _gaps(self.history.passed),
         }
         packed = zlib.compress(json.dumps(more, separators=(",", ":")).encode(), 9)
         return {
@@ -97,7 +100,8 @@ class Marker:
         shows, status = fields.get("verdict"), fields.get("status")
 
         def offer_until(key: str) -> Offer:
-            return Offer((order.pipeline,), order.newest_job, number(fields, key) or None)
+            until = number(fields, key) or None
+            return Offer((order.pipeline,), order.pipeline, frozenset(), order.newest_job, until)
 
         # Version 1 has no `more`, and keeps one earlier offer.
         since = number(fields, "since")
@@ -114,16 +118,31 @@ class Marker:
         try:
             more = _unpacked(fields["more"])
             failures = [Failure(tuple(key), *rest) for key, *rest in more["failures"]]
+            watched, passed = tuple(more["watched"]), frozenset(accumulate(more["passed"]))
             return replace(
                 marker,
-                offer=Offer(*_tuples(more["offer"])),
-                earlier_offers=tuple((note, Offer(*_tuples(o))) for note, o in more["earlier"]),
+                offer=_offer_from(more["offer"]),
+                earlier_offers=tuple((note, _offer_from(o)) for note, o in more["earlier"]),
                 seen=Digests(fields["results"], fields["context"]) if "results" in fields else None,
                 stamp=Stamp(*_tuples(more["stamp"])) if more["stamp"] else None,
-                history=History(failures, marker.commit, more["until"]),
+                history=History(failures, marker.commit, more["until"], watched, passed),
             )
         except (LookupError, ValueError, TypeError, zlib.error):
             return marker
+
+
+def _gaps(ids: frozenset[int]) -> list[int]:
+    """The ids of a pipeline's jobs are close together, so their differences pack far better."""
+    return [later - earlier for earlier, later in pairwise([0, *sorted(ids)])]
+
+
+def _offer_as_json(offer: Offer) -> list[object]:
+    return [offer.pipelines, offer.reached, _gaps(offer.jobs), offer.newest_job, offer.until]
+
+
+def _offer_from(values: list[Any]) -> Offer:
+    pipelines, reached, gaps, newest_job, until = values
+    return Offer(tuple(pipelines), reached, frozenset(accumulate(gaps)), newest_job, until)
 
 
 def _unpacked(text: str) -> Any:

@@ -1,6 +1,7 @@
 """How a visit sees cheaply that the comment is still current."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.pipelines.part import Part
@@ -8,8 +9,9 @@ from bot.pipelines.survey import Survey, digest
 from bot.pipelines.target import retargeted_at
 from bot.publish.marker import Stamp
 
-# The digests of the target branches' goldens. A poller shares them for one round.
-TargetDigests = dict[tuple[str, tuple[str, ...]], str]
+# What was read of the target branches: their configs, and digests of their goldens. A poller
+# shares it for one round.
+TargetDigests = dict[tuple[str, Hashable], Any]
 
 
 def digest_of(
@@ -53,4 +55,4 @@ def target_goldens(
             repository.entries(ref, "") if "" in roots else repository.look_up(ref, list(roots))
         )
         shared[branch, roots] = digest(sorted((entry.path, entry.oid) for entry in entries))
-    return shared[branch, roots]
+    return str(shared[branch, roots])

@@ -9,11 +9,13 @@ from bot.model.outcome import Outcome
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import MergeRequestPipelines
+from bot.pipelines.merges import mark_merges, without_replaced
 from bot.pipelines.part import Part
+from bot.pipelines.staleness import changed_on_target
 from bot.pipelines.standing import Standing
 from bot.pipelines.target import Target, head_of, merged_with_former_target
 from bot.refresh import commit, guards
-from bot.refresh.gather import gather
+from bot.refresh.gather import Gathered, gather
 from bot.refresh.guards import Asker
 from bot.refresh.syntax import Request
 
@@ -43,12 +45,11 @@ def refresh(
     pipelines = [survey.pipeline for survey in standing.contributing]
     ids = [pipeline.id for pipeline in pipelines]
     head = guards.writable_head(project, mr, ids, request)
-    guards.check_tested(
-        project, standing, head, target.config or standing.config or target.settings
-    )
+    guards.check_tested(target, standing, head)
     _check_target(project, mr, pipelines, cache)
     gathered = gather(standing, request, asker.asked_at, cache)
     commit.drop_unseen(gathered, asker, request)
+    _drop_changed_on_target(gathered, project, mr, cache)
     commit.drop_regressions(gathered, project, target.settings, asker, request)
     new = commit.keep_what_may_be_written(gathered, project, target.config, head)
     outcome = gathered.outcome(request)
@@ -85,10 +86,15 @@ def _chosen(
         if len(commits) > 1:
             raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
         if surveys and (tested := commits.pop()):
+            mark_merges(tested, surveys, cache)
             return Standing.of(tested, surveys)
     else:
         for tested, surveys in pipelines.by_commit():
             if with_results := [survey for survey in surveys if survey.relevant or survey.waiting]:
+                if len(with_results) > 1:
+                    notes = project.merge_requests.conversation(mr.iid).notes()
+                    with_results = without_replaced(project, mr, notes, with_results, cache)
+                mark_merges(tested, with_results, cache)
                 return Standing.of(tested, with_results)
     raise Refusal(
         "No pipeline of this merge request has a job that matches a suite. Run one first."
@@ -103,6 +109,17 @@ def _named(project: Project, mr: MergeRequest, listed: list[Pipeline], number: i
     if pipeline is None or all(pipeline.id != other.id for other in listed):
         raise Refusal(f"Pipeline {number} is not of this merge request. Check `--pipeline`.")
     return pipeline
+
+
+def _drop_changed_on_target(
+    gathered: Gathered, project: Project, mr: MergeRequest, cache: RunCache
+) -> None:
+    changed = changed_on_target(project, mr, gathered.standing, cache)
+    for path in list(gathered.plan.files):
+        surveys = (result.assignment.survey for result in gathered.results_for(path))
+        if any(path in changed.get(survey, ()) for survey in surveys):
+            reason = f"`{mr.target_branch}` has changed `{path}` since the merge was tested"
+            gathered.plan.skip(path, f"{reason}; rebase, and wait for the new pipeline")
 
 
 def _check_target(

@@ -17,7 +17,7 @@ from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Assignment, Standing
+from bot.pipelines.standing import Assignment, Standing, newest_parts
 from bot.readers import Source
 from bot.refresh import guards
 from bot.refresh.choice import choose
@@ -142,7 +142,8 @@ def _chosen_results(
     if (request.jobs or request.picks) and (named or in_parts):
         unstarted = []
     guards.check_finished([*(assignment.job for assignment in named), *unstarted], asked_at)
-    every = [result for results in read_results([*named, *in_parts], cache) for result in results]
+    read = read_results([*named, *in_parts], cache)
+    every = newest_parts([result for results in read for result in results])
     names = [name for each in ran for name in (each.job.name, each.job_label)]
     refuse_unmatched(
         request,

@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from bot.config import CONFIG_PATH, Config, suites
-from bot.errors import Refusal
+from bot.errors import ConfigError, Refusal, UsageError
 from bot.gitlab import Job, MergeRequest, Project, User
 from bot.model.offer import Offer
 from bot.pipelines.goldens import may_hold_goldens
+from bot.pipelines.part import Part
 from bot.pipelines.standing import Standing
 from bot.pipelines.target import Target
 from bot.refresh.syntax import Request
@@ -84,35 +87,50 @@ def is_of(standing: Standing, head: str) -> bool:
     return head == standing.commit or any(head == s.pipeline.sha for s in standing.surveys)
 
 
-def check_tested(project: Project, standing: Standing, head: str, config: Config) -> None:
+def check_tested(target: Target, standing: Standing, head: str) -> None:
     """A pipeline is still good if only goldens changed since: a second run can cost hours."""
     if is_of(standing, head):
         return
+    own = target.config or standing.config or target.settings
+    configs = [own, *_configs_of_other_parts(target)]
+    roots = {root for config in configs for root in config.golden_roots}
     other_folders = []
 
+    def is_golden(path: str) -> bool:
+        return suites.may_be_golden(path) and any(config.suites_of(path) for config in configs)
+
     def holds_goldens(folder: str) -> bool:
-        if may_hold_goldens(folder, config.golden_roots):
+        if may_hold_goldens(folder, roots):
             return True
         other_folders.append(folder)
         return False
 
-    paths = project.repository.difference(standing.commit, head, holds_goldens).paths
-    only_goldens = all(suites.may_be_golden(path) and config.suites_of(path) for path in paths)
+    paths = target.project.repository.difference(standing.commit, head, holds_goldens).paths
     # An empty commit is how people ask for a new run.
-    if other_folders or not only_goldens or not paths:
+    if other_folders or not all(map(is_golden, paths)) or not paths:
         raise not_tested(standing, head)
+
+
+def _configs_of_other_parts(target: Target) -> list[Config]:
+    project, ref, configs = target.project, f"refs/heads/{target.mr.target_branch}", []
+    files = (PurePosixPath(entry.path) for entry in project.repository.entries(ref, ".mrbot"))
+    for name in {None, *(file.stem for file in files if file.suffix == ".yml")}:
+        with suppress(ConfigError, UsageError):  # a broken part vouches for no file
+            if name != target.part.name and (config := Part(name).config_at(project, ref)):
+                configs.append(config)
+    return configs
 
 
 def why_unseen(asker: Asker, request: Request, pipeline: int, job: Job) -> str | None:
     """Only a pipeline that is named, and that the report has not come to, is taken unseen."""
     shown = asker.shown
-    if shown is None or (pipeline in request.pipelines and pipeline not in shown.pipelines):
+    if shown is None or (pipeline in request.pipelines and pipeline > shown.reached):
         return None
     if shown.showed(pipeline, job.id, job.finished_ms):
         return None
     return (
         "the report did not show these results yet when you asked;"
-        " read it as it is now, then ask again"
+        " read it as it is now, then ask again as it says"
     )
 
 

@@ -23,8 +23,11 @@ class Current:
     standing: Standing
 
 
+@dataclass
 class Outdated:
     """The comment has the last results there are, but the branch has moved on."""
+
+    standing: Standing | None = None  # None if their pipelines are gone
 
 
 class Nothing:
@@ -49,13 +52,14 @@ def choose(
         shown = stored and stored.seen and stored.seen.results == standing.results_digest
         if not shown or any(survey.pipeline.id == asked for survey in reportable):
             return Publish(standing)
-        return Current(standing) if is_head else Outdated()
+        return Current(standing) if is_head else Outdated(standing)
     return Outdated() if stored and head and stored.commit != head else Nothing()
 
 
 def _reportable(surveys: list[Survey], stored: Marker | None, asked: int | None) -> list[Survey]:
     """A pipeline with no results is reported only if its commit has none with any."""
     shown = stored.offer.pipelines if stored else ()
+    with_results = any(survey.relevant for survey in surveys)
 
     def has_a_say(survey: Survey) -> bool:
         if survey.pipeline.id == asked:
@@ -63,9 +67,10 @@ def _reportable(surveys: list[Survey], stored: Marker | None, asked: int | None)
         if survey.waiting:
             return False
         # A trigger that no suite names may be about anything, so it opens no comment.
-        broken = stored is not None and any(job.status == "failed" for job in survey.childless)
+        failed = any(job.status == "failed" for job in survey.childless)
+        broken = failed and (stored is not None or with_results)
         return bool(survey.matched) or broken or survey.pipeline.id in shown
 
-    if any(survey.relevant for survey in surveys):
+    if with_results:
         return [s for s in surveys if s.relevant or (s.reported and has_a_say(s))]
     return [survey for survey in surveys if has_a_say(survey)]

@@ -9,11 +9,12 @@ from bot.errors import GitLabError
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.model import Report
 from bot.model.offer import Offer
-from bot.pipelines import failures
+from bot.pipelines import failures, passes, staleness
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import MergeRequestPipelines, Tested
 from bot.pipelines.failures import History
-from bot.pipelines.own_changes import with_own_changes
+from bot.pipelines.merges import mark_merges, without_replaced
+from bot.pipelines.own_changes import with_own_changes, with_switched_off
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported, make_report
 from bot.pipelines.standing import Standing
@@ -24,7 +25,6 @@ from bot.publish.marker import Digests, Marker, Order, Stamp, State
 from bot.render import markdown
 from bot.render.account import is_clean
 from bot.render.sections import headline
-from bot.visits import staleness
 from bot.visits.choose import Current, Outdated, Publish, choose
 
 log = logging.getLogger(__name__)
@@ -60,6 +60,7 @@ class Updater:
     cache: RunCache
     target_digests: stamp.TargetDigests
     asked: Asked | None = None
+    listed: list[Pipeline] | None = None  # its pipelines, if they were listed a moment ago
 
     def __post_init__(self) -> None:
         self._comments = comment.comments_in(self.project.connection, self.notes, self.part.name)
@@ -70,6 +71,8 @@ class Updater:
         if self._comments:
             self._stored, self._text = Marker.read(self._comments[0].fields), self._comments[0].text
         self._tested: dict[str, list[Survey]] = {}
+        self._replaced: dict[str, list[Survey]] = {}
+        self._earlier: dict[str, list[Survey]] = {}
         self._children_at = 0
         self._lazy_target = self.asked.target if self.asked else None
 
@@ -83,37 +86,78 @@ class Updater:
         stored = self._stored
         if stored and len(self._comments) > 1:
             comment.write(self._target, stored, self._text)
-        self._listed = self.project.merge_requests.pipelines(self.mr.iid)
-        if self._is_unchanged() or not (self._listed or self.asked or stored):
+        if self.listed is None:
+            self.listed = self.project.merge_requests.pipelines(self.mr.iid)
+        if self._is_unchanged(self.listed) or not (self.listed or self.asked or stored):
             return True
         self._head = head_of(self.project, self.mr)
         surveyed = self.asked.reported.standing.surveys if self.asked else []
         self._pipelines = MergeRequestPipelines(
-            self.project, self._listed, self._head, self.part, self.cache, surveyed
+            self.project, self.listed, self._head, self.part, self.cache, surveyed
         )
         asked_id = surveyed[0].pipeline.id if surveyed else None
         choice = choose(self._commits(), self._head, stored, asked_id)
         if isinstance(choice, Publish | Current):
             self._report(choice.standing, shown=isinstance(choice, Current))
         elif stored and isinstance(choice, Outdated):
-            self._mark_outdated(stored)
+            if choice.standing and self._look_back(choice.standing):
+                self._report(choice.standing, shown=False)
+            else:
+                self._mark_outdated(stored)
         return all(each.settled for each in self._surveys)
 
     def _commits(self) -> Iterator[Tested]:
         for tested in self._pipelines.by_commit():
-            self._tested[tested.commit] = tested.surveys
-            yield tested
+            commit, surveys = tested
+            if commit == self._head and surveys and not any(s.relevant for s in surveys):
+                surveys = with_switched_off(surveys, self._shared_target(), commit)
+            kept = without_replaced(self.project, self.mr, self.notes, surveys, self.cache)
+            mark_merges(commit, kept, self.cache)
+            self._tested[commit] = surveys
+            self._replaced[commit] = [each for each in surveys if each not in kept]
+            yield Tested(commit, kept)
+
+    def _shared_target(self) -> Target:
+        """Every merge request with no matching job asks, so a round reads it once."""
+        key = self.mr.target_branch, self.part
+        if key not in self.target_digests:
+            self.target_digests[key] = self._target
+        target: Target = self.target_digests[key]
+        return replace(target, mr=self.mr)
+
+    def warn_if_left_behind(self) -> None:
+        """This is all that can be said of a report whose config is not at hand."""
+        stored = self._stored
+        if stored is None or stored.shows == "old" or stored.commit == self.mr.sha:
+            return
+        head = head_of(self.project, self.mr)
+        if head and head != stored.commit:
+            text = markdown.outdated(self._text, staleness.moved_on(head))
+            comment.write(self._target, replace(stored, shows="old", stamp=None), text)
 
     @property
     def _surveys(self) -> list[Survey]:
-        """These are the ones that the choice rests on."""
-        return [each for surveys in self._tested.values() for each in surveys]
+        """These are the ones that the report rests on."""
+        groups = [*self._tested.values(), *self._earlier.values()]
+        return list({each.pipeline.id: each for surveys in groups for each in surveys}.values())
 
-    def _is_unchanged(self) -> bool:
+    @property
+    def _history(self) -> History:
+        return self._stored.history if self._stored else History()
+
+    def _look_back(self, standing: Standing) -> bool:
+        """Return True if a job of another commit has ended since the last report."""
+        commit, known = standing.commit, self._history
+        earlier = failures.earlier_surveys(self._pipelines, commit, known)
+        self._earlier = {commit: self._replaced[commit], **earlier}
+        surveys = [each for surveys in self._earlier.values() for each in surveys]
+        return failures.last_end(surveys) > known.until
+
+    def _is_unchanged(self, listed: list[Pipeline]) -> bool:
         old = self._stored.stamp if self._stored and not self.asked else None
-        if old is None or old.pipelines != self._digest_of(self._listed):
+        if old is None or old.pipelines != self._digest_of(listed):
             return False
-        self._children_at = stamp.children_updated_at(self.project, old, self._listed)
+        self._children_at = stamp.children_updated_at(self.project, old, listed)
         if self._children_at != old.children_at:
             return False
         return not old.golden_roots or old.target_goldens == self._target_goldens(old.golden_roots)
@@ -130,39 +174,47 @@ class Updater:
         watch = Stamp(
             "", golden_roots=roots, target_goldens=self._target_goldens(roots) if roots else ""
         )
-        stale = staleness.staleness(self.project, self.mr, self.notes, standing, self.cache)
-        if self._head and standing.commit != self._head:
-            stale.reasons.append(staleness.moved_on(self._head))
-        around = self.mr.target_branch, retargeted_at(self.notes), stamp.config_digest(self.part)
-        seen = Digests(standing.results_digest, digest(stale.reasons, around))
         stored, surveys = self._stored, self._tested[standing.commit]
-        if shown and stored and stored.seen == seen and stored.shows != "old":
-            # The status may have been refused, or a slow reader may have put its own over it.
-            gate = Gate(surveys, stored.status, SEE_THE_COMMENT)
-            marker = replace(stored, order=self._order(standing))
-            self._publish(marker, gate, lambda: self._text, watch)
-            return
+        has_news = self._look_back(standing)
+        if shown and stored and stored.shows != "old" and not has_news:
+            _, seen = self._context(standing.within(stored.offer.pipelines))
+            if stored.seen == seen:
+                # The status may have been refused, or a slow reader may have put its own over it.
+                gate = Gate(surveys, stored.status, SEE_THE_COMMENT)
+                marker = replace(stored, order=self._order(standing))
+                self._publish(marker, [gate], lambda: self._text, watch)
+                return
         reported, history = self._head_report(standing)
+        stale, seen = self._context(reported.standing)
         report = reported.report
         report.out_of_date = stale.reasons
         marker = Marker(
             self._order(standing),
             standing.commit,
             report.verdict if report.checks else "empty",
-            _offer(reported),
+            _offer(reported, history, stored),
             seen=seen if reported.complete else None,
             status=self._state(reported, stale.voids_a_pass),
             history=history,
             name=self.part.name,
             by_given_config=self.part.given_config is not None,
         )
-        gate = Gate(surveys, marker.status, headline(report))
-        self._publish(marker, gate, lambda: self._text_of(report, marker), watch)
+        gates = [Gate(surveys, marker.status, headline(report))]
+        if self._head and standing.commit != self._head:
+            gates.append(self._gate_of_untested_head(marker))
+        self._publish(marker, gates, lambda: self._text_of(report, marker), watch)
         number = standing.newest.pipeline.id
         if not self.asked:
             log.info("!%d: pipeline %d: %s.", self.mr.iid, number, report.verdict)
             if not reported.complete:
                 raise GitLabError(f"The report of pipeline {number} lacks what could not be read.")
+
+    def _context(self, standing: Standing) -> tuple[staleness.Staleness, Digests]:
+        stale = staleness.staleness(self.project, self.mr, self.notes, standing, self.cache)
+        if self._head and standing.commit != self._head:
+            stale.reasons.append(staleness.moved_on(self._head))
+        around = self.mr.target_branch, retargeted_at(self.notes), stamp.config_digest(self.part)
+        return stale, Digests(standing.results_digest, digest(stale.reasons, around))
 
     def _text_of(self, report: Report, marker: Marker) -> str:
         """Return no text if no comment is needed."""
@@ -172,22 +224,25 @@ class Updater:
         return comment.text_of(self._target, report, marker, self._text, full_report)
 
     def _head_report(self, standing: Standing) -> tuple[Reported, History]:
-        earlier = self.asked.reported if self.asked else None
-        if earlier and earlier.standing.surveys == standing.surveys:
-            reported = earlier
+        known, asked = self._history, self.asked.reported if self.asked else None
+        remembered = [] if self.part.given_config else passes.remembered(standing, known.passed)
+        if asked and asked.standing.surveys == standing.surveys and not remembered:
+            reported = asked
         else:
-            reported = make_report(standing, self.cache, known=earlier.results if earlier else ())
+            read = [r for r in asked.results if r.job.archive_size is not None] if asked else []
+            reported = make_report(standing, self.cache, known=[*read, *remembered])
             reported = with_own_changes(reported, self._target, self._head, self.cache)
-        known = self._stored.history if self._stored else History()
-        still_open = failures.open_failures(reported, self._pipelines, known, self.cache)
-        report = failures.with_failures(reported.report, standing, still_open.failures)
+        still_open = failures.open_failures(reported, self._earlier, known, self.cache)
+        report = failures.with_failures(reported.report, still_open.carried)
         report.notes = [note for note in report.notes if note != NOT_THE_HEAD]
         if self.part.given_config and GIVEN_CONFIG not in report.notes:
             report.notes.append(GIVEN_CONFIG)
         complete = reported.complete and still_open.complete
-        ended = [job.finished_ms for each in self._pipelines.surveys for job, _ in each.matched]
-        until = max([known.until, *ended]) if complete else known.until
-        history = History(still_open.failures, standing.commit, until)
+        until = max(known.until, failures.last_end(self._surveys)) if complete else known.until
+        earlier = [each for surveys in self._earlier.values() for each in surveys]
+        watched = failures.to_watch(earlier, still_open.failures)
+        passed = frozenset[int]() if self.part.given_config else passes.clean_passes(reported)
+        history = History(still_open.failures, standing.commit, until, watched, passed)
         return replace(reported, report=report, complete=complete), history
 
     def _order(self, standing: Standing) -> Order:
@@ -210,16 +265,20 @@ class Updater:
             return "pending"
         return "success" if report.verdict == "pass" and not voided else "failed"
 
+    def _gate_of_untested_head(self, marker: Marker) -> Gate:
+        assert self._head
+        still_failing = marker.status is not None and bool(marker.history.failures)
+        return Gate(self._tested[self._head], "failed" if still_failing else None, SEE_THE_COMMENT)
+
     def _mark_outdated(self, stored: Marker) -> None:
         """The old report stays, under a warning. Its failures still close the gate."""
         assert self._head
-        still_failing = stored.status is not None and bool(stored.history.failures)
-        gate = Gate(self._tested[self._head], "failed" if still_failing else None, SEE_THE_COMMENT)
+        gates = [self._gate_of_untested_head(stored)]
         text = self._text and markdown.outdated(self._text, staleness.moved_on(self._head))
-        self._publish(replace(stored, shows="old"), gate, lambda: text, Stamp(""))
+        self._publish(replace(stored, shows="old"), gates, lambda: text, Stamp(""))
 
     def _publish(
-        self, marker: Marker, gate: Gate, text_of: Callable[[], str], watch: Stamp
+        self, marker: Marker, gates: list[Gate], text_of: Callable[[], str], watch: Stamp
     ) -> None:
         """The gates go first: they touch the pipelines, and the stamp must know of that."""
         conversation = self.project.merge_requests.conversation(self.mr.iid)
@@ -231,7 +290,7 @@ class Updater:
             return
         failure, new_stamp = None, None
         try:
-            new_stamp = self._set_gates(gate)
+            new_stamp = self._set_gates(gates)
         except GitLabError as error:  # with no stamp, the next visit looks at the status again
             failure = error
         if new_stamp and marker.seen:
@@ -249,22 +308,29 @@ class Updater:
             raise failure
 
     def _needs_restamp(self, marker: Marker) -> bool:
-        """An edit of the marker alone is worth a write only if it makes later visits cheap."""
+        """The marker alone is worth a write only if later visits need it, or get cheaper."""
         stored = self._stored
+        if stored and marker.history.failures != stored.history.failures:
+            return True
         if self.asked or stored is None:
             return False
         return marker.stamp not in (None, stored.stamp) or marker.shows != stored.shows
 
-    def _set_gates(self, gate: Gate) -> Stamp | None:
+    def _set_gates(self, gates: list[Gate]) -> Stamp | None:
         """Return the stamp that holds afterwards."""
-        retried = not self.asked and commit_status.rerun_report_jobs(gate.surveys)
+        gated = [each for gate in gates for each in gate.surveys]
+        retried = not self.asked and commit_status.rerun_report_jobs(gated)
         pipelines, surveys = self._pipelines.pipelines, self._surveys
-        if gate.state and commit_status.set_commit_status(
-            self._target, gate.surveys, gate.state, gate.text
-        ):
-            listed = self.project.merge_requests.pipelines(self.mr.iid)
-            touched = {each.pipeline.id: each for each in gate.surveys}
-            again = {p.id: survey(self.project, p, self.part) for p in listed if p.id in touched}
+        touched: dict[int, Survey] = {}
+        for of_commit, state, text in gates:
+            if state and commit_status.set_commit_status(self._target, of_commit, state, text):
+                touched |= {each.pipeline.id: each for each in of_commit}
+        if touched:
+            self.listed = self.project.merge_requests.pipelines(self.mr.iid)
+            # A commit with no config has its jobs listed only by the target's.
+            switched_off = any(each.switched_off for each in touched.values())
+            part = Part(given_config=self._target.config) if switched_off else self.part
+            again = {p.id: survey(self.project, p, part) for p in self.listed if p.id in touched}
             if any(each.jobs_digest != touched[key].jobs_digest for key, each in again.items()):
                 return None
             pipelines = [again[p.id].pipeline if p.id in again else p for p in pipelines]
@@ -275,12 +341,11 @@ class Updater:
         )
 
 
-def _offer(reported: Reported) -> Offer:
-    standing = reported.standing
-    jobs = [assignment.job for assignment in standing.ran]
-    return Offer(
-        pipelines=tuple(survey.pipeline.id for survey in standing.contributing),
-        newest_job=max((job.id for job in jobs), default=0),
-        until=max((job.finished_ms for job in jobs), default=0),
-        unread=tuple(result.job.id for result in reported.results if result.transient),
-    )
+def _offer(reported: Reported, history: History, stored: Marker | None) -> Offer:
+    standing, results = reported.standing, reported.results
+    shown = {result.job.id for result in results if result.job.has_result}
+    shown.update(failure.job_id for failure in history.failures if not failure.skipped)
+    shown.difference_update(result.job.id for result in results if result.transient)
+    pipelines = tuple(survey.pipeline.id for survey in standing.contributing)
+    before = stored.offer if stored else Offer((), 0)
+    return before.then(pipelines, standing.surveys[0].pipeline.id, shown)

@@ -1,9 +1,13 @@
 """A visit to a merge request: make the comment current, and answer every command."""
 
+from collections.abc import Iterator
+
 from bot.errors import MrbotError
-from bot.gitlab import MergeRequest, Project
+from bot.gitlab import MergeRequest, Note, Project
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE, Part
+from bot.publish import own_notes
+from bot.publish.marker import Marker
 from bot.publish.stamp import TargetDigests
 from bot.visits.current import Updater
 from bot.visits.refreshing import OnBranch
@@ -35,10 +39,17 @@ def visit(
     settled, failures = True, []
     if mr.state == "opened":
         shared = {} if target_digests is None else target_digests
-        try:
-            settled = Updater(project, mr, notes, part, cache, shared).keep_current()
-        except MrbotError as error:
-            failures.append(error)
+        listed = None
+        for each, has_config in _parts(project, notes, part):
+            try:
+                updater = Updater(project, mr, notes, each, cache, shared, listed=listed)
+                if has_config:
+                    settled = updater.keep_current() and settled
+                    listed = updater.listed
+                else:
+                    updater.warn_if_left_behind()
+            except MrbotError as error:
+                failures.append(error)
     refresher = OnBranch(project, mr, notes, part, cache)
     for command in waiting:
         try:
@@ -48,3 +59,14 @@ def visit(
     if failures:
         raise failures[0]
     return settled
+
+
+def _parts(project: Project, notes: list[Note], own: Part) -> Iterator[tuple[Part, bool]]:
+    """A bot with no name looks after the named reports too. Say whose config it can read."""
+    yield own, True
+    if own.name is None:
+        reports = own_notes.own(project.connection, notes, "report")
+        markers = {marker.name: marker for marker in (Marker.read(r.fields) for r in reports)}
+        for name, marker in markers.items():
+            if name:
+                yield Part(name), not marker.by_given_config

@@ -10,6 +10,7 @@ from bot.model.outcome import Outcome
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import source_commit
+from bot.pipelines.merges import mark_merges
 from bot.pipelines.part import Part
 from bot.pipelines.standing import Standing
 from bot.pipelines.survey import survey
@@ -98,4 +99,6 @@ def into_checkout(project: Project, iid: int | None, request: Request, part: Par
     commits = {source_commit(each.home, each.pipeline, cache) for each in surveys}
     if len(commits) > 1:
         raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
-    return disk.refresh_checkout(Standing.of(commits.pop(), surveys), request, Path(), cache)
+    [tested] = commits
+    mark_merges(tested, surveys, cache)
+    return disk.refresh_checkout(Standing.of(tested, surveys), request, Path(), cache)

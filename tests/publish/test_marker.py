@@ -1,5 +1,6 @@
 """The comment's hidden line."""
 
+import random
 import subprocess
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from bot.publish import own_notes
 from bot.publish.marker import Digests, Marker, Order, Stamp
 from tests.support import HEAVIER, MRBOT, SAME
 
-FIRST, SECOND, THIRD = (Offer((7,), job, 1000 * job) for job in (1, 2, 3))
+FIRST, SECOND, THIRD = (Offer((7,), 7, frozenset({job, 40})) for job in (1, 2, 3))
 BARE = Marker(Order(7, 9, 2), "abc", "fail", FIRST, history=History([], "abc"))
 
 
@@ -26,7 +27,7 @@ def test_every_part_comes_back():
         seen=Digests("1a", "2b"),
         stamp=Stamp("3c", (7,), 1234, ("golden",), "4d"),
         status="failed",
-        history=History([failure], "abc", 99),
+        history=History([failure], "abc", 99, (6,), frozenset({8, 11})),
         earlier_offers=((4, SECOND),),
         name="vision",
         by_given_config=True,
@@ -49,10 +50,21 @@ def test_each_note_keeps_the_offer_that_it_saw():
 
 @pytest.mark.parametrize(
     ("pipeline", "job", "ended", "showed"),
-    [(7, 5, 50, True), (8, 5, 50, False), (7, 6, 50, False), (7, 5, 51, False), (7, 4, 1, False)],
+    [(7, 5, 50, True), (8, 5, 50, False), (7, 6, 50, False), (7, 5, 51, False)],
 )
-def test_what_an_offer_showed(pipeline, job, ended, showed):
-    assert Offer((7,), 5, 50, unread=(4,)).showed(pipeline, job, ended) == showed
+def test_what_an_offer_of_version_1_showed(pipeline, job, ended, showed):
+    marker = Marker.read({"pipeline": "7", "newest": "5", "until": "50"})
+    assert marker.offer.showed(pipeline, job, ended) == showed
+
+
+def test_it_stays_small_through_many_reports_of_300_jobs():
+    marker, dice = BARE, random.Random(0)
+    for number in range(1, 30):
+        jobs = dice.sample(range(10**10 + number * 10**5, 10**10 + number * 10**5 + 900), 300)
+        offer = marker.offer.then((number,), number, jobs)
+        marker = replace(marker, offer=offer).after(marker, newest_note=number)
+    assert stored(marker).offer.jobs >= set(jobs)
+    assert len(str(marker.fields())) < 4000
 
 
 def test_a_slow_reader_does_not_replace_a_report_in_which_more_jobs_had_ended(team):

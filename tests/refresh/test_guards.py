@@ -140,3 +140,54 @@ def test_an_objection_beside_a_command_keeps_its_thread_open(team):
     team.poll()
     assert team.replies(command)
     assert not command.resolved
+
+
+@pytest.mark.parametrize("pushed", [False, True])
+def test_an_unseen_retry_in_an_older_pipeline_is_not_committed(team, pushed):
+    older = team.pipeline(HEAVIER)
+    team.poll()
+    if pushed:
+        team.mr.push({"golden/train-b.json": training(loss=2)})
+    team.pipeline({"train-b": training()} if pushed else HEAVIER)
+    team.poll()
+    older.start("train-a").end({"metrics.json": LOSS_TOO["train-a"]})
+    assert "did not show" in ask(team, f"/refresh-golden --pipeline {older.id}")
+    assert team.golden() == curves()
+
+
+@pytest.mark.parametrize(("seen", "memory"), [(False, 1), (True, 1.08)])
+def test_a_superseded_result_is_committed_only_if_it_was_shown(team, seen, memory):
+    older = team.pipeline(HEAVIER | {"train-b": training()})
+    if seen:
+        team.poll()
+    team.pipeline(SAME)
+    team.poll()
+    ask(team, f"/refresh-golden --pipeline {older.id}")
+    assert team.golden() == curves(memory=memory)
+
+
+def test_the_offered_command_does_not_pick_between_the_branch_and_the_merge(team):
+    team.project.repository.push("main", {"other.py": ""})
+    team.pipeline(HEAVIER, "branch")
+    team.pipeline({"train-a": training(memory=1.5)}, "merge")
+    team.poll()
+    assert "disagree" in ask(team, team.offered_command())
+    assert team.golden() == curves()
+
+
+def test_a_golden_that_the_target_has_changed_since_the_merge_is_skipped(team):
+    team.pipeline(HEAVIER | {"train-b": training(memory=1.08)}, "merge")
+    team.project.repository.push("main", {"golden/train-a.json": training(memory=1.04)})
+    assert "since the merge was tested" in ask(team)
+    assert (team.golden("train-a"), team.golden("train-b")) == (curves(), curves(memory=1.08))
+
+
+def test_the_parts_of_a_monorepo_refresh_in_turn(make_team):
+    parts = {f".mrbot/{name}.yml": CONFIG.replace("train-*", f"train-{name}") for name in "ab"}
+    team = make_team(parts | {".mrbot.yml": "version: 1\n"})
+    pipeline = team.pipeline(HEAVIER | {"train-b": training(memory=1.08)})
+    for name in "ab":
+        team.run(pipeline, "--name", name)
+    for name in "ab":
+        ask(team, f"/refresh-golden --name {name}")
+    assert team.golden("train-a") == team.golden("train-b") == curves(memory=1.08)

@@ -405,13 +405,13 @@ def test_only_the_platform_varies_among_stale_siblings(make_team):
     assert "gpt_a100" in reply and "t5_h100" not in reply
 
 
-def test_an_older_pipeline_of_the_head_can_be_asked_for_although_it_ended_later(team):
+def test_an_older_pipeline_that_ended_later_was_never_shown_and_is_not_committed(team):
     slow = team.mr.pipeline("branch").start("train-a")
     team.pipeline(HEAVIER)
     slow.end({"metrics.json": training(memory=2)})
     team.poll()
-    ask(team, f"/refresh-golden --pipeline {slow.pipeline.id}")
-    assert team.golden() == curves(memory=2)
+    assert "did not show" in ask(team, f"/refresh-golden --pipeline {slow.pipeline.id}")
+    assert team.golden() == curves()
 
 
 def test_the_reply_of_a_revoked_access_token_still_counts(team):

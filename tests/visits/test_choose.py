@@ -35,7 +35,7 @@ def surveyed(number, triggers=None, **jobs):
 def showing(commit, *surveys):
     numbers = tuple(survey.pipeline.id for survey in surveys)
     seen = Digests(Standing.of(commit, surveys).results_digest, "")
-    return Marker(Order(max(numbers), 0, 0), commit, "pass", Offer(numbers, 0, 0), seen)
+    return Marker(Order(max(numbers), 0, 0), commit, "pass", Offer(numbers, max(numbers)), seen)
 
 
 OLD = surveyed(1, train_a="success")

@@ -207,3 +207,53 @@ def test_a_named_report_by_a_config_that_the_poller_lacks_is_not_refreshed(team)
     team.poll()
     assert ".mrbot/own.yml" in team.replies(command)[0]
     assert team.mr.head is pipeline.commit
+
+
+@pytest.mark.parametrize("how", ["improved", "other jobs"])
+def test_a_stale_golden_stays_in_view_whatever_ran(make_team, how):
+    suite = "{jobs: '{test}-on-{gpu}', artifact: '**/*.json', golden: 'g/{test}/{gpu}.json'}"
+    names = ["gpt/a100", "gpt/h100", *(f"t{number}/a100" for number in range(5))]
+    team = make_team(
+        {".mrbot.yml": f"suites: [{suite}]"} | {f"g/{n}.json": training() for n in names}
+    )
+    team.mr.push({"g/gpt/h100.json": training(memory=0.7)})
+    runs = (
+        {"gpt-on-h100": training(memory=0.7)} if how == "improved" else {"t0-on-a100": training()}
+    )
+    team.run(team.pipeline(runs))
+    assert "g/gpt/a100.json is stale" in shown(team)
+
+
+@pytest.mark.parametrize("config", [None, GATED.replace("train-*", "nothing")])
+def test_a_merge_request_that_switches_off_all_its_checks_is_no_pass(team, config):
+    team.mr.push({".mrbot.yml": config})
+    pipeline = team.pipeline(HEAVIER)
+    assert idle_requests(team) <= 3
+    assert PEAK in shown(team)
+    assert state(pipeline) == "failed"
+
+
+def test_a_branch_from_before_the_config_gets_no_comment(make_team):
+    team = make_team({".mrbot.yml": GATED.replace("train-*", "nothing")})
+    team.project.repository.push("main", {".mrbot.yml": GATED})
+    team.pipeline(HEAVIER)
+    team.poll()
+    assert not team.comments()
+
+
+def test_a_merge_request_that_drops_strict_passes_only_by_its_own_rules(make_team):
+    team = make_team({".mrbot.yml": GATED + "strict: true\n"})
+    team.mr.push({".mrbot.yml": GATED})
+    team.run(team.pipeline(SAME))
+    assert "only by this merge request's own rules" in shown(team)
+    assert "unchecked: golden/train-b.json" in shown(team)
+
+
+@pytest.mark.parametrize("options", [[], ["--config", "own.yml"]])
+def test_a_poller_with_no_name_outdates_a_named_report(make_team, options):
+    team = make_team({".mrbot.yml": "version: 1\n", ".mrbot/own.yml": GATED})
+    write(".", {"own.yml": GATED})
+    team.run(team.pipeline(SAME), "--name", "own", *options)
+    team.mr.push({"a.py": "later"})
+    idle_requests(team)
+    assert "✅" not in team.comment

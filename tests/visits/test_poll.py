@@ -79,8 +79,8 @@ def test_a_newer_commit_whose_trigger_failed_replaces_a_green_report(team):
 def test_a_green_report_says_once_that_the_latest_pipeline_compared_nothing(team):
     team.pipeline(SAME)
     team.poll()
-    team.mr.push({".mrbot.yml": None})
-    team.pipeline(HEAVIER)
+    team.mr.push({"README.md": "Docs."})
+    team.pipeline({"lint": ""})
     team.poll()
     team.poll()
     assert team.comment.count("about an earlier commit") == 1 and len(team.writes()) == 2

@@ -1,13 +1,16 @@
 """Why results that stand for a commit no longer tell of the merge."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from bot.errors import NotFound
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import merge_parents
 from bot.pipelines.goldens import may_hold_goldens
 from bot.pipelines.standing import Standing
+from bot.pipelines.survey import Survey
 from bot.pipelines.target import merged_with_former_target, predates_target
 from bot.text import listed
 
@@ -29,12 +32,13 @@ def staleness(
     if any(merged_with_former_target(project, mr, each, notes, cache) for each in pipelines):
         reason = f"It tested a merge with a former target, not with {target}. Run a new pipeline."
         return Staleness([reason], voids_a_pass=True)
-    if changed := _changed_on_target(project, mr, standing, cache):
+    by_pipeline = changed_on_target(project, mr, standing, cache)
+    if changed := sorted(set().union(*by_pipeline.values())):
         reason = (
             f"Since it was tested, {target} has changed {listed(changed, 3)}. Run a new pipeline."
         )
         return Staleness([reason], voids_a_pass=True)
-    if any(predates_target(pipeline, notes) for pipeline in pipelines):
+    if all(predates_target(pipeline, notes) for pipeline in pipelines):
         reason = f"The target branch became {target} after it was tested. Run a new pipeline."
         return Staleness([reason], voids_a_pass=False)
     return Staleness([], voids_a_pass=False)
@@ -42,30 +46,35 @@ def staleness(
 
 def watched_roots(project: Project, standing: Standing) -> tuple[str, ...]:
     """Only a merged result was compared with the target branch's goldens."""
-    merged = [s for s in standing.contributing if _is_plain_merge(project, s.pipeline) and s.config]
+    merged = [s for s in standing.contributing if _is_merge_here(project, s.pipeline)]
     return tuple(sorted({root for s in merged if s.config for root in s.config.golden_roots}))
 
 
-def _is_plain_merge(project: Project, pipeline: Pipeline) -> bool:
-    return pipeline.is_merged_result and not pipeline.on_train and pipeline.project_id == project.id
+def _is_merge_here(project: Project, pipeline: Pipeline) -> bool:
+    return pipeline.is_merged_result and pipeline.project_id == project.id
 
 
-def _changed_on_target(
+def changed_on_target(
     project: Project, mr: MergeRequest, standing: Standing, cache: RunCache
-) -> list[str]:
+) -> dict[Survey, set[str]]:
+    """List the goldens that each merged result was compared with, and the target has changed."""
     roots = set(watched_roots(project, standing))
     target = project.repository.branch(mr.target_branch) if roots else None
     if target is None:
-        return []
-    changed: set[str] = set()
+        return {}
+    changed: dict[Survey, set[str]] = {}
     for survey in standing.contributing:
-        if _is_plain_merge(project, survey.pipeline):
-            merged_with = merge_parents(project, survey.pipeline, cache)[0]
-            paths = _changed_paths(project, merged_with, target.head, roots, cache)
-            for assignment in standing.ran:
-                if assignment.survey is survey:
-                    changed.update(assignment.match.goldens_among(paths))
-    return sorted(changed)
+        if not _is_merge_here(project, survey.pipeline):
+            continue
+        merged_with = merge_parents(project, survey.pipeline, cache)[0]
+        paths = set(_changed_paths(project, merged_with, target.head, roots, cache))
+        if paths and survey.pipeline.on_train:  # what the cars ahead change is not there yet
+            with suppress(NotFound):
+                base = project.repository.merge_base(merged_with, target.head)
+                paths &= set(_changed_paths(project, base, target.head, roots, cache))
+        matches = (each.match for each in standing.ran if each.survey is survey)
+        changed[survey] = {path for match in matches for path in match.goldens_among(paths)}
+    return changed
 
 
 def _changed_paths(
