@@ -4,58 +4,70 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
+from bot.matching import Again, Either, Glob, Many, One, Piece
+
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
-_TOKEN = re.compile(r"\*\*/|\*+|\?|\[!?[^\]\[]+\]|\{[A-Za-z_]\w*\}|.", re.DOTALL)
+ANY, IN_A_NAME = ".", "[^/]"  # what one wild character may be
+_TOKEN = re.compile(r"\*\*/|\*+|\?|\[[^\]\[]+\]|\{[A-Za-z_]\w*\}|[^*?\[{]+|.", re.DOTALL)
+_FOLDERS = Either([[Many(ANY), "/"], []])
+Placeholder = Callable[[str], Piece]
 
 
-def translate(pattern: str, star: str, placeholder: Callable[[str], str] | None = None) -> str:
-    """The regular expression for a glob. `star` is what one wild character may be."""
-    parts = []
+def pieces_of(pattern: str, wild: str, placeholder: Placeholder | None = None) -> list[Piece]:
+    """Take a glob apart. With no `placeholder`, a name in braces is plain text."""
+    pieces: list[Piece] = []
     for token in _TOKEN.findall(pattern):
-        if token == "**/" and star != ".":
-            parts.append("(?:.*/)?")
+        if token == "**/":
+            pieces += [Many(ANY), "/"] if wild == ANY else [_FOLDERS]
         elif token.startswith("*"):
-            wild = (star if token == "*" else ".") + "*"
-            parts.append(wild + "/" * token.endswith("/"))
+            pieces.append(Many(wild if token == "*" else ANY))
         elif token == "?":
-            parts.append(star)
+            pieces.append(One(wild))
         elif len(token) > 2 and token[0] == "[":
-            parts.append(_brackets(token[1:-1], star, placeholder))
+            if characters := _set_of(token[1:-1]):
+                pieces.append(Either([[token], [One(characters)]]))
+            else:  # the brackets that `parallel:matrix` puts in a job's name
+                pieces += ["[", *pieces_of(token[1:-1], wild, placeholder), "]"]
         elif len(token) > 2 and token[0] == "{" and placeholder:
-            parts.append(placeholder(token[1:-1]))
+            pieces.append(placeholder(token[1:-1]))
         else:
-            parts.append(re.escape(token))
-    return "".join(parts)
+            pieces.append(token)
+    return pieces
 
 
-def _brackets(inside: str, star: str, placeholder: Callable[[str], str] | None) -> str:
-    """A set of characters, or the brackets that `parallel:matrix` puts in a job's name."""
-    literal = rf"\[{translate(inside, star, placeholder)}\]"
+def _set_of(inside: str) -> str | None:
+    """Return None if what stands in the brackets is no set of characters."""
     if not re.fullmatch(r"!?[\w.-]+", inside):
-        return literal
-    choice = f"[{inside.replace('!', '^')}]"
+        return None
+    characters = f"[{inside.replace('!', '^')}]"
     try:
-        re.compile(choice.replace("--", "z-a"))
+        re.compile(characters.replace("--", "z-a"))
     except re.error:
-        return literal
-    return f"(?:{literal}|{choice})"
+        return None
+    return characters
 
 
-@lru_cache(maxsize=4096)
-def _compiled(pattern: str, captures: bool) -> re.Pattern[str]:
-    seen = set()
+def _capturing(wild: str, values: Mapping[str, str], *, lazy: bool) -> Placeholder:
+    captured = set()
 
-    def group(name: str) -> str:
-        if name in seen:
-            return f"(?P={name})"
-        seen.add(name)
-        return f"(?P<{name}>.+?)"
+    def placeholder(name: str) -> Piece:
+        if name in values:
+            return values[name]
+        if name in captured:
+            return Again(name)
+        captured.add(name)
+        return Many(wild, 1, lazy, name)
 
-    return re.compile(translate(pattern, ".", group if captures else None), re.DOTALL)
+    return placeholder
+
+
+@lru_cache(maxsize=16_384)
+def _compiled(pattern: str, captures: bool) -> Glob:
+    return Glob(pieces_of(pattern, ANY, _capturing(ANY, {}, lazy=True) if captures else None))
 
 
 def matches(pattern: str, name: str) -> bool:
-    return pattern == name or bool(_compiled(pattern, False).fullmatch(name))
+    return pattern == name or _compiled(pattern, False).fullmatch(name) is not None
 
 
 def matches_any(patterns: Iterable[str], name: str) -> bool:
@@ -70,32 +82,22 @@ def chooses(patterns: Sequence[str], names: Iterable[str]) -> bool:
 def capture(patterns: Iterable[str], name: str) -> dict[str, str] | None:
     """The captures of the first pattern that matches."""
     for pattern in patterns:
-        if found := _compiled(pattern, True).fullmatch(name):
-            return found.groupdict()
+        if fit := _compiled(pattern, True).fullmatch(name):
+            return fit.groupdict()
     return None
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    return PLACEHOLDER.sub(lambda found: values[found[1]], template)
+    return PLACEHOLDER.sub(lambda placeholder: values[placeholder[1]], template)
 
 
-def path_glob(pattern: str, values: Mapping[str, str]) -> re.Pattern[str]:
+def path_glob(pattern: str, values: Mapping[str, str]) -> Glob:
     """Compile a glob over paths. A placeholder with no value captures a part of one name.
 
     The values are plain text, so a `*` in a job's name is no wildcard.
     """
-    captured = set()
-
-    def placeholder(name: str) -> str:
-        if name in values:
-            return re.escape(values[name])
-        if name in captured:
-            return f"(?P={name})"
-        captured.add(name)
-        return f"(?P<{name}>[^/]+)"
-
     pattern = pattern.removeprefix("./").strip("/")
-    return re.compile(translate(pattern, "[^/]", placeholder), re.DOTALL)
+    return Glob(pieces_of(pattern, IN_A_NAME, _capturing(IN_A_NAME, values, lazy=False)))
 
 
 def is_glob(pattern: str) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from bot import patterns
 from bot.config.schema import Suite
+from bot.matching import After, Either, Glob, Many, One, Piece
 
 CONFIG_PATH = ".mrbot.yml"
 _NEVER_GOLDEN = re.compile(
@@ -18,6 +19,7 @@ _PLATFORM = re.compile(r"(?i)env|platform|[cgtn]pu|device|hardware|cluster|accel
 
 _PLAIN_NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,98}[a-z0-9])?")
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+_ANY_NAME = Many(patterns.IN_A_NAME, 1)
 _WORDS = re.compile(r"[A-Za-z0-9_]+")
 
 
@@ -96,34 +98,37 @@ def golden_root(suite: Suite) -> str:
     return posixpath.dirname(patterns.PLACEHOLDER.split(_template(suite))[0])
 
 
-def _pattern(
-    suite: Suite, values: Mapping[str, str], wild: Mapping[str, str] | None = None
-) -> re.Pattern[str]:
-    """Match a golden's path: `values` as they are, `wild` as expressions, the rest as any name."""
-    expressions = {name: re.escape(text) for name, text in values.items()} | dict(wild or {})
+def _pattern(suite: Suite, known: Mapping[str, Piece]) -> Glob:
+    """Match a golden's path. A placeholder that is not `known` stands for any name."""
     pieces = []
-    for index, piece in enumerate(patterns.PLACEHOLDER.split(_template(suite))):
+    for index, text in enumerate(patterns.PLACEHOLDER.split(_template(suite))):
         is_placeholder = index % 2 == 1
-        pieces.append(expressions.get(piece, "[^/]+") if is_placeholder else re.escape(piece))
-    return re.compile("".join(pieces))
+        pieces.append(known.get(text, _ANY_NAME) if is_placeholder else text)
+    return Glob(pieces)
 
 
-def golden_pattern(suite: Suite) -> re.Pattern[str]:
+def golden_pattern(suite: Suite) -> Glob:
     """Match every path that the suite gives to some job. A slash may come only from `parallel`."""
-    jobs = "|".join(patterns.translate(glob, "[^/]", lambda name: "[^/]+") for glob in suite.jobs)
-    slugs = "|".join(map(_slugs_of, suite.jobs))
-    wild = {"job": f"(?:{jobs})(?:(?<=[0-9])/[0-9]+)?", "slug": f"(?:{slugs})"}
-    return _pattern(suite, {}, wild)
+    jobs = [
+        patterns.pieces_of(glob, patterns.IN_A_NAME, lambda _: _ANY_NAME) for glob in suite.jobs
+    ]
+    of_parallel = Either([[After("[0-9]"), "/", Many("[0-9]", 1)], []])
+    slugs = [_slugs_of(glob) for glob in suite.jobs]
+    return _pattern(suite, {"job": Either([[Either(jobs), of_parallel]]), "slug": Either(slugs)})
 
 
-def _slugs_of(glob: str) -> str:
+def _slugs_of(glob: str) -> list[Piece]:
     """A slug keeps the words of its job's name, so it starts with those that the glob does."""
     fixed_start = re.split(r"[*?\[{]", glob)[0]
-    words = "[.-]+".join(_WORDS.findall(fixed_start[:90]))
-    return f"{words}(?:-[0-9a-f]{{6}})?" if fixed_start == glob else f"{words}[^/]*"
+    words: list[Piece] = []
+    for word in _WORDS.findall(fixed_start[:90]):
+        words += [Many("[.-]", 1), word] if words else [word]
+    if fixed_start == glob:
+        return [*words, Either([["-", *[One("[0-9a-f]")] * 6], []])]
+    return [*words, Many(patterns.IN_A_NAME)]
 
 
-def sibling_pattern(match: Match) -> re.Pattern[str]:
+def sibling_pattern(match: Match) -> Glob:
     """Match the goldens of the same test on other platforms. Any capture may name a platform."""
     in_artifact = set(patterns.PLACEHOLDER.findall(match.suite.artifact))
     in_jobs = set(

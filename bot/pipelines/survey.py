@@ -180,7 +180,10 @@ def survey(
     if config is None:
         return Survey(home, pipeline)
     jobs, triggers = _walk(home, pipeline, ())
-    return Survey(home, pipeline, config, None, jobs, triggers, own_job)
+    try:
+        return Survey(home, pipeline, config, None, jobs, triggers, own_job)
+    except ConfigError as error:  # a glob met its limit on the name of a job
+        return Survey(home, pipeline, config_error=error)
 
 
 def _walk(home: Project, pipeline: Pipeline, above: tuple[str, ...]) -> tuple[list[Job], list[Job]]:

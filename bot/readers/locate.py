@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
+from bot.matching import Matcher
 from bot.model import Run, default_rule
 from bot.patterns import numeric_order
 from bot.readers import events
@@ -19,13 +20,13 @@ class Files(Protocol):
     def source(self, name: str) -> Source: ...
 
 
-def find(names: Sequence[str], glob: re.Pattern[str]) -> list[str]:
+def find(names: Sequence[str], glob: Matcher) -> list[str]:
     """Return the files of the last match, or none if nothing matches."""
     matches = find_all(names, glob)
     return matches[-1] if matches else []
 
 
-def find_all(names: Sequence[str], glob: re.Pattern[str]) -> list[list[str]]:
+def find_all(names: Sequence[str], glob: Matcher) -> list[list[str]]:
     """Return every match in numeric order. Each is one file, or the files of a run's folder."""
     events_under: dict[str, list[str]] = {}
     for name in filter(events.is_event_file, names):
