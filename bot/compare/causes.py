@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from bot.compare.movement import SPIKE, manner, movement
+from bot.compare.movement import SHIFT, SPIKE, manner, movement, rounds
 from bot.model import MetricResult
 from bot.model.report import Cause
 
@@ -24,12 +24,16 @@ def cause_of_metric(result: MetricResult) -> Cause:
 
 
 def _is_better(result: MetricResult) -> bool:
-    """It is better on the whole and at the end, and no step is much worse."""
-    moved, direction = movement(result), result.rule.direction
-    if moved is None or manner(result) != direction:
+    """It is better on the whole and lastingly at the end, and no step is much worse."""
+    moved, rule = movement(result), result.rule
+    if moved is None or manner(result) != rule.direction:
         return False
-    worst = moved.highest if direction == "lower" else -moved.lowest
-    return worst <= SPIKE
+    if not rule.two_sided:  # then it failed where it is worse
+        return False
+    gain = 1 if rule.direction == "higher" else -1
+    worst = min(gain * moved.highest, gain * moved.lowest)
+    least = SHIFT if rounds(result) else 0
+    return gain * moved.mean > 0 and gain * moved.lasting > least and worst >= -SPIKE
 
 
 def cause_of(failed: Sequence[MetricResult]) -> Cause:
@@ -39,7 +43,7 @@ def cause_of(failed: Sequence[MetricResult]) -> Cause:
 
 
 def lead(failed: Sequence[MetricResult]) -> MetricResult:
-    """Choose the metric that tells most of the check. A chaotic one must be the only cause."""
+    """Choose the metric that tells most. A chaotic one gives way to a real change."""
     cause = cause_of(failed)
 
     def rank(result: MetricResult) -> tuple[bool, bool, float]:
@@ -49,7 +53,23 @@ def lead(failed: Sequence[MetricResult]) -> MetricResult:
             -size(result),
         )
 
-    return min((result for result in failed if cause_of_metric(result) == cause), key=rank)
+    chosen = min((result for result in failed if cause_of_metric(result) == cause), key=rank)
+    better = [result for result in failed if cause_of_metric(result) == "improvement"]
+    if cause == "regression" and chosen.rule.traits.is_chaotic and better:
+        return min(better, key=rank)
+    return chosen
+
+
+def regressions_beside(failed: Sequence[MetricResult], chosen: MetricResult) -> list[MetricResult]:
+    """List what regressed apart from the lead. A chaotic metric counts only as the sole reason."""
+    is_sole_reason = cause_of_metric(chosen) == "improvement"
+    return [
+        result
+        for result in failed
+        if result.name != chosen.name
+        and cause_of_metric(result) == "regression"
+        and (is_sole_reason or not result.rule.traits.is_chaotic)
+    ]
 
 
 def size(result: MetricResult) -> float:

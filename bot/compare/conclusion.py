@@ -58,7 +58,10 @@ def _cause(evidence: Evidence, status: CheckStatus) -> Cause | None:
         return None
     if evidence.failure:
         return "broken"
-    return cause_of([metric for metric in evidence.metrics if metric.failed])
+    cause = cause_of([metric for metric in evidence.metrics if metric.failed])
+    if cause == "improvement" and evidence.if_failed:  # a resumed run has to repeat, not to beat
+        return "regression"
+    return cause
 
 
 def _status(evidence: Evidence) -> tuple[CheckStatus, str | None]:

@@ -6,11 +6,12 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from bot.compare import causes
-from bot.compare.movement import FIRST_STEP, manner, movement
+from bot.compare.movement import UNGROWN, manner, movement
 from bot.model import Check, MetricResult
 from bot.model.report import Cause
 
 _GRAVEST_FIRST = ("broken", "regression", "flaky", "improvement", "inherited", "numerics")
+NEVER_REFRESHED = ("broken", "inherited", "flaky")
 # An outlier changed by over 20%, and by ten times as much as is usual among four or more.
 _OUTLIER_SIZE, _OUTLIER_TIMES, _OUTLIER_AMONG = 0.2, 10, 4
 _MOST_OUTLIERS = 3  # more than that are a finding together
@@ -22,6 +23,8 @@ class Key(NamedTuple):
     metric: str | None = None
     manner: str | None = None  # a manner of moving, or the status of a metric that has none
     start: Start | None = None  # how the first step compares, for a curve of training
+    refused: bool = False  # no refresh may take its runs
+    resumed: bool = False
 
 
 class Member(NamedTuple):
@@ -56,7 +59,16 @@ def _member(check: Check) -> Member:
 
 
 def _key(member: Member) -> Key:
-    cause, lead = member.check.cause or "broken", member.lead
+    """Checks that no refresh takes stand apart, so that a command takes its whole finding."""
+    check = member.check
+    key = _key_of_change(check.cause or "broken", member.lead)
+    if key.cause in NEVER_REFRESHED:
+        return key
+    refused = check.why_no_refresh is not None
+    return key._replace(refused=refused, resumed=refused and check.golden is None)
+
+
+def _key_of_change(cause: Cause, lead: MetricResult | None) -> Key:
     if lead is None or cause == "numerics":
         return Key(cause)
     if cause in ("inherited", "flaky"):
@@ -70,7 +82,7 @@ def start_of(result: MetricResult) -> Start | None:
     moved = movement(result)
     if moved is None or moved.start is None or not result.rule.traits.tells_of_training:
         return None
-    if abs(moved.start) > FIRST_STEP:
+    if abs(moved.start) > UNGROWN:
         return "differs"
     return "close" if moved.start else "equal"
 
@@ -97,4 +109,10 @@ def _gravity(group: Group) -> tuple[bool, int, bool, bool, float]:
     chaotic = bool(leads) and all(lead.rule.traits.is_chaotic for lead in leads)
     of_training = any(lead.rule.traits.tells_of_training for lead in leads)
     gravity = _GRAVEST_FIRST.index(group.key.cause)
+    if chaotic and any(_has_other_regressions(member) for member in group.members):
+        return False, _GRAVEST_FIRST.index("regression"), True, True, math.inf  # the last of those
     return chaotic, gravity, not of_training, not group.is_outlier, -group.members[0].size
+
+
+def _has_other_regressions(member: Member) -> bool:
+    return bool(member.lead and causes.regressions_beside(member.check.at_fault, member.lead))

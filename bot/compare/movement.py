@@ -10,7 +10,8 @@ from bot.model import MetricResult
 # Container updates nearly always move a loss by under 0.2%, and a change of data by over 1%.
 SHIFT = 0.002
 SPIKE = 0.02
-FIRST_STEP = 0.001  # more than this at the first step is no rounding
+LONE_SPIKE, LONE_TIMES = 0.005, 20  # a smaller one, if it is that many times the usual change
+UNGROWN = 0.001  # the most that rounding does before it has grown: at a first step, or at all steps
 LEVEL = 0.2  # of a chaotic metric
 
 Manner = Literal["rounding", "higher", "lower", "spike", "mixed"]
@@ -25,14 +26,22 @@ class Movement(NamedTuple):
     lowest: float
     start: float | None = None  # at the first step; None where one number is compared
     first_step: int | None = None
+    usual: float | None = None  # the median of the steps' changes, without their signs
+    lasting: float = 0.0  # the least change that most of the last quarter has
 
     @property
     def furthest(self) -> float:
         return max(self.highest, self.lowest, key=abs)
 
+    @property
+    def has_spike(self) -> bool:
+        if self.usual is None:
+            return False
+        return abs(self.furthest) > min(SPIKE, max(LONE_SPIKE, LONE_TIMES * self.usual))
+
     @classmethod
     def of_one(cls, change: float) -> "Movement":
-        return cls(change, change, change, change)
+        return cls(change, change, change, change, lasting=change)
 
 
 def movement(result: MetricResult) -> Movement | None:
@@ -51,13 +60,17 @@ def movement(result: MetricResult) -> Movement | None:
     changes = changes_along(golden, actual)
     if not np.isfinite(changes).all():
         return None
+    last = np.sort(changes[-max(1, len(changes) // 4) :])
+    middles = last[(len(last) - 1) // 2], last[len(last) // 2]
     return Movement(
         mean=float(changes.mean()),
-        end=float(changes[-max(1, len(changes) // 4) :].mean()),
+        end=float(last.mean()),
         highest=float(changes.max()),
         lowest=float(changes.min()),
         start=float(changes[0]),
         first_step=int(curve.steps[kept][0]),
+        usual=float(np.median(np.abs(changes))),
+        lasting=float(min(middles, key=abs)),
     )
 
 
@@ -70,16 +83,37 @@ def changes_along(golden: Array, actual: Array) -> Array:
 
 
 def manner(result: MetricResult) -> Manner:
-    moved, traits = movement(result), result.rule.traits
+    moved = movement(result)
     if moved is None:
         return "mixed"
-    if traits.is_chaotic and abs(moved.mean) <= LEVEL:
-        return "rounding"
-    shifts = [change for change in (moved.mean, moved.end) if abs(change) > SHIFT]
-    if traits.is_memory or traits.is_speed:  # these do not round
-        shifts = [change for change in (moved.mean, moved.end) if change] or [moved.furthest]
+    shifts = _shifts(result, moved)
     if not shifts:
-        return "spike" if abs(moved.furthest) > SPIKE else "rounding"
+        return "spike" if moved.has_spike else "rounding"
     if min(shifts) < 0 < max(shifts):
         return "mixed"
     return "higher" if shifts[0] > 0 else "lower"
+
+
+def _shifts(result: MetricResult, moved: Movement) -> list[float]:
+    """List the changes of the whole that rounding does not explain."""
+    rule = result.rule
+    if rule.traits.is_chaotic:
+        return [moved.mean] if abs(moved.mean) > LEVEL else []
+    changes = [moved.mean, moved.end]
+    if rule.reduce != "steps" and result.change:  # the number that its rule judges
+        changes.append(result.change)
+    if not rounds(result):
+        return [change for change in changes if change] or [moved.furthest]
+    if moved.lowest > UNGROWN or moved.highest < -UNGROWN:
+        return changes
+    return [change for change in changes if abs(change) > SHIFT]
+
+
+def rounds(result: MetricResult) -> bool:
+    """Time, memory and counts have no rounding errors."""
+    traits, curve = result.rule.traits, result.curve
+    if traits.is_memory or traits.is_speed:
+        return False
+    if curve is None:
+        return not all(float(side or 0).is_integer() for side in (result.golden, result.actual))
+    return bool((curve.golden % 1).any() or (curve.actual % 1).any())

@@ -50,6 +50,8 @@ class Request:
         for cause in self.causes:
             if cause not in get_args(Cause):
                 raise Refusal(f"`{cause}` is no cause. There are {listed(get_args(Cause), 6)}.")
+        if self.reason is not None and not self.reason.strip():
+            raise Refusal("`--reason` needs a value.")
         if self.picks and (self.jobs or self.all or self.metrics or self.bridges or self.causes):
             raise Refusal("`--pick` names all that is taken, so it goes with no other choice.")
 

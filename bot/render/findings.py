@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from bot.compare import shared
-from bot.compare.causes import cause_of_metric
+from bot.compare.causes import regressions_beside
 from bot.compare.grouping import Group, groups_of
-from bot.compare.movement import Movement, manner, movement
+from bot.compare.movement import UNGROWN, Movement, manner, movement
 from bot.model import Check, Finding, MetricResult, Report
 from bot.render import numbers, offers
-from bot.render.lines import Line
 from bot.text import count, listed
 
 _ADVICE = {
@@ -17,6 +16,8 @@ _ADVICE = {
     "flaky": "A refresh will not help. `mrbot tune` fits the rules to the noise.",
     "improvement": "Refresh, unless it is too good to be true.",
 }
+_STANDS_OUT = 5  # a step that is this many times as far off as the whole is worth a word
+_NO_SHIFT = 0.0001  # the digits of a smaller one tell nothing
 _VERBS = {
     "higher": "is higher",
     "lower": "is lower",
@@ -45,17 +46,22 @@ def _finding(group: Group) -> Finding:
     key, checks = group.key, [member.check for member in group.members]
     leads = [member.lead for member in group.members if member.lead]
     where = f"`{checks[0].name}`" if len(checks) == 1 else count(len(checks), "check")
+    sentences: list[str | None]
     if not leads:
-        sentences = [f"The run is broken in {where}.", checks[0].problem]
+        sentences = [f"The run is broken in {where}.", *_most_said([c.problem for c in checks])]
     elif key.cause == "numerics":
         sentences = [_rounding(leads, where)]
     else:
+        rows = _rows_like_the_leads(group)
+        if len(rows) > len(checks):
+            where = f"{count(len(rows), 'rank' if rows[0].ranked else 'row')} of {where}"
         verb = _VERBS.get(key.manner or manner(leads[0]), "differs")
-        sentences = [f"`{key.metric}` {verb} in {where}{_how_much(group, leads)}."]
-        sentences.append(_beside(checks) if key.cause == "broken" else None)
-        sentences.append(
-            "That is far beyond the others." if group.is_outlier else _start(group, leads)
-        )
+        sentences = [
+            f"`{key.metric}` {verb} in {where}{_how_much(group, rows)}.",
+            "That is far beyond the others." if group.is_outlier else None,
+            _start(group, leads),
+            _beside(group),
+        ]
     sentences += _most_said([check.why_cause for check in checks])
     summary = " ".join(filter(None, sentences))
     metric = key.metric or (leads[0].name if leads else None)
@@ -64,19 +70,38 @@ def _finding(group: Group) -> Finding:
     )
 
 
-def _beside(checks: list[Check]) -> str | None:
-    """A broken metric decides the cause, but must not hide a regression of another."""
+def _rows_like_the_leads(group: Group) -> list[MetricResult]:
+    """List each lead, and after it the other rows of its table that moved in the same way."""
+
+    def change(result: MetricResult) -> tuple[str, str, str]:
+        return result.name, result.status, manner(result)
+
+    rows = []
+    for check, lead, _ in group.members:
+        if lead:
+            wanted = change(lead)
+            others = (result for result in check.at_fault if result is not lead)
+            rows += [lead, *(result for result in others if change(result) == wanted)]
+    return rows
+
+
+def _beside(group: Group) -> str | None:
+    """One metric leads, but must not hide a regression of another, which its command takes too."""
     worse = [
         result
-        for check in checks
-        for result in check.at_fault
-        if cause_of_metric(result) == "regression" and not result.rule.traits.is_chaotic
+        for check, lead, _ in group.members
+        if lead
+        for result in regressions_beside(check.at_fault, lead)
     ]
-    moves = [moved.mean for moved in map(movement, worse) if moved]
-    if not moves:
+    if not worse or group.key.cause in ("inherited", "flaky"):
         return None
-    names = listed(dict.fromkeys(result.name for result in worse), 3)
-    return f"There is also a regression of {names}: {_range(moves)} on average."
+    names = dict.fromkeys(result.name for result in worse)
+    moves = [moved for moved in map(movement, worse) if moved]
+    text = f"There is also a regression of {listed(names, 3)}"
+    if len(names) > 1 or not moves:
+        return f"{text}."
+    average = "" if moves[0].start is None else " on average"
+    return f"{text}: {_range([moved.mean for moved in moves])}{average}."
 
 
 def _most_said(sentences: list[str | None]) -> list[str]:
@@ -96,7 +121,12 @@ def _rounding(leads: list[MetricResult], where: str) -> str:
     names = listed(dict.fromkeys(lead.name for lead in leads if not lead.rule.traits.is_chaotic), 3)
     text = f"Only rounding errors differ in {where}: at most {worst} in {names}"
     curves = [moved for moved in moves if moved.start is not None]
-    return f"{text}, {_mean_and_end(curves)}." if curves else f"{text}."
+    if not curves:
+        return f"{text}."
+    shift = max(max(abs(moved.mean), abs(moved.end)) for moved in curves)
+    if shift < _NO_SHIFT:
+        return f"{text}, and under {numbers.share(_NO_SHIFT)} on average and at the end."
+    return f"{text}, {_mean_and_end(curves)}."
 
 
 def _unsigned(ratio: float) -> str:
@@ -116,10 +146,22 @@ def _how_much(group: Group, leads: list[MetricResult]) -> str:
     if any(moved.start is None for moved in moves):
         level = "its level is at " if leads[0].rule.traits.is_chaotic else ""
         return f": {level}{_range([moved.mean for moved in moves])}"
-    text = f": {_mean_and_end(moves)}"
-    if group.key.manner in ("spike", "mixed") or group.is_outlier:
-        text += f", and {Line(group.members[0].check, leads[0]).change} at the worst step"
-    return text
+    return f": {_mean_and_end(moves)}{_worst_step(group, leads[0], moves)}"
+
+
+def _worst_step(group: Group, lead: MetricResult, moves: list[Movement]) -> str:
+    """Tell of a single step where the mean and the end do not explain the cause."""
+    direction = lead.rule.direction
+    if group.key.manner == direction and group.key.cause == "regression":
+        worse = [moved.highest if direction == "lower" else -moved.lowest for moved in moves]
+        if max(worse) > UNGROWN:
+            return f", but {_unsigned(max(worse))} worse at one step"
+    whole = max(max(abs(moved.mean), abs(moved.end)) for moved in moves)
+    furthest = max((moved.furthest for moved in moves), key=abs)
+    stands_out = group.is_outlier or abs(furthest) > _STANDS_OUT * whole
+    if stands_out or group.key.manner in ("spike", "mixed"):
+        return f", and {numbers.percent(furthest)} at the worst step"
+    return ""
 
 
 def _mean_and_end(moves: Sequence[Movement]) -> str:
@@ -137,21 +179,34 @@ def _range(changes: list[float]) -> str:
 
 
 def _start(group: Group, leads: list[MetricResult]) -> str | None:
-    steps = {moved.first_step for moved in map(movement, leads) if moved}
-    step = f"step {steps.pop()}" if len(steps) == 1 else "the first step"
+    """Only the step before any update of the weights tells the forward pass from the rest."""
+    firsts = {moved.first_step for moved in map(movement, leads) if moved}
+    if not group.key.start or group.key.resumed or not firsts <= {0, 1}:
+        return _first_miss(group, leads)
+    step = f"step {firsts.pop()}" if len(firsts) == 1 else "the first step"
     if group.key.start == "differs":
         return f"It differs from {step}: data, initialisation or the model."
     if group.key.start == "equal":
         return f"{step.capitalize()} is equal: the backward pass or the optimiser."
-    if group.key.start == "close":
-        return f"{step.capitalize()} is within 0.1%, so the difference grows in training."
-    return None
+    within = numbers.share(UNGROWN)
+    return f"{step.capitalize()} is within {within}, so the difference grows in training."
+
+
+def _first_miss(group: Group, leads: list[MetricResult]) -> str | None:
+    steps = {lead.first_step for lead in leads if lead.first_step is not None}
+    rule = leads[0].rule
+    is_shift = group.key.manner in ("higher", "lower", "spike", "mixed")
+    if not steps or not is_shift or rule.reduce != "steps" or rule.traits.is_chaotic:
+        return None
+    unit = "step" if rule.traits.has_distance else "token"
+    return f"It fails from {unit} {min(steps)}{' or later' if len(steps) > 1 else ''}."
 
 
 def _add_shared(report: Report, groups: list[Group]) -> None:
     """One change can move its tests in different ways, so all failing checks are tried together."""
     passing = [check for check in report.checks if check.status == "pass" and not check.cause]
     failing = [member.check for group in groups for member in group.members]
+    passing = shared.unlike(passing, failing)
     for_all = shared.shared(failing, passing)
     for finding, group in zip(report.findings, groups, strict=True):
         checks = failing if for_all else [member.check for member in group.members]

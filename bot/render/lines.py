@@ -56,7 +56,8 @@ class Line:
         judged = judged_steps(curve.steps, rule)
         changes = changes_along(curve.golden[judged], curve.actual[judged])
         moved = manner(result)
-        if moved in ("higher", "lower"):
+        # Where it got better on the whole, a step that is worse by more must not be hidden.
+        if moved in ("higher", "lower") and moved != rule.direction:
             return int(judged[changes.argmax() if moved == "higher" else changes.argmin()])
         return int(judged[abs(changes).argmax()])
 
@@ -79,9 +80,16 @@ class Line:
         curve = curve.since(FIRST_STEADY_STEP)
         return median(curve.golden.tolist()), median(curve.actual.tolist())
 
+    @property
+    def _is_short_but_equal(self) -> bool:
+        result = self.result
+        return result.status == "short" and result.change == 0 and result.rule.traits.has_distance
+
     @cached_property
     def values(self) -> str:
         result, sides = self.result, self._sides
+        if self._is_short_but_equal:
+            return numbers.amount(sides[0] or 0, result.rule.unit)
         if not result.rule.traits.has_distance:
             texts = iter([f"{side:.0f}" for side in sides if side is not None])
         else:
@@ -92,15 +100,21 @@ class Line:
         return new if result.status in ("new", "identical") else f"{old} → {new}"
 
     @property
-    def change(self) -> str:
+    def ratio(self) -> float | None:
+        """Return the change between the two numbers that are shown, if one is worth showing."""
         result = self.result
         if result.status in ("new", "identical") or not result.rule.traits.has_distance:
-            return ""
+            return None
+        if self._is_short_but_equal:
+            return None
         old, new = self._sides
-        change = result.change
-        if old and new and change is not None:
-            change = (new - old) / abs(old)
-        return numbers.percent(change, result.rule.rtol)
+        if old and new is not None and result.change is not None:
+            return (new - old) / abs(old)
+        return result.change
+
+    @property
+    def change(self) -> str:
+        return numbers.percent(self.ratio, self.result.rule.rtol)
 
     @property
     def limit(self) -> str:
@@ -123,12 +137,14 @@ class Line:
             cause = cause_of_metric(result)
             if cause == "numerics":
                 return "kept its level" if result.rule.traits.is_chaotic else "differs by rounding"
-            if cause == "improvement":
+            is_resumed = self.check.golden is None and self.check.cause == "regression"
+            if cause == "improvement" and not is_resumed:
                 return "improved past the limit"
             if self._by_level:
                 return "changed its level"
-            fell = result.rule.direction == manner(result)
-            return "changed" if fell or result.rule.direction == "none" else "regressed"
+            old, new = self._sides
+            moved = "higher" if (new or 0) > (old or 0) else "lower"
+            return "changed" if result.rule.direction in (moved, "none") else "regressed"
         return result.status.replace("out-of-bounds", "out of bounds")
 
     @property

@@ -9,7 +9,7 @@ from bot.model.severity import severity
 from bot.render import numbers
 from bot.render.finding_views import FindingView, is_crowded, views_of
 from bot.render.lines import Line, lines_of
-from bot.text import count
+from bot.text import count, listed
 
 SHIFT_WORTH_SAYING = 0.03
 _CHECK_WORDS = {
@@ -111,21 +111,29 @@ def _sentence(lines: list[Line], noun: str) -> str:
         verb = "report" if noun == "job" else "hold"
         required = "" if first.result.passed else ", which their goldens must hold and do not yet"
         return f"{where} now {verb} `{first.result.name}`{required}."
-    changes = [
-        line.result.change for line in lines if line.change and line.result.change is not None
-    ]
     verb = first.verb
     if verb == "within":
         verb = "moved within its tolerance"
     elif verb in ("missing", "short", "non-finite", "invalid", "out of bounds"):
         verb = f"is {verb}"
-    sentence = f"`{first.result.name}` {verb} in {where}"
+    return f"`{first.result.name}` {verb} in {where}{_changes(lines)}."
+
+
+def _changes(lines: list[Line]) -> str:
+    changes = [line.ratio for line in lines if line.change and line.ratio is not None]
     if not changes:
-        return f"{sentence}."
+        return ""
     lowest, highest = numbers.percent(min(changes)), numbers.percent(max(changes))
-    if lowest == highest:
-        return f"{sentence}: {lowest}."
-    return f"{sentence}: {lowest} to {highest}."
+    return f": {lowest}" if lowest == highest else f": {lowest} to {highest}"
+
+
+def _in_brief(lines: list[Line]) -> Section:
+    """Fold every line, under one sentence that says what they are about."""
+    if not lines:
+        return Section()
+    names = listed(dict.fromkeys(line.result.name for line in lines), 2)
+    where = count(len({line.check.name for line in lines}), "check")
+    return Section(groups=[Group(f"{names} in {where}{_changes(lines)}.", [])], folded=lines)
 
 
 def _problems(
@@ -181,7 +189,7 @@ def sort_out(report: Report) -> Sections:
 
     def minor(name: str) -> Section:
         ordered = _worst_first(lines.get(name, []))
-        return Section(folded=ordered) if crowded else section(ordered, many=4, examples=0, most=10)
+        return _in_brief(ordered) if crowded else section(ordered, many=4, examples=0, most=10)
 
     signals = _worst_first(lines.get("signals", []))
     uncompared = [check for check in report.checks if check.status not in ("pass", "fail")]
