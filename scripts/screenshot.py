@@ -5,9 +5,9 @@ import subprocess
 from tests.programs import chromium
 from tests.support import MRBOT, ROOT
 
-# The table and the first plot are enough for the README's first screen.
-_CROP = """const first = document.querySelector('article img').parentNode;
-while (first.nextElementSibling.nextElementSibling) first.nextElementSibling.remove();"""
+# The first finding, down to its command, is enough for the README's first screen.
+_CROP = """const command = document.querySelector('article img').parentNode.nextElementSibling;
+while (command.nextElementSibling) command.nextElementSibling.remove();"""
 
 if __name__ == "__main__":
     with subprocess.Popen([*MRBOT, "demo", "--serve"], stdout=subprocess.PIPE, text=True) as demo:

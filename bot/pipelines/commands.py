@@ -1,11 +1,14 @@
 """How the refresh that a report offers starts, and what it takes."""
 
 import shlex
+from typing import get_args
 
+from bot.config.schema import RefreshConfig, RegressionsConfig, Role
 from bot.model import Report
 from bot.pipelines.standing import Standing
 from bot.pipelines.target import Target
 from bot.render.findings import add_findings
+from bot.render.offers import Demands
 
 
 def arguments(standing: Standing, name: str | None) -> list[str]:
@@ -29,7 +32,13 @@ def offer_in_a_comment(report: Report, standing: Standing, target: Target) -> No
         offer_locally(report, standing, name, *where)
         return
     report.command = shlex.join(["/refresh-golden", *arguments(standing, name)])
-    add_findings(report, target.settings.refresh.regressions.demands)
+    add_findings(report, _demands(target.settings.refresh))
+
+
+def _demands(refresh: RefreshConfig) -> Demands:
+    higher = max(refresh.role, refresh.regressions.role, key=get_args(Role).index)
+    of_regressions = RegressionsConfig(role=higher, reason=refresh.regressions.reason)
+    return Demands(RegressionsConfig(role=refresh.role).demands, of_regressions.demands)
 
 
 def _may_push(target: Target) -> bool:

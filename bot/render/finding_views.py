@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bot.compare.causes import cause_of_metric
 from bot.model import Finding, Report
 from bot.model.severity import severity
 from bot.render.lines import Line, lines_of
@@ -9,7 +10,7 @@ from bot.render.lines import Line, lines_of
 FEW_ROWS = 12  # up to this many failing rows, all are shown
 LONG_COMMAND = 160  # characters
 _ROWS_EACH = 3
-_ROOM = 2600  # characters in view, for all findings
+_ROOM = 2800  # characters in view, for all findings
 _TITLES = {
     "broken": "🛑 Broken",
     "regression": "❌ Regression",
@@ -60,13 +61,19 @@ def is_crowded(views: list[FindingView]) -> bool:
 
 
 def _in_order(lines: list[Line], finding: Finding) -> list[Line]:
-    """The finding's own metric leads, in its worst checks. A chaotic metric comes last."""
+    """The finding's own metric leads, in its worst checks. A chaotic one follows a regression."""
     place = {name: index for index, name in enumerate(finding.checks)}
+    leader_is_chaotic = any(
+        line.result.name == finding.metric and line.result.rule.traits.is_chaotic for line in lines
+    )
 
     def rank(line: Line) -> tuple[object, ...]:
         result = line.result
         other_metric = result.name != finding.metric
-        return other_metric, result.rule.traits.is_chaotic, place[line.check.name], severity(result)
+        chaotic = result.rule.traits.is_chaotic
+        outweighs = not chaotic and cause_of_metric(result) == "regression"
+        rest = chaotic, place[line.check.name], severity(result)
+        return not (outweighs and leader_is_chaotic), other_metric, *rest
 
     return sorted(lines, key=rank)
 

@@ -34,12 +34,12 @@ _VERBS = {
 }
 
 
-def add_findings(report: Report, regressions_take: str | None = None) -> None:
-    """Their commands build on the report's own. `regressions_take` is such as "a reason"."""
+def add_findings(report: Report, demands: offers.Demands = offers.NO_DEMANDS) -> None:
+    """Their commands build on the report's own."""
     groups = groups_of(report.checks)
     report.findings = [_finding(group) for group in groups]
     _add_shared(report, groups)
-    offers.add_commands(report, regressions_take)
+    offers.add_commands(report, demands)
 
 
 def _finding(group: Group) -> Finding:
@@ -65,9 +65,10 @@ def _finding(group: Group) -> Finding:
     sentences += _most_said([check.why_cause for check in checks])
     summary = " ".join(filter(None, sentences))
     metric = key.metric or (leads[0].name if leads else None)
-    return Finding(
-        key.cause, [c.name for c in checks], summary, metric, advice=_ADVICE.get(key.cause)
-    )
+    advice = _ADVICE.get(key.cause)
+    if key.manner in ("short", "missing") and all(check.golden for check in checks):
+        advice = f"{advice} If it logs less on purpose, name it with `--allow-shrink` in a refresh."
+    return Finding(key.cause, [check.name for check in checks], summary, metric, advice=advice)
 
 
 def _rows_like_the_leads(group: Group) -> list[MetricResult]:
@@ -134,6 +135,8 @@ def _unsigned(ratio: float) -> str:
 
 
 def _how_much(group: Group, leads: list[MetricResult]) -> str:
+    if group.key.manner == "missing":
+        return ""
     if group.key.cause == "broken" or group.key.manner in ("new", "non-finite"):
         notes = {lead.note for lead in leads}
         return f": {leads[0].note}" if len(notes) == 1 and leads[0].note else ""

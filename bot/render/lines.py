@@ -14,6 +14,9 @@ from bot.model.severity import severity
 from bot.render import numbers
 from bot.text import count
 
+_TEXT = "generated_text"
+_CHECKSUMS = (_TEXT, "routing_indices")  # their numbers mean nothing to a reader
+
 
 @dataclass
 class Line:
@@ -82,14 +85,13 @@ class Line:
 
     @property
     def _is_short_but_equal(self) -> bool:
-        result = self.result
-        return result.status == "short" and result.change == 0 and result.rule.traits.has_distance
+        return self.result.status == "short" and self.result.change == 0
 
     @cached_property
     def values(self) -> str:
         result, sides = self.result, self._sides
-        if self._is_short_but_equal:
-            return numbers.amount(sides[0] or 0, result.rule.unit)
+        if result.name in _CHECKSUMS and not result.rule.traits.has_distance:
+            return ""
         if not result.rule.traits.has_distance:
             texts = iter([f"{side:.0f}" for side in sides if side is not None])
         else:
@@ -97,7 +99,8 @@ class Line:
             known = [side for side in (*sides, result.bound) if side is not None]
             texts = iter(numbers.amounts(known, result.rule.unit))
         old, new = ("none" if side is None else next(texts) for side in sides)
-        return new if result.status in ("new", "identical") else f"{old} → {new}"
+        is_one_value = result.status in ("new", "identical") or self._is_short_but_equal
+        return new if is_one_value else f"{old} → {new}"
 
     @property
     def ratio(self) -> float | None:
@@ -153,7 +156,8 @@ class Line:
         result = self.result
         what = f"{self.verb}: {result.note}" if result.note else self.verb
         differs = result.status in ("regressed", "changed", "improved")
-        if differs and result.first_step is not None and not self._by_level:
+        has_steps = result.first_step is not None and result.name != _TEXT
+        if differs and has_steps and not self._by_level:
             what += f" {self._where()}"
         parts = [what]
         if result.leak:

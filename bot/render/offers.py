@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from bot import patterns
 from bot.compare.grouping import NEVER_REFRESHED
@@ -9,7 +10,17 @@ from bot.model import Check, Finding, MetricResult, Report
 from bot.text import listed, typable
 
 
-def add_commands(report: Report, regressions_take: str | None) -> None:
+class Demands(NamedTuple):
+    """What a refresh takes beyond the usual, such as "the role Maintainer"."""
+
+    always: str | None = None
+    of_regressions: str | None = None
+
+
+NO_DEMANDS = Demands()
+
+
+def add_commands(report: Report, demands: Demands) -> None:
     by_name = {check.name: check for check in report.checks}
     causes = {finding.cause for finding in report.findings}
     report.offers_bare_command = (
@@ -17,13 +28,13 @@ def add_commands(report: Report, regressions_take: str | None) -> None:
     )
     for finding in report.findings:
         if finding.cause not in NEVER_REFRESHED:
-            _offer(report, finding, [by_name[name] for name in finding.checks], regressions_take)
+            _offer(report, finding, [by_name[name] for name in finding.checks], demands)
     others = [check for check in report.checks if check.refreshable and not check.cause]
     if others and report.command and not report.offers_bare_command:
         report.other_command = _joined(report.command, _for_others(report, others))
 
 
-def _offer(report: Report, finding: Finding, checks: list[Check], demands: str | None) -> None:
+def _offer(report: Report, finding: Finding, checks: list[Check], demands: Demands) -> None:
     if refusal := checks[0].why_no_refresh:
         which = "it" if len(checks) == 1 else "them"
         alike = all(check.why_no_refresh == refusal for check in checks)
@@ -41,8 +52,8 @@ def _offer(report: Report, finding: Finding, checks: list[Check], demands: str |
             "Checks that share a golden disagree, and it can hold only one run."
             f" The command leaves out {listed(overruled, 3)}."
         )
-    if finding.cause == "regression" and demands:
-        advice.append(f"Accepting it takes {demands}.")
+    if needed := demands.of_regressions if finding.cause == "regression" else demands.always:
+        advice.append(f"Accepting it takes {needed}.")
     finding.advice = " ".join(filter(None, advice)) or None
 
 

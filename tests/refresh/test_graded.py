@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shlex
 
 import pytest
@@ -13,6 +14,7 @@ from tests.support import (
     PEAK,
     Rendered,
     curves,
+    git,
     series,
     training,
     write,
@@ -227,17 +229,29 @@ def test_a_shell_needs_the_reason_too(mixed, mrbot, reason, accepted):
     assert (team.golden() != curves()) == accepted
 
 
+def test_each_offer_says_what_any_refresh_takes(mixed):
+    config = CONFIG + EXACT + "refresh: {role: owner, regressions: {role: maintainer}}"
+    team = mixed({"train-a": JITTER, "train-b": HIGHER}, config)
+    assert team.comment.count("Accepting it takes the role Owner.") == 2
+
+
 @pytest.mark.parametrize("why", ["protected", "fork"])
-def test_where_mrbot_may_not_push_the_offer_is_local(make_team, why):
-    team = make_team({".mrbot.yml": CONFIG + EXACT})
+def test_where_mrbot_may_not_push_the_offer_is_local(make_team, mrbot, why):
+    team = make_team({".mrbot.yml": CONFIG + EXACT + GRADED})
     if why == "fork":
         team.mr = team.project.open(source=team.gitlab.fork(team.project, "someone/models"))
     else:
         team.project.repository.protected.add(team.mr.branch)
+    git("init", cwd=write(".", team.mr.head.files))
+    git("add", ".")
+    git("commit", "-m", "The branch")
+    object.__setattr__(team.mr.head, "sha", git("rev-parse", "HEAD"))
+    team.project.repository.commits[team.mr.head.sha] = team.mr.head
     team.pipeline({"train-a": JITTER, "train-b": HIGHER})
     team.poll()
     assert "/refresh-golden" not in team.comment
-    assert "mrbot refresh --local" in team.comment
+    mrbot(*shlex.split(re.findall("`mrbot (refresh --local[^`]*)", team.comment)[0]))
+    assert git("diff", "--name-only") == "golden/train-b.json"
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,23 @@ def test_a_short_run_shows_no_change_of_value(trees):
     assert trees({"a": run_of(FLAT[:20])}, form="markdown").rows[1][2] == "8.3"
 
 
+def test_a_loss_that_regressed_is_shown_before_a_short_chaotic_metric(trees):
+    assert trees({"a": run_of(HIGHER, zeros=FLAT[:39])}, form="markdown").rows[1][1] == LOSS
+
+
+def test_a_short_run_is_told_of_allow_shrink(trees):
+    assert "--allow-shrink" in trees({"a": run_of(FLAT[:20])}, form="markdown").in_view
+
+
+def test_changed_tokens_are_told_by_their_place_and_not_by_a_checksum(trees):
+    def inference(*tokens):
+        return json.dumps({"0": {"generated_tokens": tokens, "generated_text": str(tokens)}})
+
+    page = trees({"a": inference(5, 9)}, inference(5, 6), config="", form="markdown")
+    assert "It fails from token 2." in page.in_view
+    assert [row[2] for row in page.rows if "generated" in row[1]] == ["6 → 9", ""]
+
+
 def test_a_sentence_for_many_rows_has_their_numbers(trees):
     runs = dict.fromkeys("abcde", run_of(ROWS["fell"][0]))
     config = f"metrics: {{{LOSS}: {{rtol: 0, two_sided: true, gate: false}}}}"
