@@ -1,5 +1,9 @@
 """What can go wrong. A message says what, where and how to fix it."""
 
+import errno
+
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+
 
 class MrbotError(Exception):
     exit_code = 2
@@ -54,6 +58,20 @@ class Forbidden(GitLabError):
 
 class TokenError(GitLabError):
     """The token is missing, expired or lacks the scope."""
+
+
+class NoRoom(GitLabError):
+    """A download cannot be stored. Like any that fails, it is tried again at the next visit."""
+
+
+def shortage(error: BaseException) -> str | None:
+    """Say what the machine ran out of, if that is the error. It is then no bug in mrbot."""
+    if isinstance(error, MemoryError):
+        return "The machine that runs mrbot ran out of memory."
+    if isinstance(error, OSError) and error.errno in _SHORTAGES:
+        where = f" (`{error.filename}`)" if error.filename else ""
+        return f"The machine that runs mrbot ran out of room: {error.strerror}{where}."
+    return None
 
 
 def is_transient(error: BaseException) -> bool:

@@ -6,6 +6,12 @@ from dataclasses import dataclass, fields
 from bot.errors import UsageError
 
 MB = 2**20
+_UNITS = {  # by the last word of a limit's name
+    "mb": "MB",
+    "depth": "levels of nesting",
+    "members": "members",
+    "seconds": "s",
+}
 
 
 @dataclass(frozen=True)
@@ -19,20 +25,21 @@ class Limits:
     members: int = 1_000_000
     config_mb: int = 1
     webhook_mb: int = 25
+    request_seconds: int = 60
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> "Limits":
-        found = {}
+        given = {}
         for field in fields(cls):
             if text := environ.get(variable := _variable(field.name), "").strip():
                 if not text.isdecimal() or not int(text):
                     raise UsageError(f"{variable} must be a whole number above 0, not {text!r}.")
-                found[field.name] = int(text)
-        return cls(**found)
+                given[field.name] = int(text)
+        return cls(**given)
 
     def explain(self, name: str) -> str:
         """The end of a sentence that starts with what is too big."""
-        unit = {"depth": "levels of nesting", "members": "members"}.get(name, "MB")
+        unit = _UNITS[name.rpartition("_")[2]]
         return f"is past the limit of {getattr(self, name):,} {unit}; `{_variable(name)}` raises it"
 
 

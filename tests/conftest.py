@@ -82,8 +82,8 @@ def gitlab():
 
 @pytest.fixture
 def make_team(gitlab, mrbot, monkeypatch):
-    def make(files=None, on=gitlab):
-        team = Team(on, files)
+    def make(files=None, on=gitlab, **where):
+        team = Team(on, files, **where)
         for name, value in team.environment.items():
             monkeypatch.setenv(name, value)
         team.run = lambda p, *more, **env: mrbot(

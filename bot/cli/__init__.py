@@ -3,11 +3,13 @@
 import logging
 import os
 import sys
+import threading
+from typing import NoReturn
 
 import click
 
-from bot.cli import files, merge_requests, service, setup, tune
-from bot.errors import MrbotError
+from bot.cli import files, merge_requests, service, setup, streams, tune
+from bot.errors import MrbotError, UsageError, shortage
 from bot.text import one_line
 
 INTERRUPTED = 130
@@ -18,7 +20,15 @@ class _Commands(click.Group):
         try:
             return super().invoke(context)
         except KeyboardInterrupt:  # click would exit with 1, which is a failed gate
-            sys.exit(INTERRUPTED)
+            _leave_at_once(INTERRUPTED)
+
+
+def _leave_at_once(code: int) -> NoReturn:
+    """Python's own exit would wait for the threads that still download."""
+    if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+        sys.stderr.flush()
+        os._exit(code)
+    sys.exit(code)
 
 
 @click.group(
@@ -47,20 +57,37 @@ class _OneLine(logging.Formatter):
 
 def main() -> None:
     debug = bool(os.environ.get("MRBOT_DEBUG"))
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    outlet = streams.shield()
     handler = logging.StreamHandler()
     handler.setFormatter(_OneLine())
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     logging.getLogger("bot").setLevel(logging.DEBUG if debug else logging.INFO)
+    code = _run(debug)
+    sys.stdout.flush()
+    # A reader that has had enough, such as `head`, is no fault.
+    if outlet and outlet.failure and not isinstance(outlet.failure, BrokenPipeError):
+        _complain(f"Standard output cannot be written: {outlet.failure.strerror}.")
+        code = code or UsageError.exit_code
+    sys.exit(code)
+
+
+def _run(debug: bool) -> int | str | None:
+    """Return the exit code."""
     try:
         mrbot(prog_name="mrbot")
+    except SystemExit as ending:
+        return ending.code
     except MrbotError as error:
-        click.echo(f"mrbot: {one_line(str(error))}", err=True)
-        sys.exit(error.exit_code)
+        _complain(str(error))
+        return error.exit_code
     except Exception as error:
-        if debug:
+        if debug and not shortage(error):
             raise
         advice = "That is a bug in mrbot. MRBOT_DEBUG=1 shows where."
-        click.echo(f"mrbot: {one_line(f'{type(error).__name__}: {error}')}. {advice}", err=True)
-        sys.exit(3)
+        _complain(shortage(error) or f"{type(error).__name__}: {error}. {advice}")
+        return 3
+    return 0
+
+
+def _complain(message: str) -> None:
+    click.echo(f"mrbot: {one_line(message)}", err=True)

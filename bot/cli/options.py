@@ -124,6 +124,17 @@ def part(name: str | None, config: Path | None) -> Part:
 
 
 def show(report: Report, form: str, folder: Path | None) -> None:
+    """The files come first, since a reader of the output may keep it waiting."""
+    from bot.render import output
+
+    try:
+        if folder:
+            output.write_folder(folder, report)
+    finally:
+        _print(report, form)
+
+
+def _print(report: Report, form: str) -> None:
     from bot.render import markdown, output, terminal
 
     if form == "json":
@@ -133,8 +144,6 @@ def show(report: Report, form: str, folder: Path | None) -> None:
     else:
         terminal.show_report(terminal.console(), report)
     sys.stdout.flush()
-    if folder:
-        output.write_folder(folder, report)
 
 
 def finish_refresh(outcome: Outcome, *, to_stderr: bool = False) -> None:

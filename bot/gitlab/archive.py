@@ -1,7 +1,6 @@
 """A job's artifacts. Members are read in place, and nothing is unpacked."""
 
 import bisect
-import lzma
 import struct
 import zipfile
 import zlib
@@ -15,9 +14,11 @@ from bot.gitlab.remote_file import RemoteFile
 from bot.readers import Source
 
 _BAD_ZIP = (
-    zipfile.BadZipFile, zlib.error, lzma.LZMAError, struct.error,
+    zipfile.BadZipFile, zlib.error, struct.error,
     EOFError, OSError, RuntimeError, ValueError, OverflowError,
 )  # fmt: skip
+# A runner writes no others, and `zipfile` would unfold them with no bound on memory.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 _ZIP64_END = b"PK\x06\x06"
 
 
@@ -33,9 +34,11 @@ class Archive:
             self._refuse_many(len(self._zip.infolist()))
         except BaseException as error:
             self._file.close()
-            if isinstance(error, _BAD_ZIP):
-                raise ReadError(f"The archive is damaged ({error}). Run the job again.") from None
-            raise
+            if not isinstance(error, _BAD_ZIP):
+                raise
+            if likely_size and self._file.size != likely_size:  # so it is not what the job uploaded
+                raise connection.impostor("the request for a job's archive") from None
+            raise ReadError(f"The archive is damaged ({error}). Run the job again.") from None
         files = (info for info in self._zip.infolist() if not info.is_dir())
         self._members = {info.filename.removeprefix("./"): info for info in files}
         self._offsets = [
@@ -51,8 +54,8 @@ class Archive:
     def _stated_members(self) -> int:
         """Only ZIP64 can hold very many, and says how many before its directory is read."""
         self._file.seek(max(0, self._file.size - 200))
-        _, found, record = self._file.read().rpartition(_ZIP64_END)
-        return int.from_bytes(record[28:36], "little") if found else 0
+        _, signature, record = self._file.read().rpartition(_ZIP64_END)
+        return int.from_bytes(record[28:36], "little") if signature else 0
 
     def _refuse_many(self, members: int) -> None:
         if members > self._limits.members:
@@ -63,6 +66,8 @@ class Archive:
 
         @contextmanager
         def opened() -> Iterator[IO[bytes]]:
+            if info.compress_type not in _METHODS:
+                raise ReadError(f"`{name}` is not compressed as a runner does it, with Deflate.")
             try:
                 after = bisect.bisect_right(self._offsets, info.header_offset)
                 self._file.hold(

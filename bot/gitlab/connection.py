@@ -18,12 +18,12 @@ from bot.gitlab.facts import Json, Token, User
 from bot.limits import Limits
 from bot.text import shorten
 
-TIMEOUT = 60.0  # seconds without a byte
 OLDEST_VERSION = (16, 0)
 _CHECK_THE_ADDRESS = (
     "A proxy may be answering in its place. If it lasts, check MRBOT_URL or --url: it is the"
     " address of GitLab's start page."
 )
+_SURPRISES = (gitlab.GitlabParsingError, AttributeError, LookupError, TypeError, ValueError)
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -36,7 +36,7 @@ def reads_answer(method: Callable[P, T]) -> Callable[P, T]:
     def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
         try:
             return method(*args, **kwargs)
-        except (gitlab.GitlabParsingError, LookupError, TypeError, ValueError) as error:
+        except _SURPRISES as error:
             raise GitLabError(
                 f"The answer for `{method.__qualname__}` is not what GitLab sends"
                 f" ({type(error).__name__}: {shorten(str(error), 80)}). {_CHECK_THE_ADDRESS}"
@@ -79,13 +79,13 @@ class Connection:
         ca_file: str | None = None,
         limits: Limits | None = None,
         sleep: Callable[[float], None] = time.sleep,
-        timeout: float = TIMEOUT,
+        timeout: float | None = None,
     ) -> None:
         self.url = _address(url)
         self.token_variable = token_variable
         self.limits = limits or Limits()
         self.sleep = sleep
-        self.timeout = timeout
+        self.timeout = timeout or self.limits.request_seconds
         self.observers: list[Callable[[str, int], None]] = []
         self._me: User | None = None
         self._version: str | None = None
@@ -178,7 +178,7 @@ class Connection:
         """Make a caller that tries again, after growing pauses, on the errors that `when` takes."""
         return tenacity.Retrying(
             retry=tenacity.retry_if_exception(when),
-            stop=tenacity.stop_after_attempt(transport.TRIES),
+            stop=_has_had_its_tries,
             wait=lambda state: transport.backoff(state.attempt_number),
             sleep=self.sleep,
             reraise=True,
@@ -189,15 +189,17 @@ class Connection:
         with self.explained(what):
             return self.retrying(lambda error: isinstance(error, transport.DROPPED))(fetch)
 
+    def impostor(self, what: str) -> GitLabError:
+        """Make the error for an answer that cannot have come from GitLab."""
+        return GitLabError(f"{self.url} did not answer {what} as GitLab does. {_CHECK_THE_ADDRESS}")
+
     @contextmanager
     def explained(self, what: str) -> Iterator[None]:
         """The messages of requests hold whole URLs, signed ones too, so none is passed on."""
         try:
             yield
         except (gitlab.GitlabParsingError, gitlab.RedirectError):
-            raise GitLabError(
-                f"{self.url} did not answer {what} as GitLab does. {_CHECK_THE_ADDRESS}"
-            ) from None
+            raise self.impostor(what) from None
         except gitlab.GitlabError as error:
             raise self._refusal(what, error.response_code or 0, str(error.error_message)) from None
         except requests.RequestException as error:
@@ -206,7 +208,9 @@ class Connection:
                 raise GitLabError(
                     f"The certificate is not trusted at {self.url} ({what}). {advice}"
                 ) from None
-            cause = "timed out" if isinstance(error, requests.Timeout) else "the connection failed"
+            cause = "the connection failed"
+            if transport.is_overdue(error):
+                cause = f"it timed out, and {self.limits.explain('request_seconds')}"
             raise GitLabError(f"{self.url} could not be reached for {what}: {cause}.") from None
 
     def _refusal(self, what: str, status: int, said: str) -> GitLabError:
@@ -224,6 +228,11 @@ class Connection:
             message += f": {shorten(said.replace(self._token, '…').strip(), 300).rstrip('.')}"
         message += ". The token's user may lack the role for it." if status == 403 else "."
         return _error_of(status)(message, status)
+
+
+def _has_had_its_tries(state: tenacity.RetryCallState) -> bool:
+    assert state.outcome
+    return state.attempt_number >= transport.tries_for(state.outcome.exception())
 
 
 def _error_of(status: int) -> type[GitLabError]:

@@ -3,15 +3,28 @@
 import io
 import re
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urljoin
 
 import requests
 
-from bot.errors import GitLabError, ReadError
+from bot.errors import GitLabError, NoRoom
 from bot.gitlab.connection import Connection
 
 TAIL = 66 * 1024  # holds the end of any zip, and the directory of a small one
+
+
+@contextmanager
+def _storing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NoRoom(
+            f"The archive cannot be stored in mrbot's temporary folder: {error.strerror}."
+            " Make room there, or set TMPDIR to another folder."
+        ) from None
 
 
 class RemoteFile(io.RawIOBase):
@@ -19,7 +32,8 @@ class RemoteFile(io.RawIOBase):
 
     def __init__(self, connection: Connection, path: str, likely_size: int) -> None:
         self._connection, self._path, self._url = connection, path, path
-        self._disk = tempfile.TemporaryFile()  # noqa: SIM115
+        with _storing():
+            self._disk = tempfile.TemporaryFile()  # noqa: SIM115
         self._held: list[tuple[int, int]] = []
         self._at = self.size = 0
         self.by_range = False
@@ -72,16 +86,25 @@ class RemoteFile(io.RawIOBase):
         raise GitLabError("A job's archive redirects too often.", 310)
 
     def _store(self, response: requests.Response, start: int, stop: int | None) -> None:
-        found = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", response.headers.get("Content-Range", ""))
-        if response.status_code == 206 and not (found and int(found[1]) == start):
-            raise ReadError("The archive's server sent another part than was asked for.")
-        partial = found if response.status_code == 206 else None
+        partial = None
+        if response.status_code == 206:
+            span = response.headers.get("Content-Range", "")
+            partial = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", span)
+            if not partial or int(partial[1]) != start:
+                raise GitLabError("The archive's server sent another part than was asked for.")
         self.by_range = partial is not None
-        start = self._disk.seek(start if partial else 0)
+        with _storing():
+            start = self._disk.seek(start if partial else 0)
         for chunk in response.iter_content(2**18):
-            self._disk.write(chunk)
+            with _storing():
+                self._disk.write(chunk)
+                self._disk.flush()
         end = self._disk.tell()
-        self.size = int(partial[2]) if partial else end
+        size = int(partial[2]) if partial else end
+        if self._held and size != self.size:
+            self._held.clear()  # it was written over
+            raise self._connection.impostor("the request for a job's archive")
+        self.size = size
         if end < min(stop or self.size, self.size):
             raise requests.ConnectionError
         self._held.append((start, end))
@@ -104,10 +127,12 @@ class RemoteFile(io.RawIOBase):
         if stop <= self._at:
             return b""
         self.hold(self._at, stop)
-        self._disk.seek(self._at)
-        data, self._at = self._disk.read(stop - self._at), stop
+        with _storing():
+            self._disk.seek(self._at)
+            data, self._at = self._disk.read(stop - self._at), stop
         return data
 
     def close(self) -> None:
-        self._disk.close()
+        with suppress(OSError, AttributeError):  # it could not be written, or not even made
+            self._disk.close()
         super().close()

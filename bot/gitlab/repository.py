@@ -2,9 +2,10 @@
 
 import base64
 import hashlib
+import io
 import posixpath
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from gitlab.v4.objects import Project as ProjectApi
 from bot.errors import NotFound
 from bot.gitlab.connection import Connection, reads_answer
 from bot.gitlab.facts import Branch, Commit, Entry, File, Json
+from bot.gitlab.workers import workers
 from bot.limits import MB
 
 # Each path adds to a query's complexity, which may not pass 250, and a page holds 100
@@ -25,6 +27,8 @@ _BLOBS = """query($project: ID!, $ref: String!, $paths: [String!]!) {
   } } }
 }"""
 _PARALLEL = 4
+# A page, JSON or nothing, each of which could pass for a config or a template.
+_LIKE_A_PROXY = re.compile(rb'(\xef\xbb\xbf)?\s*(<|\{\s*["}]|null\s*$|$)')
 _MANY_FOLDERS = 8  # that differ, past which one deep listing is cheaper than one for each
 
 
@@ -50,16 +54,28 @@ class Repository:
 
     def read(self, ref: str, path: str, most: int) -> bytes | None:
         """Read one file, cut a little past `most` bytes. Return None if there is no such file."""
+        data = self._download(ref, path, most)
+        if data is not None and _LIKE_A_PROXY.match(data):
+            self.confirm(ref, path, data, most)
+        return data
 
+    def confirm(self, ref: str, path: str, data: bytes, most: int) -> None:
+        """Raise if what `read` gave is not the file, but what a proxy sent in its place."""
+        if len(data) > most:  # it is cut, so its id says nothing
+            return
+        if not any(_is_content(data, entry.oid) for entry in self.look_up(ref, [path])):
+            raise self._connection.impostor(f"the request for `{path}`")
+
+    def _download(self, ref: str, path: str, most: int) -> bytes | None:
         def fetch() -> bytes:
-            data = bytearray()
+            data = io.BytesIO()
             for chunk in self._api.files.raw(
                 path, ref, streamed=True, chunk_size=MB, iterator=True
             ):
-                data += chunk
-                if len(data) > most:
+                data.write(chunk)
+                if data.tell() > most:
                     break
-            return bytes(data)
+            return data.getvalue()
 
         try:
             return self._connection.download(f"the file `{path}`", fetch)
@@ -73,7 +89,7 @@ class Repository:
         """Read those of `paths` that exist, in few requests."""
         wanted = list(dict.fromkeys(paths))
         batches = [wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH)]
-        with ThreadPoolExecutor(_PARALLEL) as pool:
+        with workers(_PARALLEL) as pool:
             answers = pool.map(lambda batch: self._batch(sha, batch), batches)
             return {path: file for answer in answers for path, file in answer.items()}
 
@@ -126,10 +142,12 @@ class Repository:
             return File(b"", oid, f"`{path}` is a symbolic link. Make it a regular file.")
         data = text.encode(errors="replace")
         # GraphQL carries text, so other encodings arrive changed. The blob's id shows it.
-        if _blob_id(data, len(oid)) != oid:
-            raw = self.read(sha, path, limits.file_mb * MB)
+        if not _is_content(data, oid):
+            raw = self._download(sha, path, limits.file_mb * MB)
             if raw is None:
                 return File(b"", oid, f"`{path}` is not a regular file.")
+            if len(raw) <= limits.file_mb * MB and not _is_content(raw, oid):
+                raise self._connection.impostor(f"the request for `{path}`")
             data = raw
         if len(data) > limits.file_mb * MB:
             return File(b"", oid, f"`{path}` {limits.explain('file_mb')}.")
@@ -157,7 +175,7 @@ class Repository:
             return []
 
     def paths_in(self, sha: str, folders: Collection[str]) -> list[str]:
-        with ThreadPoolExecutor(_PARALLEL) as pool:
+        with workers(_PARALLEL) as pool:
             listings = pool.map(lambda folder: self.entries(sha, folder), folders)
             return [entry.path for entries in listings for entry in entries if not entry.is_folder]
 
@@ -264,7 +282,9 @@ def _is_about_the_ref(error: NotFound) -> bool:
     return any(f"404 {what} Not Found" in str(error) for what in ("Commit", "Tree", "Project"))
 
 
-def _blob_id(data: bytes, length: int) -> str:
-    algorithm = "sha1" if length == 40 else "sha256"
-    header = b"blob %d\0" % len(data)
-    return hashlib.new(algorithm, header + data, usedforsecurity=False).hexdigest()
+def _is_content(data: bytes, oid: str) -> bool:
+    """Tell whether git gives these bytes that id."""
+    algorithm = "sha1" if len(oid) == 40 else "sha256"
+    digest = hashlib.new(algorithm, b"blob %d\0" % len(data), usedforsecurity=False)
+    digest.update(data)
+    return digest.hexdigest() == oid

@@ -1,5 +1,6 @@
 """HTTP that waits when told to, retries what is safe to repeat, and keeps the token at home."""
 
+import logging
 import random
 import ssl
 import time
@@ -10,12 +11,18 @@ from typing import Any
 
 import requests
 from requests.adapters import HTTPAdapter
+from urllib3.exceptions import ReadTimeoutError
 from urllib3.util import create_urllib3_context
 
 from bot.errors import UsageError
+from bot.gitlab.deadline import with_deadline
 
+log = logging.getLogger(__name__)
 PARALLEL = 12  # requests at a time, for one report
 TRIES, THROTTLED_TRIES, LONGEST_WAIT = 5, 8, 120.0
+SLOW_TRIES = 2  # of a request that misses its deadline
+_WORTH_SAYING = 5.0  # seconds of waiting
+_WEB_PAGES = ("text/html", "application/xhtml")
 DROPPED = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
 
 
@@ -41,6 +48,11 @@ class RetryingAdapter(HTTPAdapter):
             pool["ssl_context"] = self._context
         return host, pool
 
+    def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
+        pool.ConnectionCls = with_deadline(pool.ConnectionCls)
+        return pool
+
     def send(
         self, request: requests.PreparedRequest, *args: Any, **kwargs: Any
     ) -> requests.Response:
@@ -57,7 +69,7 @@ class RetryingAdapter(HTTPAdapter):
             except DROPPED as error:
                 self._observe(request.method or "", 0)
                 failures += 1
-                if not repeatable or failures == TRIES or is_untrusted(error):
+                if not repeatable or failures >= tries_for(error) or is_untrusted(error):
                     raise
                 self._sleep(backoff(failures - 1))
                 continue
@@ -69,11 +81,31 @@ class RetryingAdapter(HTTPAdapter):
                     return response
                 # The limit is the token's, so every thread holds back.
                 wait = backoff(throttled - 1) if wait is None else wait
-                self._quiet_until = max(self._quiet_until, time.monotonic() + wait)
+                self._hold_back(wait)
             elif response.status_code >= 500 and repeatable and (failures := failures + 1) < TRIES:
-                self._sleep(backoff(failures - 1) if wait is None else min(wait, LONGEST_WAIT))
+                wait = backoff(failures - 1) if wait is None else min(wait, LONGEST_WAIT)
+                if wait >= _WORTH_SAYING:
+                    log.warning("GitLab answered %d. Waiting %.0f s.", response.status_code, wait)
+                self._sleep(wait)
             else:
                 return response
+
+    def _hold_back(self, wait: float) -> None:
+        """Threads that meet the limit together log it once."""
+        now = time.monotonic()
+        earlier, self._quiet_until = self._quiet_until, max(self._quiet_until, now + wait)
+        if now + wait >= max(earlier, now) + _WORTH_SAYING:
+            log.warning("GitLab's rate limit is reached (429). Waiting %.0f s.", wait)
+
+
+def is_overdue(error: BaseException) -> bool:
+    """For a body, requests wraps the timeout in a `ConnectionError`."""
+    wrapped = error.args[0] if error.args else None
+    return isinstance(error, requests.Timeout) or isinstance(wrapped, ReadTimeoutError)
+
+
+def tries_for(error: BaseException | None) -> int:
+    return SLOW_TRIES if error and is_overdue(error) else TRIES
 
 
 def is_untrusted(error: BaseException) -> bool:
@@ -109,7 +141,7 @@ def is_web_page(response: requests.Response) -> bool:
     GitLab serves even an HTML file as plain text (`send_git_blob` in lib/api/helpers.rb, and
     Workhorse's `SafeContentHeaders`).
     """
-    return response.headers.get("Content-Type", "").startswith("text/html")
+    return response.headers.get("Content-Type", "").lower().startswith(_WEB_PAGES)
 
 
 class Session(requests.Session):

@@ -35,13 +35,13 @@ class Folder:
 
     @cached_property
     def names(self) -> Sequence[str]:
-        found = []
+        names = []
         for folder, inner, files in os.walk(self.root, onerror=_unreadable, followlinks=True):
             inner[:] = [
                 name for name in inner if not (name[0] == "." or self._repeats(Path(folder, name)))
             ]
-            found += [Path(folder, name).relative_to(self.root).as_posix() for name in files]
-        return sorted(found, key=patterns.numeric_order)
+            names += [Path(folder, name).relative_to(self.root).as_posix() for name in files]
+        return sorted(names, key=patterns.numeric_order)
 
     def _repeats(self, folder: Path) -> bool:
         """Whether it is a link, such as `latest`, to what the walk covers anyway."""

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from bot.config import CONFIG_PATH, Config
-from bot.errors import UsageError
+from bot.errors import ConfigError, UsageError
 from bot.gitlab import Project
 from bot.limits import MB
 
@@ -34,7 +34,11 @@ class Part:
         for path in self.config_paths:
             data = project.repository.read(ref, path, limits.config_mb * MB)
             if data is not None:
-                return Config.parse(data, path, limits)
+                try:
+                    return Config.parse(data, path, limits)
+                except ConfigError:
+                    project.repository.confirm(ref, path, data, limits.config_mb * MB)
+                    raise
         return None
 
 

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -11,9 +10,10 @@ from bot.checks import Comparison
 from bot.checks.changes import Scope
 from bot.compare import Evidence, Subject
 from bot.config import Config, Match, Settings, suites
-from bot.errors import ConfigError, GitLabError, ReadError, TokenError
+from bot.errors import ConfigError, GitLabError, ReadError, TokenError, is_transient, shortage
 from bot.gitlab import File, Job
 from bot.gitlab.transport import PARALLEL
+from bot.gitlab.workers import workers
 from bot.pipelines.artifacts import Artifacts, nothing_matches
 from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
@@ -67,11 +67,8 @@ def read_results(
         survey: _Reader(survey, [a for a in assignments if a.survey is survey], cache, tests_at)
         for survey in dict.fromkeys(assignment.survey for assignment in assignments)
     }
-    pool = ThreadPoolExecutor(PARALLEL)
-    try:
+    with workers(PARALLEL) as pool:
         yield from pool.map(lambda each: readers[each.survey].read(each), assignments)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 class _Reader:
@@ -107,7 +104,7 @@ class _Reader:
         with closing(artifacts):
             try:
                 matches = self._with_parts(assignment, artifacts)
-            except (ReadError, GitLabError) as error:
+            except (ReadError, ConfigError, GitLabError, MemoryError) as error:
                 return [_unread(whole, error)]
             return [self._result(Result(assignment, match), artifacts) for match in matches]
 
@@ -142,7 +139,7 @@ class _Reader:
             if obstacle := _obstacle(result):
                 return result.settle(obstacle)
             self._compare(result, artifacts, settings)
-        except (ConfigError, GitLabError) as error:
+        except (ConfigError, GitLabError, MemoryError) as error:
             return _unread(result, error)
         return result
 
@@ -210,8 +207,8 @@ def _switched_off(result: Result) -> Result:
     return result
 
 
-def _unread(result: Result, error: ReadError | ConfigError | GitLabError) -> Result:
+def _unread(result: Result, error: Exception) -> Result:
     if isinstance(error, TokenError):
         raise error
-    result.transient = isinstance(error, GitLabError) and error.transient
-    return result.settle(Evidence(result.subject, error=str(error)))
+    result.transient = is_transient(error) or isinstance(error, MemoryError)
+    return result.settle(Evidence(result.subject, error=shortage(error) or str(error)))

@@ -3,7 +3,8 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from bot.refresh.choice import choose
 from bot.refresh.gather import gather
 from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
 from bot.refresh.syntax import Request
+
+_DRAFT_LIFE = 3600  # seconds, after which a draft is stray even if its process id is in use again
 
 
 def update(
@@ -49,6 +52,8 @@ def update(
         (c for c in report.checks if request.takes([c.job or ""])), request
     )
     old = {path: sources[0].golden.content for path, sources in plan.sources.items()}
+    if not request.dry_run:
+        _remove_strays(place(each.subject.golden or "") for each in comparisons)
     _write(plan, place, root or golden.parent, request.dry_run)
     changes = [
         checks.compare_versions(
@@ -94,6 +99,8 @@ def refresh_checkout(
             gathered.plan.skip(path, reason)
         elif here != (tested.data if tested else None):
             gathered.plan.skip(path, f"`{path}` is not the version that the pipeline tested")
+    if not request.dry_run:
+        _remove_strays(root / path for path in (*gathered.goldens, *gathered.plan.files))
     _write(gathered.plan, root.joinpath, root, request.dry_run)
     return gathered.outcome(request)
 
@@ -109,6 +116,29 @@ def _write(plan: Plan, place: Callable[[str], Path], root: Path, dry_run: bool) 
                 _replace(target, data)
             except OSError as error:
                 plan.skip(path, f"`{target}` cannot be written: {error.strerror}")
+
+
+def _remove_strays(goldens: Iterable[Path]) -> None:
+    """Remove the drafts that a killed refresh left beside these goldens."""
+    for folder in {golden.parent for golden in goldens}:
+        for draft in folder.glob(".mrbot-*.tmp"):
+            writer = draft.stem.removeprefix(".mrbot-")
+            with suppress(OSError):
+                is_old = time.time() - draft.lstat().st_mtime > _DRAFT_LIFE
+                if writer.isdecimal() and (is_old or not _is_another_process(int(writer))):
+                    draft.unlink()
+
+
+def _is_another_process(number: int) -> bool:
+    if number == os.getpid():  # in a container, every run has the same
+        return False
+    if os.name != "posix":  # where signal 0 is no mere question
+        return True
+    try:
+        os.kill(number, 0)
+    except (ProcessLookupError, OverflowError):
+        return False
+    return True
 
 
 def _replace(target: Path, data: bytes) -> None:

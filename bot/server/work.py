@@ -4,7 +4,7 @@ import logging
 import random
 import time
 
-from bot.errors import GitLabError, MrbotError
+from bot.errors import GitLabError, MrbotError, shortage
 from bot.gitlab import Connection, MergeRequest, Project
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
@@ -93,7 +93,7 @@ def _log(
     elif isinstance(error, MrbotError):
         reason = str(error)
     else:
-        reason = f"A bug in mrbot: {error!r}"
+        reason = shortage(error) or f"A bug in mrbot: {error!r}"
         if log.isEnabledFor(logging.DEBUG):
             trace = error
     fields = entry.task._asdict() | {

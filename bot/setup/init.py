@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from bot.config.resolve import OWN_JOBS
 from bot.errors import GitLabError, ReadError, UsageError
 from bot.gitlab import Job, Pipeline, Project
 from bot.gitlab.transport import PARALLEL
+from bot.gitlab.workers import workers
 from bot.limits import Limits
 from bot.local import folders
 from bot.model import Report
@@ -66,7 +66,7 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
     paths = surveyed.home.repository.all_paths(pipeline.sha, _MOST_PATHS)
     if goldens.is_megatron(paths):
         return Proposed(proposal.MEGATRON, [_MEGATRON])
-    with ThreadPoolExecutor(PARALLEL) as pool:
+    with workers(PARALLEL) as pool:
         looker = _Looker(surveyed, paths)
         looked = list(pool.map(looker.look, [job for job, _ in surveyed.matched]))
     findings = [each.finding for each in looked if each.finding]

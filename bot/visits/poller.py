@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from bot.errors import GitLabError, MrbotError, TokenError
+from bot.errors import GitLabError, MrbotError, TokenError, shortage
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE, Part
@@ -83,6 +83,7 @@ def _logged(what: str, error: Exception) -> MrbotError:
     """A token that GitLab no longer knows would fail every visit, so that ends the round."""
     if isinstance(error, TokenError) and error.status == 401:
         raise error
-    failure = error if isinstance(error, MrbotError) else MrbotError(f"A bug in mrbot: {error!r}")
+    reason = shortage(error) or f"A bug in mrbot: {error!r}"
+    failure = error if isinstance(error, MrbotError) else MrbotError(reason)
     log.error("%s: %s", what, failure, exc_info=log.isEnabledFor(logging.DEBUG))
     return failure

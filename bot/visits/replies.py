@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Protocol
 
-from bot.errors import GitLabError, MrbotError, Refusal, TokenError
+from bot.errors import GitLabError, MrbotError, Refusal, TokenError, shortage
 from bot.gitlab import Conversation, Note, Project
 from bot.model.outcome import Outcome
 from bot.publish import own_notes
@@ -129,6 +129,8 @@ def _carry_out(command: Command, refresher: Refresher, asker: Asker, last_try: b
     except MrbotError as refusal:
         reason = str(refusal)
     except Exception as error:
+        if lacking := shortage(error):
+            return refresher.already_done(asker) or Outcome(refusal=f"{lacking} Post it again.")
         log.error("A bug in mrbot: %r", error, exc_info=log.isEnabledFor(logging.DEBUG))
         reason = f"mrbot met a bug of its own (`{type(error).__name__}`). Tell whoever runs it."
     # What stopped us may be another bot's commit for this very command.
