@@ -17,7 +17,8 @@ def clean_passes(reported: Reported) -> frozenset[int]:
     doubtful = {check.url for check in report.under_target_rules}
     for check in report.checks:
         all_hold = check.status == "pass" and all(metric.passed for metric in check.metrics)
-        if not all_hold or check.name in blocking:
+        gated = not check.metrics or any(metric.gate for metric in check.metrics)
+        if not (all_hold and gated) or check.name in blocking:
             doubtful.add(check.url)
     compared = (result.job for result in reported.results if result.evidence)
     return frozenset(job.id for job in compared if job.url not in doubtful)

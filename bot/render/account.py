@@ -46,7 +46,9 @@ def why_no_match(report: Report) -> str | None:
     results = [result for check in report.checks for result in check.metrics]
     if report.under_target_rules:
         return "Metrics pass only by this merge request's own rules"
-    if not any(result.compared and (result.gate or result.rule.gate_bounds) for result in results):
+    gated = any(result.compared and (result.gate or result.rule.gate_bounds) for result in results)
+    passed_before = any(check.status == "pass" and not check.metrics for check in report.checks)
+    if not (gated or passed_before):
         return "Nothing is gated, so nothing could fail"
     if far := {result.name for result in results if _is_far_worse(result)}:
         return f"Gates pass, but {count(len(far), 'ungated metric')} got far worse"

@@ -250,6 +250,8 @@ def _rank_to_show(ranks: list[MetricResult]) -> MetricResult:
 def summary(check: Check) -> str:
     """Describe a passing check in a few words."""
     total = len(check.metrics)
+    if total == 0:
+        return "its numbers have expired"
     identical = sum(result.status == "identical" for result in check.metrics)
     noun = "value" if any(result.row for result in check.metrics) else "metric"
     return f"{count(total, noun)}, {'all' if identical == total else identical} identical"

@@ -142,3 +142,12 @@ def test_a_pipeline_held_by_a_manual_job_hides_no_failure_and_costs_no_more(team
     )
     assert idle_requests(team) <= 3
     assert "1 failed" in shown(team)
+
+
+def test_a_report_of_expired_passes_alone_still_says_that_they_match(team):
+    first = team.pipeline(SAME)
+    team.poll()
+    first.jobs[0].expired = True
+    team.mr.pipeline().start("train-a").end(None, "canceled")
+    team.poll()
+    assert "Metrics match" in shown(team)
