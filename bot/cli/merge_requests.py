@@ -96,12 +96,18 @@ def run(
     "--bridge", "bridges", multiple=True, metavar="GLOB", help="Only under these trigger jobs."
 )
 @click.option("--local", is_flag=True, help="Write the files in this checkout, and commit nothing.")
+@click.option(
+    "--open-mr",
+    is_flag=True,
+    help="For a branch's pipeline: commit to a new branch, and open a merge request.",
+)
 @options.name
 @options.config
 @options.gitlab
 def refresh(
     iid: int | None,
     local: bool,
+    open_mr: bool,
     config: Path | None,
     url: str | None,
     ca_file: str | None,
@@ -113,7 +119,13 @@ def refresh(
     from bot.visits import refreshing
 
     home, request = options.project(url, ca_file, project), Request(**arguments)
-    carry_out = refreshing.into_checkout if local else refreshing.from_shell
+    if local and open_mr:
+        raise click.UsageError("Give --local or --open-mr, not both.")
+    carry_out = refreshing.from_shell
+    if local:
+        carry_out = refreshing.into_checkout
+    elif open_mr:
+        carry_out = refreshing.into_new_merge_request
     with options.progress("Refreshing"):
         outcome = carry_out(home, iid, request, options.part(request.name, config))
     options.finish_refresh(outcome)

@@ -53,12 +53,20 @@ def conclude(evidence: Evidence) -> Check:
     )
 
 
+def excused(check: Check) -> Check:
+    """Let a failure through that the target branch has too. It keeps its cause."""
+    metrics = [replace(m, gate=False, excused=True) if m.failed else m for m in check.metrics]
+    return replace(check, status="pass", metrics=metrics)
+
+
 def _cause(evidence: Evidence, status: CheckStatus) -> Cause | None:
     if status != "fail":
         return None
     if evidence.failure:
         return "broken"
-    cause = cause_of([metric for metric in evidence.metrics if metric.failed])
+    cause = evidence.cause_by_others or cause_of(
+        [metric for metric in evidence.metrics if metric.failed]
+    )
     if cause == "improvement" and evidence.if_failed:  # a resumed run has to repeat, not to beat
         return "regression"
     return cause

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from bot.model import MetricResult, Rules, Unchecked
+from bot.model.report import Cause
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Evidence:
     settings: dict[str, str] = field(default_factory=dict)  # of its test and its job
 
     passed_before: bool = False  # a report said so, of numbers that are gone since
+    cause_by_others: Cause | None = None  # that other runs of the job give it, if it fails
     job_failed: bool = False
     has_numbers: bool = False  # the run has some that the rules take
     why_no_refresh: str | None = "it was not compared"  # None if the run may become a golden

@@ -23,6 +23,8 @@ _SECTIONS: dict[str, type[schema.Model]] = {
     "refresh": schema.RefreshConfig,
     "regressions": schema.RegressionsConfig,
     "comment": schema.CommentConfig,
+    "baseline": schema.BaselineConfig,
+    "watch": schema.WatchConfig,
     "misses": schema.MissesConfig,
     "window": schema.WindowConfig,
     "drift": schema.Tolerance,

@@ -27,6 +27,8 @@ class Config:
         self.preset = parse.preset(self.file.preset)
         self.suites = [*self.file.suites, *self.preset.suites]
         self.comment = self.file.comment
+        self.baseline = self.file.baseline
+        self.watch = self.file.watch
         self.refresh = self.file.refresh
         if "signoff" not in self.refresh.model_fields_set:
             self.refresh = self.refresh.model_copy(update={"signoff": self.preset.refresh.signoff})

@@ -278,6 +278,21 @@ class CommentConfig(Model):
     template: str | None = None
 
 
+class BaselineConfig(Model):
+    """How failures are set against the target branch's own runs."""
+
+    pipelines: Annotated[int, Field(ge=0, le=100)] = 10
+    inherited: Literal["fail", "pass"] = "fail"
+
+
+class WatchConfig(Model):
+    """The branches for which an issue is kept while they fail."""
+
+    branches: Annotated[
+        list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str])
+    ] = []
+
+
 class ConfigFile(Model):
     """The file `.mrbot.yml` at the root of a repository."""
 
@@ -290,3 +305,5 @@ class ConfigFile(Model):
     test_config: PerTestConfig | None = None
     refresh: RefreshConfig = RefreshConfig()
     comment: CommentConfig = CommentConfig()
+    baseline: BaselineConfig = BaselineConfig()
+    watch: WatchConfig = WatchConfig()

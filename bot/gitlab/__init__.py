@@ -2,7 +2,7 @@
 
 from bot.gitlab.connection import Connection
 from bot.gitlab.conversation import Conversation
-from bot.gitlab.facts import Branch, Commit, File, Job, MergeRequest, Note, Pipeline, User
+from bot.gitlab.facts import Branch, Commit, File, Issue, Job, MergeRequest, Note, Pipeline, User
 from bot.gitlab.project import Project
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "Connection",
     "Conversation",
     "File",
+    "Issue",
     "Job",
     "MergeRequest",
     "Note",

@@ -1,6 +1,8 @@
 """One GitLab and one token. Every failure leaves here as a `GitLabError`."""
 
+import copy
 import functools
+import itertools
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -87,6 +89,7 @@ class Connection:
         self.sleep = sleep
         self.timeout = timeout or self.limits.request_seconds
         self.observers: list[Callable[[str, int], None]] = []
+        self.count = 0  # see `counted`
         self._me: User | None = None
         self._version: str | None = None
         self._token = token.strip()
@@ -97,6 +100,21 @@ class Connection:
         for scheme in ("http://", "https://"):
             self.session.mount(scheme, adapter)
         self.client: gitlab.Gitlab = _Client(self)
+
+    def counted(self) -> "Connection":
+        """Return a twin whose `count` is of its own requests, those to object storage aside."""
+        twin, sent = copy.copy(self), itertools.count(1)
+
+        def count(response: requests.Response, **_: Any) -> None:
+            if response.url.startswith(f"{self.url}/api/"):
+                twin.count = next(sent)
+
+        twin.count = 0
+        twin.session = transport.Session(self.url, self._token)
+        twin.session.adapters = self.session.adapters
+        twin.session.hooks["response"].append(count)
+        twin.client = _Client(twin)
+        return twin
 
     def _observe(self, method: str, status: int) -> None:
         for observer in self.observers:

@@ -197,6 +197,31 @@ class MergeRequest:
 
 
 @dataclass(frozen=True, slots=True)
+class Issue:
+    iid: int
+    is_open: bool
+    author: User
+    title: str
+    description: str
+    url: str
+    updated_at: datetime
+    has_notes: bool
+
+    @classmethod
+    def parse(cls, data: Json) -> Self:
+        return cls(
+            iid=data["iid"],
+            is_open=data["state"] == "opened",
+            author=User.parse(data["author"]),
+            title=data["title"],
+            description=data["description"] or "",
+            url=data["web_url"],
+            updated_at=datetime.fromisoformat(data["updated_at"]),
+            has_notes=data.get("user_notes_count") != 0,
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Note:
     id: int
     thread: str

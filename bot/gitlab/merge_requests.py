@@ -21,6 +21,7 @@ class MergeRequests:
     def __init__(self, connection: Connection, api: ProjectApi, repository: Repository) -> None:
         self._connection = connection
         self._manager = api.mergerequests
+        self._commits = api.commits
         self._repository = repository
 
     def _api(self, iid: int) -> ProjectMergeRequest:
@@ -45,6 +46,20 @@ class MergeRequests:
     def open(self, **filters: Any) -> list[MergeRequest]:
         listed = self._manager.list(state="opened", iterator=True, **filters)
         return [self._parse(mr.asdict()) for mr in listed]
+
+    @reads_answer
+    def from_branch(self, branch: str) -> list[MergeRequest]:
+        """List them in any state, newest first. A fork's branch of that name is another."""
+        listed = self._manager.list(source_branch=branch, iterator=True)
+        own = (mr for each in listed if not (mr := MergeRequest.parse(each.asdict())).from_fork)
+        return sorted(own, key=lambda mr: mr.iid, reverse=True)
+
+    @reads_answer
+    def that_merged(self, sha: str, branch: str) -> list[MergeRequest]:
+        """GitLab lists all that hold the commit, open ones too (lib/api/commits.rb)."""
+        listed = self._commits.get(sha, lazy=True).merge_requests(per_page=100, get_all=False)
+        holding = (MergeRequest.parse(data) for data in listed)
+        return [mr for mr in holding if (mr.state, mr.target_branch) == ("merged", branch)]
 
     def base_of(self, mr: MergeRequest, head: str) -> str:
         """Return the commit of the target branch that `head` builds on."""

@@ -13,6 +13,7 @@ from bot.errors import GitLabError, NotFound
 from bot.gitlab.archive import Archive
 from bot.gitlab.connection import Connection, reads_answer
 from bot.gitlab.facts import Job, Json, Pipeline
+from bot.gitlab.issues import Issues
 from bot.gitlab.merge_requests import MergeRequests
 from bot.gitlab.repository import Repository
 
@@ -77,9 +78,19 @@ class Project:
     def merge_requests(self) -> MergeRequests:
         return MergeRequests(self.connection, self._api, self.repository)
 
+    @property
+    def issues(self) -> Issues:
+        return Issues(self.connection, self._api)
+
     def of(self, project_id: int) -> "Project":
         """Return this project, or the fork that a pipeline ran in."""
         return self if project_id == self.id else Project(self.connection, project_id)
+
+    def counted(self) -> "Project":
+        """Return this project on a connection that counts its own requests."""
+        twin = Project(self.connection.counted(), self.name)
+        twin._info = self._info
+        return twin
 
     def upstream(self) -> "Project | None":
         origin = self.look_up().get("forked_from_project")

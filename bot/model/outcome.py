@@ -18,10 +18,13 @@ class Outcome:
     refusal: str | None = None
     usage: str | None = None
     reason: str | None = None  # that the asker gave
+    merge_request_url: str | None = None  # of the one that holds the commit, if mrbot opened it
 
     @property
     def headline(self) -> str:
         files = count(len(self.changes), "golden file")
+        if self.merge_request_url and not self.changes and not self.skipped:
+            return "Refreshed already"
         if self.refusal or (self.skipped and not self.changes):
             return "Nothing was refreshed"
         if not self.changes:
@@ -30,7 +33,7 @@ class Outcome:
 
     @property
     def advice(self) -> str | None:
-        if self.refusal or self.changes or self.skipped:
+        if self.refusal or self.changes or self.skipped or self.merge_request_url:
             return None
         return (
             "The goldens already hold what was asked for. Unless the command has `--all` or names"

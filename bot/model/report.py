@@ -30,6 +30,7 @@ class Curve:
     actual: NDArray[Any]
     tolerance: NDArray[Any] | None = None  # at each step; None where one number is compared
     unmatched: tuple[NDArray[Any], NDArray[Any]] | None = None  # the golden's other steps, values
+    band: tuple[NDArray[Any], NDArray[Any]] | None = None  # the target's lowest and highest
 
     def since(self, step: int | None) -> Curve:
         """Without the warm-up, which would dwarf the rest. Whole, if little would be left."""
@@ -37,7 +38,8 @@ class Curve:
             return self
         tolerance = None if self.tolerance is None else self.tolerance[kept]
         sides = self.golden[kept], self.actual[kept]
-        return Curve(self.steps[kept], *sides, tolerance, self.unmatched)
+        band = None if self.band is None else (self.band[0][kept], self.band[1][kept])
+        return Curve(self.steps[kept], *sides, tolerance, self.unmatched, band)
 
 
 @dataclass(slots=True)
@@ -64,6 +66,7 @@ class MetricResult:
     curve: Curve | None = field(default=None, repr=False, compare=False)
     ranked: bool = field(default=False, repr=False)
     on_target: float | None = None
+    fails_on_target: bool = False
     excused: bool = False  # its gate is off, since the target branch fails in the same way
 
     @property
@@ -141,6 +144,7 @@ class Report:
     unchecked: list[Unchecked] = field(default_factory=list)
     goldens: Coverage | None = None
     findings: list[Finding] = field(default_factory=list)  # gravest first
+    baseline: PipelineInfo | None = None  # the target branch's newest pipeline that was used
     under_target_rules: list[Check] = field(default_factory=list)  # what only those would fail
     command: str | None = None  # how a refresh of these results starts
     offers_bare_command: bool = True  # it would take no more than a reader expects
@@ -177,7 +181,7 @@ JSON_KEYS: dict[type, tuple[str, ...]] = {
     Report: (
         "schema", "verdict", "checks", "golden_changes", "pipeline_shift", "platform_shifts",
         "pipeline", "not_run", "notes", "unchecked", "goldens", "under_target_rules",
-        "findings",
+        "findings", "baseline",
     ),
     Check: (
         "name", "job", "golden", "status", "problem", "metrics", "notes", "url", "refreshable",
@@ -187,7 +191,7 @@ JSON_KEYS: dict[type, tuple[str, ...]] = {
     MetricResult: (
         "name", "row", "status", "passed", "gate", "signal", "golden", "actual", "change",
         "compared", "misses", "first_step", "worst_step", "drifted", "signal_change", "leak",
-        "bound", "note",
+        "bound", "note", "on_target",
     ),
     Unchecked: ("kind", "name", "check", "reason", "strict"),
     Coverage: ("checked", "total"),

@@ -46,6 +46,9 @@ class RunCache:
         self.goldens = Remembered[list[str]](200_000, lambda paths: 1 + len(paths))
         self.unposted = Remembered[Any](5_000)  # the markers of reports that needed no comment
         self.without_matching_jobs = Remembered[Any](5_000)  # surveys, by pipeline
+        self.branch_surveys = Remembered[Any](200)
+        self.branch_results = Remembered[list[Any]](capacity // 4, _size_of_results)
+        self.watched = Remembered[str](1_000)  # the digest of a branch's results that all passed
 
 
 def _size(runs: Runs) -> int:
@@ -55,3 +58,9 @@ def _size(runs: Runs) -> int:
         content = len(run.content or b"")
         size += 8 * content if run.rows else content  # rows hold parsed records
     return size
+
+
+def _size_of_results(results: list[Any]) -> int:
+    metrics = [metric for result in results for each in result.evidence for metric in each.metrics]
+    points = sum(len(metric.curve.steps) for metric in metrics if metric.curve)
+    return 1000 + 500 * len(metrics) + 32 * points

@@ -8,7 +8,7 @@ from bot.compare import Evidence, Subject, conclude, report_of
 from bot.config import Config, Match, Suite, suites
 from bot.errors import GitLabError, TokenError
 from bot.model import Check, Report, Unchecked
-from bot.pipelines import commands, golden_changes, goldens
+from bot.pipelines import baseline, commands, golden_changes, goldens
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported
@@ -51,9 +51,9 @@ def _changes_config(target: Target, head: str) -> bool:
 def with_own_changes(
     reported: Reported, target: Target, head: str | None, cache: RunCache
 ) -> Reported:
-    report = replace(reported.report, notes=list(reported.report.notes), name=target.part.name)
+    own = baseline.with_other_runs(reported, target, target.part, cache)
+    report = own.report
     commands.offer_in_a_comment(report, reported.standing, target)
-    own = replace(reported, report=report)
     if target.config_error:
         report.notes.append(f"The target branch's config is broken: {target.config_error}")
     try:

@@ -9,7 +9,7 @@ from bot.config import CONFIG_PATH, Config
 from bot.errors import GitLabError, TokenError
 from bot.gitlab import Job
 from bot.model import Coverage, PipelineInfo, Report, Unchecked
-from bot.pipelines import goldens
+from bot.pipelines import attempts, goldens
 from bot.pipelines.cache import RunCache
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.standing import Assignment, Standing, Trigger, newest_parts
@@ -27,6 +27,7 @@ class Reported:
     standing: Standing
     results: list[Result]
     complete: bool = True  # False if GitLab failed on some part, so it is worth making again
+    causes_known: bool = True  # False if it failed on the other runs, which costs only the causes
 
 
 def make_report(
@@ -40,6 +41,7 @@ def make_report(
     standing = standing.within({result.assignment.survey.pipeline.id for result in results})
     evidence = [each for result in results for each in result.evidence]
     report = report_of([*_of_configs(standing), *evidence, *_of_jobs_that_never_ran(standing)])
+    attempts.add_attempts(report.checks, results, standing)
     infos = [_info(survey, standing.commit) for survey in standing.contributing]
     report.pipeline, report.other_pipelines = infos[0], infos[1:]
     accounted = _add_account(report, standing, results, cache)
@@ -51,8 +53,9 @@ def make_report(
 def _results(
     standing: Standing, cache: RunCache, progress: Progress | None, known: Sequence[Result]
 ) -> list[Result]:
-    def key(assignment: Assignment) -> tuple[int, str, str, int]:
-        return assignment.job.id, assignment.job.status, assignment.job_label, id(assignment.match)
+    def key(assignment: Assignment) -> tuple[object, ...]:
+        job, match = assignment.job, assignment.match
+        return job.id, job.status, assignment.job_label, id(match.suite), match.golden
 
     by_assignment: dict[object, list[Result]] = {}
     for result in known:

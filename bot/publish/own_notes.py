@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from bot.errors import GitLabError, is_transient
-from bot.gitlab import Connection, Conversation, Note
+from bot.gitlab import Connection, Conversation, Note, Project, User
 
+_DEVELOPER = 30
 _MARKER = re.compile(r"<!-- mrbot:(\w+)((?: \w+=[\w.-]*)*) -->")
 
 
@@ -49,6 +50,16 @@ def own(connection: Connection, notes: Iterable[Note], kind: str | None = None) 
 
 def is_own(connection: Connection, marked: Marked) -> bool:
     return marked.note.author.id == connection.me.id
+
+
+def may_be_a_bot(project: Project, author: User) -> bool:
+    """Tell whether the author's marker counts. It may be that of mrbot under a former token."""
+    if author.id == project.connection.me.id:
+        return True
+    # The user of a revoked access token has no role any more, but is known by its name.
+    if re.fullmatch(rf"(project_{project.id}|group_\d+)_bot\w*", author.username):
+        return True
+    return project.role(author.id) >= _DEVELOPER
 
 
 def post_once(

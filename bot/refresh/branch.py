@@ -47,7 +47,7 @@ def refresh(
     head = guards.writable_head(project, mr, ids, request)
     guards.check_tested(target, standing, head)
     _check_target(project, mr, pipelines, cache)
-    gathered = gather(standing, request, asker.asked_at, cache)
+    gathered = gather(standing, request, asker.asked_at, cache, part, target)
     commit.drop_unseen(gathered, asker, request)
     _drop_changed_on_target(gathered, project, mr, cache)
     commit.drop_regressions(gathered, project, target.settings, asker, request)

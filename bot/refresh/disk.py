@@ -18,7 +18,9 @@ from bot.model import Report, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
+from bot.pipelines.part import Part
 from bot.pipelines.standing import Standing
+from bot.pipelines.target import Target
 from bot.refresh import guards
 from bot.refresh.choice import choose
 from bot.refresh.gather import gather
@@ -78,7 +80,7 @@ def _beside(golden: Path, config: Config) -> list[Run]:
 
 
 def refresh_checkout(
-    standing: Standing, request: Request, folder: Path, cache: RunCache
+    standing: Standing, request: Request, folder: Path, part: Part, target: Target | None
 ) -> Outcome:
     """For forks and protected branches: make the same change, for its owner to commit."""
     try:
@@ -91,7 +93,7 @@ def refresh_checkout(
     top, head = answer.stdout.splitlines()
     if not guards.is_of(standing, head):
         raise guards.not_tested(standing, head)
-    gathered, root = gather(standing, request, None, cache), Path(top)
+    gathered, root = gather(standing, request, None, RunCache(0), part, target), Path(top)
     for path in list(gathered.plan.files):
         tested = gathered.results_for(path)[0].golden_file
         here = (root / path).read_bytes() if (root / path).is_file() else None

@@ -14,10 +14,13 @@ from bot.errors import GitLabError, ReadError, Refusal
 from bot.model import Check, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
+from bot.pipelines import baseline
 from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
+from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.standing import Assignment, Standing, newest_parts
+from bot.pipelines.target import Target
 from bot.readers import Source
 from bot.refresh import guards
 from bot.refresh.choice import choose
@@ -35,6 +38,8 @@ class Gathered:
     results: list[Result]
     plan: Plan
     goldens: list[str]  # all that the commit holds
+    checks: list[Check]  # as the report has them
+    target_branch: str | None
 
     def results_for(self, path: str) -> list[Result]:
         sources = {id(comparison) for comparison in self.plan.sources[path]}
@@ -47,7 +52,7 @@ class Gathered:
     def outcome(self, request: Request) -> Outcome:
         """Say what the plan does, before anything is written."""
         changes = worst_first(self.change_of(path) for path in self.plan.files)
-        remarks = list(self._remarks())
+        remarks = [*self._taken_over(changes), *self._remarks()]
         return Outcome(
             changes,
             self.plan.skipped,
@@ -72,6 +77,28 @@ class Gathered:
         return sorted(
             path for path in unrun if any(pattern.fullmatch(path) for pattern in siblings)
         )
+
+    def _taken_over(self, changes: list[Check]) -> Iterator[str]:
+        changed = {
+            (change.golden, metric.name)
+            for change in changes
+            for metric in change.metrics
+            if metric.status != "identical"
+        }
+        inherited, flaky = [], []
+        for check in self.checks:
+            taken = [m for m in check.at_fault if (check.golden, m.name) in changed]
+            if taken and check.cause == "flaky":
+                flaky.append(check.name)
+            elif any(metric.fails_on_target for metric in taken):
+                inherited.append(check.name)
+        if inherited:
+            yield (
+                f"This takes over a failure inherited from `{self.target_branch}`, in"
+                f" {listed(inherited, 20)}. If that is a bug, the golden now holds it."
+            )
+        if flaky:
+            yield f"This takes one run of a flaky job, so it may fail again: {listed(flaky, 20)}."
 
     def _remarks(self) -> Iterator[str]:
         """A job may fail on its own comparison, or for want of a golden, so it is not refused."""
@@ -101,7 +128,12 @@ class Gathered:
 
 
 def gather(
-    standing: Standing, request: Request, asked_at: datetime | None, cache: RunCache
+    standing: Standing,
+    request: Request,
+    asked_at: datetime | None,
+    cache: RunCache,
+    part: Part,
+    target: Target | None,
 ) -> Gathered:
     survey = standing.newest
     if broken := next((each.config_error for each in standing.surveys if each.config_error), None):
@@ -111,13 +143,20 @@ def gather(
     results = _chosen_results(standing, request, asked_at, cache)
     evidence = [each for result in results for each in result.evidence]
     add_signals(evidence)
+    weighed = baseline.weigh(list(map(conclude, evidence)), results, standing, target, part, cache)
+    if request.causes and not weighed.complete:
+        raise GitLabError("The job's other runs, on which its cause rests, could not be read.")
+    for each, check in zip(evidence, weighed.checks, strict=True):
+        if check.cause in ("inherited", "flaky"):
+            each.cause_by_others = check.cause
     comparisons = [result.comparison for result in results if result.comparison]
     goldens = goldens_at(survey.home, survey.pipeline.sha, survey.config, cache)
     firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
     neighbours = [*_neighbours(standing, goldens, firsts), *(c.golden for c in comparisons)]
     plan = make_plan(choose(comparisons, request), neighbours)
     plan.skipped += past_refreshing(map(conclude, evidence), request)
-    return Gathered(standing, survey.config, results, plan, goldens)
+    branch = target.mr.target_branch if target else None
+    return Gathered(standing, survey.config, results, plan, goldens, weighed.checks, branch)
 
 
 def _chosen_results(

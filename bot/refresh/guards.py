@@ -35,8 +35,12 @@ def check_asker(target: Target, user: User) -> None:
             "The target branch's config, which says who may refresh, is broken:"
             f" {target.config_error}"
         )
-    role = target.settings.refresh.role
-    if target.project.role(user.id) < ROLES[role]:
+    check_role(target.project, target.settings, user)
+
+
+def check_role(project: Project, config: Config, user: User) -> None:
+    role = config.refresh.role
+    if project.role(user.id) < ROLES[role]:
         raise Refusal(
             f"A refresh takes the role {role.title()} or higher in this project, which"
             f" `{user.username}` does not have. Ask someone who does to post the command."

@@ -46,6 +46,9 @@ def why_no_match(report: Report) -> str | None:
     results = [result for check in report.checks for result in check.metrics]
     if report.under_target_rules:
         return "Metrics pass only by this merge request's own rules"
+    if excused := [c for c in report.checks if any(result.excused for result in c.metrics)]:
+        checks = count(len(excused), "check")
+        return f"Let through: the target branch fails {checks} in the same way"
     gated = any(result.compared and (result.gate or result.rule.gate_bounds) for result in results)
     passed_before = any(check.status == "pass" and not check.metrics for check in report.checks)
     if not (gated or passed_before):

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from bot.render.plot_data import PlotData
 
 # Okabe and Ito's colours, and a dash or a hatch too, for readers who cannot tell colours apart.
-GOLDEN, RUN, INK = "#0072B2", "#D55E00", "#222222"
+GOLDEN, RUN, TARGET, INK = "#0072B2", "#D55E00", "#999999", "#222222"
 _DRAWING = threading.Lock()  # matplotlib shares its fonts between figures
 logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
@@ -68,6 +68,13 @@ def _curve(figure: Figure, plot: PlotData) -> Any:
                 linewidth=1,
                 label=f"from step {plot.first_step}",
             )
+    if plot.on_target:
+        steps, lowest, highest = np.array(plot.on_target).T
+        beside = golden[np.isin(plot.x, steps)]
+        for axes, less in ((top, 0), (bottom, beside)):
+            # Its edge keeps a band of one run, or of equal runs, visible.
+            style = {"color": TARGET, "alpha": 0.4, "linewidth": 4, "zorder": 1}
+            axes.fill_between(steps, lowest - less, highest - less, label="target branch", **style)
     if plot.gap:
         lacking = np.isnan(actual)
         steps = np.array(plot.x)[lacking]

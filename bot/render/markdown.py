@@ -44,7 +44,7 @@ def _rooms() -> Iterator[tuple[Room, int]]:
         yield Room(0, 5, failures, 3), GITLAB_LIMIT
 
 
-def _fitted(template: Any, context: dict[str, Any], whole: bool = False, reserved: int = 0) -> str:
+def fitted(template: Any, context: dict[str, Any], whole: bool = False, reserved: int = 0) -> str:
     text = ""
     for room, most in _rooms():
         text = re.sub(
@@ -86,12 +86,12 @@ def comment(
         path, source = template
         try:
             if source is not None:
-                return _fitted(environment().from_string(source), context, reserved=reserved)
+                return fitted(environment().from_string(source), context, reserved=reserved)
             reason = "the target branch has no such file"
         except Exception as error:  # a template can raise anything, and the report must get out
             reason = f"{type(error).__name__}: {error}"
         context["warning"] = f"The template `{path}` is not used: {reason}."
-    return _fitted(environment().get_template("comment.md.j2"), context, whole, reserved)
+    return fitted(environment().get_template("comment.md.j2"), context, whole, reserved)
 
 
 def outdated(comment: str, reason: str) -> str:
@@ -111,7 +111,7 @@ def reply(outcome: Outcome) -> str:
         "regressions": sections.section(regressions, many=12, examples=5, most=40, noun="golden"),
         "others": sections.section(others, many=6, examples=3, most=15, noun="golden"),
     }
-    return _fitted(environment().get_template("reply.md.j2"), context)
+    return fitted(environment().get_template("reply.md.j2"), context)
 
 
 def _is_regression(line: Line) -> bool:

@@ -101,10 +101,12 @@ def _arguments(report: Report, finding: Finding, wanted: list[Check]) -> list[st
     if report.offers_bare_command and len(report.findings) == 1 and len(refreshable) == len(wanted):
         return []
     names = {check.name for check in wanted}
+    # An excuse rests on other runs, which may be gone by the time of the command.
+    rivals = (finding.cause, "inherited", "flaky")
     others = [
         check
         for check in report.checks
-        if check.cause == finding.cause and check.golden and check.name not in names
+        if check.cause in rivals and check.golden and check.name not in names
     ]
     cause = ["--cause", finding.cause]
     if not others:

@@ -42,6 +42,10 @@ def chart(result: MetricResult) -> dict[str, Any] | None:
     if result.rule.rtol or result.rule.atol or result.rule.floor:
         below, above = _limits(result, result.curve, steps)
         drawn |= {"below": _listed(below[kept]), "above": _listed(above[kept])}
+    if band := result.curve.band:
+        edges = np.full((2, len(steps)), np.nan)
+        edges[:, np.isin(steps, result.curve.steps)] = band
+        drawn["onTarget"] = [_listed(edge[kept]) for edge in edges]
     return drawn | {
         "actual": _listed(actual[kept]),
         "reduce": None if result.rule.reduce == "steps" else result.rule.reduce,
@@ -121,7 +125,7 @@ def _thinned(steps: Array, golden: Array, actual: Array, missed: Array, marked: 
     if len(steps) <= _STRETCHES:
         return everything
     lacking, distance = np.isnan(actual), np.nan_to_num(np.abs(actual - golden), nan=-1)
-    kept = [0, len(steps) - 1, golden.argmin(), golden.argmax()]
+    kept: list[Any] = [0, len(steps) - 1, golden.argmin(), golden.argmax()]
     for index in np.searchsorted(steps, marked):
         kept += [max(index - 1, 0), min(index, len(steps) - 1)]
     for stretch in np.array_split(everything, _STRETCHES):

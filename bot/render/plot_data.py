@@ -13,6 +13,7 @@ class PlotData:
     golden: list[float]
     actual: list[float]
     band: list[float] = field(default_factory=list)  # the tolerance at each step
+    on_target: list[tuple[float, float, float]] = field(default_factory=list)  # step, low, high
     first_step: int | None = None
     bound: float | None = None
     marked: list[bool] = field(default_factory=list)  # the ranks that failed

@@ -74,6 +74,9 @@ def _of_curve(title: str, result: MetricResult, curve: Curve) -> Plot:
     plot = Plot("curve", title, "", curve.steps.tolist(), golden, curve.actual.tolist(), band)
     plot.first_step = result.first_step
     plot.bound = result.bound
+    if curve.band:
+        lowest, highest = (side.tolist() for side in curve.band)
+        plot.on_target = list(zip(curve.steps.tolist(), lowest, highest, strict=True))
     if curve.unmatched:
         steps, values = curve.unmatched
         _add_gaps(plot, steps.tolist(), values.tolist())
@@ -87,7 +90,8 @@ def _sizes(plot: Plot) -> list[float]:
 
 def _can_be_drawn(plot: Plot) -> bool:
     sizes = _sizes(plot)
-    return bool(sizes) and not any(size > _LARGEST_DRAWN for size in sizes + plot.band)
+    others = [abs(value) for point in plot.on_target for value in point] + plot.band
+    return bool(sizes) and not any(size > _LARGEST_DRAWN for size in sizes + others)
 
 
 def _convert_unit(plot: Plot, metric_unit: str | None) -> None:
@@ -97,6 +101,7 @@ def _convert_unit(plot: Plot, metric_unit: str | None) -> None:
     plot.golden = [value / divisor for value in plot.golden]
     plot.actual = [value / divisor for value in plot.actual]
     plot.band = [value / divisor for value in plot.band]
+    plot.on_target = [(step, low / divisor, high / divisor) for step, low, high in plot.on_target]
     if plot.bound is not None:
         plot.bound /= divisor
 

@@ -159,6 +159,8 @@ def _unremarkable(checks: list[Check]) -> list[Line]:
 def show_outcome(out: Console, outcome: Outcome) -> None:
     commit = f" in {outcome.commit[:8]}: {outcome.commit_url}" if outcome.commit else "."
     say(out, outcome.headline + commit, "bold")
+    if outcome.merge_request_url:
+        say(out, f"The merge request is {outcome.merge_request_url}")
     for sentence in filter(
         None, [outcome.advice, outcome.reason and f"Reason: {outcome.reason}", *outcome.remarks]
     ):

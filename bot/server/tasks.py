@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 
 class Task(NamedTuple):
-    kind: Literal["merge_request", "pipeline", "sweep"]
+    kind: Literal["merge_request", "pipeline", "sweep", "watch"]
     project: int
     id: int = 0  # a merge request's iid, or a pipeline's id
 

@@ -67,6 +67,8 @@ def task_of(body: bytes) -> Task | None:
         return Task("pipeline", _id(event, "project_id"), _id(event, "pipeline_id"))
     if kind == "pipeline":
         return Task("pipeline", _id(event, "project", "id"), _id(event, "object_attributes", "id"))
+    if kind == "note" and event.get("issue") and b"refresh-golden" in body:
+        return Task("watch", _id(event, "project", "id"))
     if kind == "merge_request":
         iid_under = "object_attributes"
     elif kind == "note" and event.get("merge_request"):

@@ -5,12 +5,14 @@ import random
 import time
 
 from bot.errors import GitLabError, MrbotError, shortage
-from bot.gitlab import Connection, MergeRequest, Project
+from bot.gitlab import Connection, MergeRequest, Pipeline, Project
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
+from bot.pipelines.part import WHOLE
 from bot.server.monitoring import JsonLines, Metrics
 from bot.server.tasks import Entry, Task
 from bot.visits.merge_request import visit
+from bot.visits.watch import Watcher, watched_branches
 
 log = logging.getLogger(__name__)
 GATHER = 0.5  # seconds in which a burst of events becomes one visit
@@ -51,18 +53,25 @@ class TaskRunner:
 
     def _carry_out(self, entry: Entry) -> list[Entry]:
         task, project = entry.task, self._project(entry.task.project)
+        last_try = entry.attempt >= COMMAND_TRIES
         if task.kind == "merge_request":
             if mr := project.merge_requests.get(task.id):
-                visit(project, mr, self._cache, last_try=entry.attempt >= COMMAND_TRIES)
+                visit(project, mr, self._cache, last_try=last_try)
+            return []
+        if task.kind == "watch":
+            for branch in watched_branches(project, WHOLE):
+                Watcher(project, branch, WHOLE, self._cache).visit(last_try=last_try)
             return []
         if task.kind == "sweep":
-            merge_requests = list(project.merge_requests.open())
+            merge_requests, of_a_branch = project.merge_requests.open(), True
         else:
-            merge_requests = _merge_requests_of(project, task.id)
-        return [
-            Entry(Task("merge_request", project.id, mr.iid), delay=GATHER, urgent=entry.urgent)
-            for mr in merge_requests
-        ]
+            pipeline = project.pipeline(task.id)
+            merge_requests = _merge_requests_of(project, pipeline) if pipeline else []
+            of_a_branch = pipeline is not None and pipeline.merge_request_iid is None
+        tasks = [Task("merge_request", project.id, mr.iid) for mr in merge_requests]
+        if of_a_branch:
+            tasks.append(Task("watch", project.id))
+        return [Entry(each, delay=GATHER, urgent=entry.urgent) for each in tasks]
 
     def _project(self, project_id: int) -> Project:
         looked_up_at, project = self._projects.get(project_id, (0, None))
@@ -73,12 +82,9 @@ class TaskRunner:
         return project
 
 
-def _merge_requests_of(project: Project, pipeline_id: int) -> list[MergeRequest]:
-    pipeline = project.pipeline(pipeline_id)
-    if pipeline and project.upstream():  # outside a fork, a child's own ref names the request
+def _merge_requests_of(project: Project, pipeline: Pipeline) -> list[MergeRequest]:
+    if project.upstream():  # outside a fork, a child's own ref names the request
         pipeline = find.root_of(project, pipeline)
-    if pipeline is None:
-        return []
     # A fork's merge requests upstream belong to a project that may not be served.
     return [mr for home, mr in find.merge_requests_of(project, pipeline) if home is project]
 

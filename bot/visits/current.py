@@ -193,7 +193,7 @@ class Updater:
             standing.commit,
             report.verdict if report.checks else "empty",
             _offer(reported, history, stored),
-            seen=seen if reported.complete else None,
+            seen=seen if reported.complete and reported.causes_known else None,
             status=self._state(reported, stale.voids_a_pass),
             history=history,
             name=self.part.name,

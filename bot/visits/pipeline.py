@@ -10,7 +10,7 @@ from bot.config import CONFIG_PATH
 from bot.errors import ConfigError, UsageError
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.model import Report
-from bot.pipelines import commands, find
+from bot.pipelines import baseline, commands, find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import source_commit
 from bot.pipelines.own_changes import with_own_changes
@@ -21,6 +21,7 @@ from bot.pipelines.survey import Survey, survey
 from bot.pipelines.target import Target, head_of
 from bot.text import count, listed
 from bot.visits.current import GIVEN_CONFIG, NOT_THE_HEAD, Asked, Updater
+from bot.visits.watch import Watcher, watched_branches
 
 log = logging.getLogger(__name__)
 STALLED = 120  # seconds with nothing running, after which the rest is taken to wait for us
@@ -49,6 +50,8 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Rep
         reported = make_report(standing, cache, progress)
     if options.part.given_config:
         reported.report.notes.append(GIVEN_CONFIG)
+    if not merge_requests:
+        reported = baseline.with_other_runs(reported, None, options.part, cache)
     commands.offer_locally(reported.report, standing, options.part.name)
     visits: list[Asked] = []
     unsaved = None
@@ -60,14 +63,23 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Rep
             options.show(visits[0].reported.report if visits else reported.report)
         except UsageError as error:  # `--output` cannot be written, but the comment can
             unsaved = error
-    if not merge_requests:
+    is_watched = _is_watched(project, pipeline, options.part)
+    if not merge_requests and not is_watched:
         log.info("Pipeline %d has no open merge request, so nothing is posted.", pipeline.id)
     if not options.dry_run:
         for asked in visits:
             _visit(asked, cache)
+        if is_watched:
+            Watcher(project, pipeline.ref, options.part, cache, reported).keep_current()
     if problem := surveyed.config_error or unsaved:
         raise problem
     return visits[0].reported if visits else reported
+
+
+def _is_watched(project: Project, pipeline: Pipeline, part: Part) -> bool:
+    if pipeline.merge_request_iid or pipeline.project_id != project.id:
+        return False
+    return pipeline.ref in watched_branches(project, part)
 
 
 def _for_merge_request(

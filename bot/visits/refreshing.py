@@ -5,19 +5,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.errors import Refusal, UsageError
-from bot.gitlab import MergeRequest, Note, Project
+from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.model.outcome import Outcome
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import source_commit
 from bot.pipelines.merges import mark_merges
 from bot.pipelines.part import Part
+from bot.pipelines.results import Result
 from bot.pipelines.standing import Standing
 from bot.pipelines.survey import survey
+from bot.pipelines.target import Target
 from bot.publish import own_notes
+from bot.publish.issue import Kept
 from bot.publish.marker import Marker
 from bot.refresh import branch, commit, disk
 from bot.refresh.guards import Asker
+from bot.refresh.new_branch import Proposal
 from bot.refresh.syntax import Request
 from bot.text import listed
 
@@ -73,12 +77,70 @@ class OnBranch:
             )
 
 
+@dataclass
+class InIssue:
+    """A command in the issue of a watched branch."""
+
+    project: Project
+    branch: str
+    kept: Kept  # as it was before this visit wrote anything
+    part: Part
+    cache: RunCache
+
+    def refresh(self, request: Request, asker: Asker) -> Outcome:
+        if not self.kept.issue.is_open:
+            raise Refusal("The issue is closed. Reopen it, or run `mrbot refresh --open-mr`.")
+        if request.name not in (None, self.part.name):
+            raise Refusal(f"This issue is not about `{request.name}`. Check `--name`.")
+        proposal = Proposal(self.project, self._pipeline(request), self.part, self.cache)
+        return proposal.refresh(replace(request, name=self.part.name), asker, self._why_unseen)
+
+    def already_done(self, asker: Asker) -> Outcome | None:
+        """Only the request names the branch to look at, so `refresh` finds an earlier commit."""
+        return None
+
+    def _pipeline(self, request: Request) -> Pipeline:
+        numbers = request.pipelines or self.kept.marker.pipelines
+        if len(numbers) != 1:
+            raise Refusal("Name one pipeline, with `--pipeline`. Each gets its own merge request.")
+        pipeline = find.pipeline_by_id(self.project, numbers[0])
+        if pipeline.ref != self.branch:
+            raise Refusal(f"Pipeline {numbers[0]} is not of `{self.branch}`. Check `--pipeline`.")
+        if not request.pipelines and self.kept.marker.offered != self.kept.marker.until:
+            raise Refusal("The issue has changed since you asked. Read it, then ask again.")
+        return pipeline
+
+    def _why_unseen(self, result: Result) -> str | None:
+        """A pipeline that is named, and that the issue does not show, is taken at its word."""
+        marker = self.kept.marker
+        if result.assignment.survey.pipeline.id not in marker.pipelines:
+            return None
+        if result.job.finished_ms > marker.offered:
+            return "the issue did not show these results yet; read it as it is now, then ask again"
+        fails = any(metric.failed for each in result.evidence for metric in each.metrics)
+        if fails and result.job.id not in marker.jobs:
+            return "the issue does not show this failure, since a newer pipeline has run the job"
+        return None
+
+
+def into_new_merge_request(
+    project: Project, iid: int | None, request: Request, part: Part
+) -> Outcome:
+    if iid or len(request.pipelines) > 1:
+        raise UsageError("--open-mr takes one --pipeline, which is a branch's, and no --mr.")
+    proposal = Proposal(
+        project, find.pipeline_by_id(project, request.pipelines[0]), part, RunCache(0)
+    )
+    return proposal.refresh(request, _own_asker(project), why_unseen=lambda result: None)
+
+
 def from_shell(project: Project, iid: int | None, request: Request, part: Part) -> Outcome:
     pipeline = find.pipeline_by_id(project, request.pipelines[0], iid)
     merge_requests = find.merge_requests_of(project, pipeline, iid)
     if not merge_requests:
         raise Refusal(
-            f"Pipeline {pipeline.id} has no open merge request. --local writes the files here."
+            f"Pipeline {pipeline.id} has no open merge request. --open-mr opens one, and --local"
+            " writes the files here."
         )
     if len(merge_requests) > 1:  # their targets may differ in who may refresh
         numbers = " and ".join(f"!{mr.iid}" for _, mr in merge_requests)
@@ -101,4 +163,6 @@ def into_checkout(project: Project, iid: int | None, request: Request, part: Par
         raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
     [tested] = commits
     mark_merges(tested, surveys, cache)
-    return disk.refresh_checkout(Standing.of(tested, surveys), request, Path(), cache)
+    owners = find.merge_requests_of(project, pipelines[0], iid)
+    target = Target.of(*owners[0], part) if owners else None
+    return disk.refresh_checkout(Standing.of(tested, surveys), request, Path(), part, target)

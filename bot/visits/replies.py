@@ -1,7 +1,6 @@
 """`/refresh-golden` in comments: which are waiting, and their one reply each."""
 
 import logging
-import re
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Protocol
 
@@ -10,7 +9,7 @@ from bot.gitlab import Conversation, Note, Project
 from bot.model.outcome import Outcome
 from bot.publish import own_notes
 from bot.publish.own_notes import Marked
-from bot.refresh import guards, syntax
+from bot.refresh import syntax
 from bot.refresh.guards import Asker
 from bot.render import markdown
 
@@ -78,17 +77,9 @@ class Commands:
         return [
             reply
             for reply in own_notes.by_anyone(notes, "reply")
-            if own_notes.number(reply.fields, "to") == to.id and self._may_answer(reply)
+            if own_notes.number(reply.fields, "to") == to.id
+            and own_notes.may_be_a_bot(self._project, reply.note.author)
         ]
-
-    def _may_answer(self, reply: Marked) -> bool:
-        project, author = self._project, reply.note.author
-        if own_notes.is_own(project.connection, reply):
-            return True
-        # The user of a revoked access token has no role any more, but is known by its name.
-        if re.fullmatch(rf"(project_{project.id}|group_\d+)_bot\w*", author.username):
-            return True
-        return project.role(author.id) >= guards.ROLES["developer"]
 
     def _keep_one(self, replies: list[Marked]) -> None:
         """Of two bots' replies, the one that owns up to a commit stays."""

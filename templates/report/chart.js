@@ -53,6 +53,7 @@ class Chart {
     if ([...below, ...above].some((limit) => limit != null)) {
       add("limit", reduce ? `tolerance of the ${reduce}` : "tolerance");
     }
+    if (this.data.onTarget) add("target", "target branch, lowest and highest");
     if (bound != null) add("bound", `bound, ${this.amount(bound)}`);
     if (this.missed.size) add("missed", "past the tolerance");
     if (actual.includes(null)) add("gap", gap);
@@ -88,6 +89,7 @@ class Chart {
     // A number between two gaps has no line to lie on.
     const alone = actual.map((value, i) => actual[i - 1] == null && actual[i + 1] == null ? value : null);
     const layers = [
+      ...(this.data.onTarget ?? []).map((edge) => [line("target", 5), edge]),
       [line("limit", 1, [2, 3]), below],
       [line("limit", 1, [2, 3]), above],
       [line("bad", 1, [10, 4]), title ? [] : steps.map(() => bound)],

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, field
 from urllib.parse import unquote, urlencode
 
-from bot.demo.fake import routes
+from bot.demo.fake import note_routes, routes  # noqa: F401  (importing adds its routes)
 from bot.demo.fake.routes import Call, Refused
 from bot.demo.fake.state import Project, User
 from bot.demo.fake.wire import Request, Response

@@ -4,7 +4,7 @@ import difflib
 from typing import Any
 
 from bot.demo.fake.git import Commit
-from bot.demo.fake.state import Job, MergeRequest, Note, Pipeline, Project, User
+from bot.demo.fake.state import Issue, Job, MergeRequest, Note, Pipeline, Project, User
 from bot.demo.fake.wire import Response
 
 Json = dict[str, Any]
@@ -31,7 +31,7 @@ def pipeline(pipeline: Pipeline, site: str) -> Json:
         "sha": pipeline.commit.sha,
         "ref": pipeline.ref,
         "status": pipeline.status,
-        "source": "parent_pipeline" if pipeline.is_child else "push",
+        "source": "parent_pipeline" if pipeline.is_child else pipeline.source,
         "created_at": pipeline.created_at.isoformat(),
         "updated_at": pipeline.updated_at.isoformat(),
         "web_url": f"{site}/{pipeline.project.path}/-/pipelines/{pipeline.id}",
@@ -75,6 +75,19 @@ def merge_request(mr: MergeRequest, site: str) -> Json:
         "web_url": f"{site}/{mr.project.path}/-/merge_requests/{mr.iid}",
         "updated_at": mr.updated_at.isoformat(),
         "user_notes_count": len(mr.notes),
+    }
+
+
+def issue(issue: Issue, site: str) -> Json:
+    return {
+        "iid": issue.iid,
+        "state": issue.state,
+        "title": issue.title,
+        "description": issue.description,
+        "author": user(issue.author),
+        "web_url": f"{site}/{issue.project.path}/-/issues/{issue.iid}",
+        "updated_at": issue.updated_at.isoformat(),
+        "user_notes_count": len(issue.notes),
     }
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 from bot.demo.fake import entities
 from bot.demo.fake.entities import Json
 from bot.demo.fake.git import Commit
-from bot.demo.fake.state import ENDED, MergeRequest, Note, Pipeline, Project, User, now
+from bot.demo.fake.state import ENDED, MergeRequest, Note, Noted, Pipeline, Project, User, now
 from bot.demo.fake.wire import Request, Response
 
 Handler = Callable[..., object]
@@ -27,7 +27,7 @@ class Refused(Exception):
     """A status, and GitLab's message."""
 
 
-def _found(thing: T | None, what: str = "") -> T:
+def or_404(thing: T | None, what: str = "") -> T:
     if thing is None:
         raise Refused(404, f"404 {what} Not Found" if what else "404 Not Found")
     return thing
@@ -44,16 +44,19 @@ class Call:
     diff_limit: int
 
     def mr(self, iid: str) -> MergeRequest:
-        return _found(self.project.merge_requests.get(int(iid)))
+        return or_404(self.project.merge_requests.get(int(iid)))
 
-    def note(self, iid: str, note_id: str) -> Note:
-        return _found(next((n for n in self.mr(iid).notes if n.id == int(note_id)), None))
+    def noted(self, kind: str, iid: str) -> Noted:
+        return or_404(self.project.issues.get(int(iid))) if kind == "issues" else self.mr(iid)
+
+    def note(self, kind: str, iid: str, note_id: str) -> Note:
+        return or_404(next((n for n in self.noted(kind, iid).notes if n.id == int(note_id)), None))
 
     def pipeline(self, pipeline_id: str | int) -> Pipeline:
-        return _found(self.project.pipelines.get(int(pipeline_id)))
+        return or_404(self.project.pipelines.get(int(pipeline_id)))
 
     def commit(self, ref: str) -> Commit:
-        return _found(self.project.repository.at(ref), "Commit")
+        return or_404(self.project.repository.at(ref), "Commit")
 
     def may_push(self, branch: str) -> bool:
         return self.user.role >= (40 if branch in self.project.repository.protected else 30)
@@ -90,7 +93,7 @@ def _project(call: Call) -> Json:
 
 @route("GET /:project/members/all/*")
 def _member(call: Call, user_id: str) -> Json:
-    member = _found(next((u for u in call.users if u.id == int(user_id) and u.role), None))
+    member = or_404(next((u for u in call.users if u.id == int(user_id) and u.role), None))
     return {"access_level": member.role, "state": "blocked" if member.blocked else "active"}
 
 
@@ -112,6 +115,7 @@ def _pipelines(call: Call) -> list[Json]:
         for pipeline in reversed(list(call.project.pipelines.values()))
         if pipeline.is_child == (get("source") == "parent_pipeline")
         and (call.version >= (17, 0) or not pipeline.is_child)
+        and get("source") in ("", "parent_pipeline", pipeline.source)
         and get("sha") in ("", pipeline.commit.sha)
         and get("ref") in ("", pipeline.ref)
         and (not since or pipeline.updated_at > datetime.fromisoformat(since))
@@ -133,7 +137,7 @@ def _jobs(call: Call, pipeline_id: str, kind: str) -> list[Json]:
 
 @route("POST /:project/jobs/*/retry")
 def _retry(call: Call, job_id: str) -> Json:
-    job = _found(call.project.jobs.get(int(job_id)))
+    job = or_404(call.project.jobs.get(int(job_id)))
     if job not in job.pipeline.jobs or job.status not in ENDED:
         raise Refused(403, "403 Forbidden - Job is not retryable")
     return entities.job(job.pipeline.start(job.name, job.stage), call.url)
@@ -141,8 +145,8 @@ def _retry(call: Call, job_id: str) -> Json:
 
 @route("GET /:project/jobs/*/artifacts")
 def _artifacts(call: Call, job_id: str) -> Response:
-    job = _found(call.project.jobs.get(int(job_id)))
-    return Response(body=_found(None if job.expired else job.archive))
+    job = or_404(call.project.jobs.get(int(job_id)))
+    return Response(body=or_404(None if job.expired else job.archive))
 
 
 @route("GET /:project/repository/commits/*/statuses")
@@ -226,73 +230,9 @@ def _its_diffs(call: Call, iid: str) -> list[Json]:
     return entities.diffs(call.mr(iid).base, call.mr(iid).head)[: call.diff_limit]
 
 
-def _by_thread(mr: MergeRequest) -> dict[str, list[Note]]:
-    threads: dict[str, list[Note]] = {}
-    for note in mr.notes:
-        threads.setdefault(note.thread, []).append(note)
-    return threads
-
-
-@route("GET /:project/merge_requests/*/discussions")
-def _threads(call: Call, iid: str) -> list[Json]:
-    """A comment becomes a thread, and so can be resolved, with its first reply."""
-    return [
-        {"id": thread, "notes": [entities.note(note, in_thread=len(notes) > 1) for note in notes]}
-        for thread, notes in _by_thread(call.mr(iid)).items()
-    ]
-
-
-@route("PUT /:project/merge_requests/*/discussions/*")
-def _resolve(call: Call, iid: str, thread: str) -> Json:
-    notes = _found(_by_thread(call.mr(iid)).get(thread))
-    if len(notes) == 1 or call.user.role < 30:
-        raise Refused(403, "403 Forbidden")
-    for note in notes:
-        note.resolved = call.request.json["resolved"]
-    return {"id": thread}
-
-
-def _text(call: Call) -> str:
-    if len(body := str(call.request.json["body"])) > 1_000_000:
-        raise Refused(400, "Note is too long (maximum is 1000000 characters)")
-    return body.replace("\r", "").rstrip()
-
-
-@route("POST /:project/merge_requests/*/notes")
-@route("POST /:project/merge_requests/*/discussions/*/notes")
-def _post(call: Call, iid: str, thread: str | None = None) -> Json:
-    return entities.note(call.mr(iid).say(call.user, _text(call), thread))
-
-
-@route("(PUT|DELETE) /:project/merge_requests/*/notes/*")
-def _change(call: Call, method: str, iid: str, note_id: str) -> Json:
-    mr, note = call.mr(iid), call.note(iid, note_id)
-    if note.author is not call.user:
-        raise Refused(403, "403 Forbidden")
-    if method == "PUT":
-        note.body = _text(call)
-    else:
-        mr.notes.remove(note)
-    return entities.note(note)
-
-
-@route("GET /:project/merge_requests/*/notes/*/award_emoji")
-def _reactions(call: Call, iid: str, note_id: str) -> list[Json]:
-    return [{"name": name} for name in call.note(iid, note_id).emoji]
-
-
-@route("POST /:project/merge_requests/*/notes/*/award_emoji")
-def _react(call: Call, iid: str, note_id: str) -> Json:
-    note, name = call.note(iid, note_id), call.request.json["name"]
-    if name in note.emoji:
-        raise Refused(404, "Name has already been taken")
-    note.emoji.append(name)
-    return {}
-
-
 @route("GET /:project/repository/files/*/raw")
 def _file(call: Call, path: str) -> Response:
-    return Response(body=_found(call.commit(call.request.get("ref")).files.get(path), "File"))
+    return Response(body=or_404(call.commit(call.request.get("ref")).files.get(path), "File"))
 
 
 @route("GET /:project/repository/tree")
@@ -337,14 +277,14 @@ def _merge_base(call: Call) -> Json:
 def _delete_branch(call: Call, name: str) -> Response:
     if name in call.project.repository.protected:
         raise Refused(403, "403 Forbidden")
-    _found(call.project.repository.branches.pop(name, None))
+    or_404(call.project.repository.branches.pop(name, None))
     return Response(204)
 
 
 @route("GET /:project/repository/branches/*")
 def _branch(call: Call, name: str) -> Json:
     repository = call.project.repository
-    head = {"id": _found(repository.branches.get(name)).sha}
+    head = {"id": or_404(repository.branches.get(name)).sha}
     protected = name in repository.protected
     return {"commit": head, "protected": protected, "can_push": call.may_push(name)}
 
@@ -352,9 +292,18 @@ def _branch(call: Call, name: str) -> Json:
 @route("GET /:project/repository/commits")
 def _commits(call: Call) -> list[Json]:
     """An unknown ref gives an empty list."""
-    newest = call.project.repository.at(call.request.get("ref_name"))
-    line = newest.line() if newest else ()
+    since, _, until = call.request.get("ref_name").rpartition("..")
+    newest, oldest = call.project.repository.at(until), call.project.repository.at(since)
+    known = {commit.sha for commit in oldest.line()} if oldest else set()
+    line = [commit for commit in newest.line() if commit.sha not in known] if newest else []
     return [entities.commit(commit, call.project, call.url) for commit in line]
+
+
+@route("GET /:project/repository/commits/*/merge_requests")
+def _holding(call: Call, sha: str) -> list[Json]:
+    commit, merge_requests = call.commit(sha), list(call.project.merge_requests.values())
+    holding = (mr for mr in merge_requests if commit is mr.merge_commit or commit is mr.head)
+    return [entities.merge_request(mr, call.url) for mr in holding]
 
 
 @route("GET /:project/repository/commits/*")

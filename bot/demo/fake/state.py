@@ -84,6 +84,7 @@ class Pipeline:
     commit: Commit
     ref: str
     is_child: bool = False
+    source: str = "push"
     jobs: list[Job] = field(default_factory=list)
     statuses: list[tuple[str, str]] = field(default_factory=list)  # name, state
     created_at: datetime = field(default_factory=now)
@@ -124,8 +125,23 @@ class Note:
     id: int = field(default_factory=next_id)
 
 
+@dataclass(eq=False, kw_only=True)
+class Noted:
+    """What merge requests and issues share."""
+
+    notes: list[Note] = field(default_factory=list)
+    updated_at: datetime = field(default_factory=now)
+
+    def say(self, author: User, body: str, thread: str | None = None) -> Note:
+        note = Note(author, body.replace("\r", "").rstrip())
+        note.thread, self.updated_at = thread or note.thread, now()
+        note.resolved = any(other.resolved for other in self.notes if other.thread == thread)
+        self.notes.append(note)
+        return note
+
+
 @dataclass(eq=False)
-class MergeRequest:
+class MergeRequest(Noted):
     project: Project = field(repr=False)
     source: Project = field(repr=False)
     branch: str
@@ -135,9 +151,8 @@ class MergeRequest:
     target: str = "main"
     description: str = ""
     has_diff: bool = True  # until then, GitLab gives no `sha` and no `diff_refs`
-    notes: list[Note] = field(default_factory=list)
     pipelines: list[Pipeline] = field(default_factory=list)
-    updated_at: datetime = field(default_factory=now)
+    merge_commit: Commit | None = field(default=None, repr=False)
     _last_head: Commit | None = field(default=None, repr=False)
 
     @property
@@ -168,12 +183,22 @@ class MergeRequest:
         self.pipelines.append(pipeline := Pipeline(self.source, commit, ref))
         return pipeline
 
-    def say(self, author: User, body: str, thread: str | None = None) -> Note:
-        note = Note(author, body.replace("\r", "").rstrip())
-        note.thread, self.updated_at = thread or note.thread, now()
-        note.resolved = any(other.resolved for other in self.notes if other.thread == thread)
-        self.notes.append(note)
-        return note
+    def merge(self) -> Commit:
+        repository = self.project.repository
+        self.merge_commit = repository.merged(repository.branches[self.target], self.head)
+        repository.branches[self.target], self.state = self.merge_commit, "merged"
+        return self.merge_commit
+
+
+@dataclass(eq=False)
+class Issue(Noted):
+    project: Project = field(repr=False)
+    iid: int
+    author: User
+    title: str
+    description: str = ""
+    labels: list[str] = field(default_factory=list)
+    state: str = "opened"
 
 
 @dataclass(eq=False)
@@ -182,12 +207,17 @@ class Project:
     repository: Repository = field(default_factory=Repository, repr=False)
     upstream: Project | None = None
     merge_requests: dict[int, MergeRequest] = field(default_factory=dict, repr=False)
+    issues: dict[int, Issue] = field(default_factory=dict, repr=False)
     pipelines: dict[int, Pipeline] = field(default_factory=dict, repr=False)
     jobs: dict[int, Job] = field(default_factory=dict, repr=False)
     former_path: str | None = None
     subject_rule: str = ""  # a push rule: what a commit's message must match
     uploads: dict[str, bytes] = field(default_factory=dict, repr=False)
     id: int = field(default_factory=next_id)
+
+    def pipeline(self, branch: str = "main", source: str = "push") -> Pipeline:
+        """Start a pipeline of a branch itself. A nightly's `source` is `schedule`."""
+        return Pipeline(self, self.repository.branches[branch], branch, source=source)
 
     def open(
         self, changes: Changes | None = None, title: str = "", source: Project | None = None

@@ -1,0 +1,66 @@
+"""What a job's other attempts on the same commit say of its check."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bot.compare import report_of
+from bot.gitlab import Job
+from bot.model import Check
+from bot.pipelines.branch_runs import BUDGET, Identity, Reader
+from bot.pipelines.results import Result
+from bot.pipelines.standing import Standing
+
+PASSED_ON_RETRY = (
+    "It passed, but another attempt on this commit failed. A refresh will not mend that."
+)
+DISAGREE = "Another attempt on this commit passed."
+_MOST_READ = 3  # of one job's other attempts
+
+
+def others_of(result: Result, standing: Standing) -> list[Job]:
+    """List the job's other runs with a result, in any pipeline of its commit, newest first."""
+    sha, own = result.assignment.survey.pipeline.sha, result.job
+    jobs = {
+        attempt.id: attempt
+        for survey in standing.surveys
+        if survey.pipeline.sha == sha
+        for job in survey.jobs
+        if job.key == own.key
+        for attempt in (*job.earlier, job)
+    }
+    return [
+        job for _, job in sorted(jobs.items(), reverse=True) if job.has_result and job.id != own.id
+    ]
+
+
+def add_attempts(checks: Sequence[Check], results: Sequence[Result], standing: Standing) -> None:
+    """A passing job's other attempts are not read, so that it costs no request."""
+    by_name = {e.subject.name: result for result in results for e in result.evidence}
+    for check in checks:
+        if result := by_name.get(check.name):
+            check.attempts = 1 + len(result.job.earlier)
+            others = others_of(result, standing) if check.status == "pass" else []
+            if any(job.status == "failed" for job in others):
+                check.notes.append(PASSED_ON_RETRY)
+
+
+def passed_elsewhere(results: Sequence[Result], standing: Standing, reader: Reader) -> set[object]:
+    """Return the job's key and the identity of each check that passed in another attempt."""
+    assignments = {}
+    for result in results:
+        for job in others_of(result, standing)[:_MOST_READ]:
+            assignments[job.id, id(result.assignment.match)] = result.assignment._replace(job=job)
+    counted = {
+        survey: replace(survey, home=reader.project.of(survey.home.id))
+        for survey in {each.survey for each in assignments.values()}
+    }
+    rebound = [each._replace(survey=counted[each.survey]) for each in assignments.values()]
+    read, _ = reader.results_of(rebound, keep=BUDGET * 2 // 3)
+    pairs = [(result, evidence) for result in read for evidence in result.evidence]
+    # Its job may have failed for another reason. Only the metrics count here.
+    checks = report_of(replace(evidence, job_failed=False) for _, evidence in pairs).checks
+    return {
+        (result.job.key, Identity.of(result, evidence))
+        for (result, evidence), check in zip(pairs, checks, strict=True)
+        if check.status == "pass"
+    }

@@ -1,0 +1,175 @@
+"""Chosen jobs' runs in a branch's own pipelines, read within a budget of requests."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from bot.compare import Evidence, report_of
+from bot.gitlab import Job, Pipeline, Project
+from bot.model import Check
+from bot.pipelines.cache import RunCache
+from bot.pipelines.part import Part
+from bot.pipelines.results import Result, read_results
+from bot.pipelines.standing import Assignment, Standing
+from bot.pipelines.survey import Survey, survey
+
+BUDGET = 600  # requests to GitLab; those to object storage are not counted
+_FOR_A_JOB = 5  # at worst: three ranges of its archive, its golden and its test's config
+_FOR_A_PIPELINE = 60  # kept in hand for the lists of its jobs, its children's and its goldens
+_PAGE = 100
+
+
+class Identity(NamedTuple):
+    """It is the same for the same check in every pipeline, whatever trigger job leads to it."""
+
+    job: str
+    place: str  # the golden's path, or else the artifact's
+    is_resume: bool
+
+    @classmethod
+    def of(cls, result: Result, evidence: Evidence) -> "Identity":
+        place = result.match.golden or result.match.artifact
+        return cls(result.job.name, place, evidence.subject.golden is None)
+
+
+class Wanted(NamedTuple):
+    identity: Identity
+    triggers: tuple[str, ...]  # they decide where several jobs have the identity
+
+
+class BranchRun(NamedTuple):
+    pipeline: Pipeline
+    job: Job
+    check: Check
+    transient: bool  # reading it again may give more
+
+
+class OverBudget(Exception):
+    """The next step could take more requests than are left."""
+
+
+def pipelines_of(project: Project, branch: str, most: int, **filters: str) -> list[Pipeline]:
+    """The filter `ref` may also bring pipelines of merge requests from that branch."""
+    return [each for each in project.pipelines(most, ref=branch, **filters) if each.ref == branch]
+
+
+def pipelines_up_to(project: Project, branch: str, commit: str, most: int) -> list[Pipeline]:
+    """List the branch's pipelines at or before a commit, those of the newest commit first."""
+    listed = pipelines_of(project, branch, _PAGE)
+    if not listed:
+        return []
+    commits = project.repository.recent_commits(commit, _PAGE)
+    age = {each.sha: index for index, each in enumerate(commits)}
+    if len(listed) > _PAGE // 2 and sum(each.sha in age for each in listed) < most:
+        listed = pipelines_of(project, branch, 5 * _PAGE)  # the branch has moved far on
+    reached = (each for each in listed if each.sha in age)
+    return sorted(reached, key=lambda each: (age[each.sha], -each.id))[:most]
+
+
+def surveys_of(
+    project: Project, pipelines: Sequence[Pipeline], part: Part, cache: RunCache
+) -> list[Survey]:
+    """A pipeline whose jobs have all ended is listed again only if it, or a child, has changed."""
+    known = {p: kept for p in pipelines if (kept := cache.branch_surveys.recall((p, part)))}
+    children = {child.id: child for kept in known.values() for child in kept.children}
+    if children:
+        parents = [pipeline for pipeline, kept in known.items() if kept.children]
+        since = min(child.updated_ms for child in children.values())
+        listed = project.children_updated(parents, since)
+        changed = {
+            c.id for c in listed if c.id in children and c.updated_ms > children[c.id].updated_ms
+        }
+        known = {p: s for p, s in known.items() if changed.isdisjoint(c.id for c in s.children)}
+    surveys = []
+    for pipeline in pipelines:
+        if pipeline in known:
+            surveys.append(replace(known[pipeline], home=project))
+            continue
+        surveys.append(survey(project, pipeline, part))
+        if surveys[-1].settled or pipeline.status == "manual":
+            cache.branch_surveys.keep((pipeline, part), surveys[-1])
+    return surveys
+
+
+def last_result(job: Job) -> Job | None:
+    """While a job is retried, or after the retry was cancelled, its former attempt stands."""
+    return next((each for each in (job, *reversed(job.earlier)) if each.has_result), None)
+
+
+class Reader:
+    """It serves one look-up, and counts the requests of that alone."""
+
+    def __init__(self, project: Project, part: Part, cache: RunCache) -> None:
+        self.project = project.counted()
+        self._part, self._cache = part, cache
+
+    @property
+    def _left(self) -> int:
+        return BUDGET - self.project.connection.count
+
+    def runs_in(
+        self, pipeline: Pipeline, wanted: Collection[Wanted]
+    ) -> Iterator[tuple[Wanted, BranchRun]]:
+        """Judge each by the pipeline's own golden and rules. Raise `OverBudget` part of the way."""
+        if self._left < _FOR_A_PIPELINE:
+            raise OverBudget
+        [surveyed] = surveys_of(self.project, [pipeline], self._part, self._cache)
+        if surveyed.config_error:
+            raise surveyed.config_error
+        assignments = []
+        for assignment in Standing.of(pipeline.sha, [surveyed]).assignments:
+            job, golden = last_result(assignment.job), assignment.match.golden
+            places = {w.identity.place for w in wanted if w.identity.job == assignment.job.name}
+            if job and places and (not golden or golden in places or assignment.match.open_parts):
+                assignments.append(assignment._replace(job=job))
+        runs: dict[Identity, list[BranchRun]] = {}
+        read_all = self._add_runs(runs, pipeline, assignments)
+        for each in wanted:
+            rivals = runs.get(each.identity, [])
+            if len(rivals) > 1 or not read_all:
+                rivals = [run for run in rivals if run.job.triggers == each.triggers]
+            if len(rivals) == 1:
+                yield each, rivals[0]
+        if not read_all:
+            raise OverBudget
+
+    def _add_runs(
+        self,
+        runs: dict[Identity, list[BranchRun]],
+        pipeline: Pipeline,
+        assignments: list[Assignment],
+    ) -> bool:
+        results, read_all = self.results_of(assignments)
+        pairs = [(result, evidence) for result in results for evidence in result.evidence]
+        checks = report_of(evidence for _, evidence in pairs).checks
+        for (result, evidence), check in zip(pairs, checks, strict=True):
+            run = BranchRun(pipeline, result.job, check, result.transient)
+            runs.setdefault(Identity.of(result, evidence), []).append(run)
+        return read_all
+
+    def results_of(
+        self, assignments: Sequence[Assignment], keep: int = 0
+    ) -> tuple[list[Result], bool]:
+        """Read what the budget allows, less `keep`. Also tell whether that was all."""
+        results, unread = [], []
+        for assignment in assignments:
+            known = self._cache.branch_results.recall(self._key(assignment))
+            if known is None:
+                unread.append(assignment)
+            else:
+                results += known
+        while unread:
+            number = (self._left - keep - _FOR_A_PIPELINE // 2) // _FOR_A_JOB
+            if number <= 0:
+                return results, False
+            batch, unread = unread[:number], unread[number:]
+            for assignment, read in zip(batch, read_results(batch, self._cache), strict=True):
+                light = [result.without_numbers() for result in read]
+                if not any(result.transient for result in light):
+                    self._cache.branch_results.keep(self._key(assignment), light)
+                results += light
+        return results, True
+
+    def _key(self, assignment: Assignment) -> object:
+        match = assignment.match
+        return assignment.job.id, match.artifact, match.golden, self._part

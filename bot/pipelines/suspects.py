@@ -1,0 +1,148 @@
+"""When each failure of a watched branch began, and what was merged just then."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from bot.compare.causes import lead
+from bot.errors import ConfigError
+from bot.gitlab import Job, Pipeline, Project
+from bot.model import Check, PipelineInfo
+from bot.model.watch import Span, Suspect
+from bot.pipelines.branch_runs import BranchRun, Identity, OverBudget, Reader, Wanted, pipelines_of
+from bot.pipelines.cache import RunCache
+from bot.pipelines.part import Part
+from bot.pipelines.reporting import Reported
+from bot.pipelines.survey import digest
+from bot.pipelines.watched import has_expired
+
+_FURTHEST = 100  # pipelines of any kind, and as many scheduled ones
+MOST_COMMITS = 100
+
+
+class Began(NamedTuple):
+    """Two pipelines' ids. The last good one is 0 if none is known."""
+
+    last_good: int
+    first_bad: int
+
+
+class Failure(NamedTuple):
+    """One metric of one check that fails, or with no metric a check that could not be compared."""
+
+    check: Check
+    wanted: Wanted
+    metric: str | None
+    job: Job
+
+    @property
+    def key(self) -> str:
+        """It stays the same from one pipeline to the next."""
+        return digest(tuple(self.wanted.identity), self.metric)[:8]
+
+    @property
+    def leads(self) -> bool:
+        return self.metric is None or self.metric == lead(self.check.at_fault).name
+
+
+def failures_of(reported: Reported) -> list[Failure]:
+    by_name = {check.name: check for check in reported.report.checks}
+    failures = []
+    for result in reported.results:
+        for evidence in result.evidence:
+            check = by_name[evidence.subject.name]
+            if check.status in ("fail", "error"):
+                wanted = Wanted(Identity.of(result, evidence), result.job.triggers)
+                names: list[str | None] = list(dict.fromkeys(m.name for m in check.at_fault))
+                failures += [Failure(check, wanted, name, result.job) for name in names or [None]]
+    return failures
+
+
+def look_back(
+    failures: list[Failure], project: Project, pipeline: Pipeline, part: Part, cache: RunCache
+) -> dict[str, Began]:
+    """Read older runs until each failure's last good one, or to the end of the budget."""
+    began = {failure.key: Began(0, pipeline.id) for failure in failures}
+    if not failures:
+        return began
+    reader, branch = Reader(project, part, cache), pipeline.ref
+    listed = [
+        *pipelines_of(reader.project, branch, _FURTHEST),
+        *pipelines_of(reader.project, branch, _FURTHEST, source="schedule"),
+    ]
+    older = {each.id: each for each in listed if each.id < pipeline.id}
+    for number in sorted(older, reverse=True):
+        if not failures:
+            break
+        runs: dict[Wanted, BranchRun] = {}
+        try:
+            with suppress(ConfigError):
+                runs.update(reader.runs_in(older[number], {each.wanted for each in failures}))
+        except OverBudget:
+            break
+        unresolved = []
+        for failure in failures:
+            run = runs.get(failure.wanted)
+            fails = _fails(failure, run) if run else None
+            if fails is False:
+                began[failure.key] = began[failure.key]._replace(last_good=number)
+                continue
+            if fails:
+                began[failure.key] = Began(0, number)
+            if not (run and has_expired(run.job)):  # older artifacts are gone too
+                unresolved.append(failure)
+        failures = unresolved
+    return began
+
+
+def _fails(failure: Failure, run: BranchRun) -> bool | None:
+    """Return None if the run does not tell."""
+    check = run.check
+    if run.transient or has_expired(run.job):
+        return None
+    if failure.metric is None:
+        return check.status == "error" or (check.status == "fail" and not check.at_fault)
+    judged = [metric for metric in check.metrics if metric.name == failure.metric]
+    if check.status not in ("pass", "fail") or not judged:
+        return None
+    return any(metric.failed for metric in judged)
+
+
+def spans_of(
+    failures: list[Failure], began: Mapping[str, Began], project: Project, own: Pipeline
+) -> list[Span]:
+    names: dict[Began, list[str]] = {}
+    for failure in failures:
+        if failure.leads:
+            names.setdefault(began[failure.key], []).append(failure.check.name)
+    spans = []
+    for (last_good, first_bad), checks in names.items():
+        bad = _info(project, first_bad) or PipelineInfo(own.id, own.url, own.sha)
+        spans.append(Span(_info(project, last_good) if last_good else None, bad, checks))
+        _add_suspects(spans[-1], project, own.ref)
+    return spans
+
+
+def _info(project: Project, number: int) -> PipelineInfo | None:
+    pipeline = project.pipeline(number)
+    return PipelineInfo(pipeline.id, pipeline.url, pipeline.sha) if pipeline else None
+
+
+def _add_suspects(span: Span, project: Project, branch: str) -> None:
+    if span.last_good is None:
+        return
+    between = f"{span.last_good.sha}..{span.first_bad.sha}"
+    commits = project.repository.recent_commits(between, MOST_COMMITS + 1)
+    if len(commits) > MOST_COMMITS:
+        span.remark = f"Only the newest {MOST_COMMITS} commits were looked at."
+    if span.last_good.sha == span.first_bad.sha:
+        span.remark = (
+            "Both ran on one commit, so suspect the machines, the image, the data or noise."
+        )
+    suspects = []
+    for commit in commits[:MOST_COMMITS]:
+        merged = project.merge_requests.that_merged(commit.sha, branch)
+        suspects += [Suspect(mr.title, mr.url) for mr in merged]
+        if not merged:
+            suspects.append(Suspect(commit.message.partition("\n")[0], commit.url))
+    span.suspects = list(dict.fromkeys(suspects))

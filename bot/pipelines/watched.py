@@ -1,0 +1,92 @@
+"""The results that stand for a watched branch: of each job, that of its newest pipeline."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from bot.config import Config
+from bot.gitlab import Job, Project
+from bot.pipelines.branch_runs import last_result, pipelines_of, surveys_of
+from bot.pipelines.cache import RunCache
+from bot.pipelines.goldens import goldens_at
+from bot.pipelines.part import Part
+from bot.pipelines.survey import Survey
+
+RECENT = 10  # pipelines of any kind, and as many scheduled ones
+
+
+def recent_surveys(
+    project: Project,
+    branch: str,
+    also: Collection[int],
+    given: list[Survey],
+    part: Part,
+    cache: RunCache,
+) -> list[Survey]:
+    """List them newest first. Those in `also` and `given` count however old they are."""
+    # A day's pushes must not crowd out the nightly.
+    recent = [
+        *pipelines_of(project, branch, RECENT),
+        *pipelines_of(project, branch, RECENT, source="schedule"),
+    ]
+    by_id = {pipeline.id: pipeline for pipeline in recent}
+    for number in set(also) - by_id.keys():
+        if (pipeline := project.pipeline(number)) and pipeline.ref == branch:
+            by_id[number] = pipeline
+    for survey in given:
+        by_id.pop(survey.pipeline.id, None)
+    surveys = surveys_of(project, list(by_id.values()), part, cache)
+    surveys = [each for each in surveys if each.pipeline.id in also or not _is_on_first_run(each)]
+    return sorted([*surveys, *given], key=lambda each: each.pipeline.id, reverse=True)
+
+
+def _is_on_first_run(survey: Survey) -> bool:
+    """Its results count once they are all in, so that a nightly makes one piece of news."""
+    if survey.pipeline.status == "manual":
+        return False
+    return bool(survey.waiting) and not any(job.earlier for job in survey.waiting)
+
+
+def standing_in(surveys: list[Survey], failing_jobs: Collection[int]) -> list[Survey]:
+    """Cut each survey down to the results that no newer pipeline has replaced."""
+    replaced: set[object] = set()
+    cut = []
+    for survey in surveys:
+        results, ran = {}, set()
+        for job, match in survey.matched:
+            result, key = last_result(job), (job.name, match.golden or job.triggers, match.artifact)
+            # What has expired is too old to be news, and ends no failure that is known.
+            if result is None or (has_expired(result) and result.id not in failing_jobs):
+                continue
+            ran.add(key)
+            if key not in replaced:
+                results[result.id] = result
+        replaced |= ran
+        if results:
+            cut.append(replace(survey, jobs=list(results.values()), triggers=[]))
+    return cut
+
+
+def has_expired(job: Job) -> bool:
+    expires_at = job.archive_expires_at
+    return job.archive_size is None and expires_at is not None and expires_at < datetime.now(UTC)
+
+
+def still_wanted(
+    surveys: list[Survey], project: Project, head: str, config: Config, cache: RunCache
+) -> list[Survey]:
+    """Leave out jobs that no suite takes any more, and those whose golden has been deleted."""
+    kept = []
+    for survey in surveys:
+        if survey.pipeline.sha != head and survey.config:
+            before = goldens_at(project, survey.pipeline.sha, survey.config, cache)
+            deleted = set(before) - set(goldens_at(project, head, survey.config, cache))
+            jobs = {
+                job.id: job
+                for job, match in survey.matched
+                if match.golden not in deleted and config.matches(job.name, job.stage, job.triggers)
+            }
+            survey = replace(survey, jobs=list(jobs.values()))
+        if survey.jobs:
+            kept.append(survey)
+    return kept
