@@ -141,6 +141,12 @@ class Team:
             pipeline.start(name).end({"results/metrics.json": data})
         return pipeline
 
+    def on_main(self, runs, source="push", status="success"):
+        pipeline = self.project.pipeline("main", source)
+        for name, data in runs.items():
+            pipeline.start(name).end({"results/metrics.json": data}, status)
+        return pipeline
+
     def say(self, text, author=None):
         return self.mr.say(author or self.developer, text)
 

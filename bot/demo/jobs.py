@@ -29,6 +29,7 @@ suites:
       peak_memory_mb: {max: 81559}
 metrics:
   mem-max-allocated-bytes: {rtol: 5%}
+watch: {branches: [main]}
 """
 GIB = 2**30
 STEPS = range(1, 101)
@@ -119,4 +120,13 @@ def demo_jobs() -> list[DemoJob]:
         _train("train-t5", 18, rounding=2e-5),
         DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": _inference(1.12)}),
         DemoJob(ranks, f"golden/{ranks}.csv", _ranks(1), {"peak_memory.csv": _ranks(1.1)}),
+    ]
+
+
+def nightly_jobs(*, slow: bool) -> list[DemoJob]:
+    """These run on `main` itself, where serving gets slower before the merge request starts."""
+    serve, results = "serve-chat", _inference(1.12 if slow else 1)
+    return [
+        _train("train-moe-ep8", 44),
+        DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": results}),
     ]

@@ -1,5 +1,6 @@
 """Show the demo's merge request in a browser."""
 
+import itertools
 import re
 import threading
 from urllib.parse import urlsplit
@@ -9,7 +10,7 @@ from flask import Flask, Response, abort, redirect, request
 from markupsafe import Markup
 from werkzeug.wrappers import Response as AnyResponse
 
-from bot.demo.fake import MergeRequest, User
+from bot.demo.fake import Issue, MergeRequest, User
 from bot.demo.story import Story
 from bot.render.templates import environment
 
@@ -29,6 +30,11 @@ def as_html(markdown: str, *, trusted: bool = True) -> str:
     return comrak.render_markdown(markdown, extensions, render_options=options)
 
 
+def issue_page(issue: Issue) -> str:
+    html = _TO_GITLAB.sub('href="#"', as_html(issue.description))
+    return environment().get_template("demo.html.j2").render(issue=issue, description=Markup(html))
+
+
 def merge_request_page(mr: MergeRequest, person: User | None = None) -> str:
     notes = []
     for note in mr.notes:
@@ -36,7 +42,7 @@ def merge_request_page(mr: MergeRequest, person: User | None = None) -> str:
         # The fake GitLab has no pages for jobs and pipelines, so those links stay on this one.
         html = _TO_GITLAB.sub(f'href="#note_{note.id}"', html)
         notes.append((note, Markup(html)))
-    commits = [commit for commit in mr.head.line() if commit.parents][::-1]
+    commits = list(itertools.takewhile(lambda commit: commit is not mr.base, mr.head.line()))[::-1]
     return environment().get_template("demo.html.j2").render(mr=mr, notes=notes, commits=commits)
 
 
@@ -48,6 +54,10 @@ def application(story: Story) -> Flask:
     def page() -> Response:
         html = merge_request_page(story.mr, story.reviewer)
         return Response(html, headers={"Content-Security-Policy": _POLICY})
+
+    @app.get("/issue")
+    def issue() -> Response:
+        return Response(issue_page(story.issue), headers={"Content-Security-Policy": _POLICY})
 
     @app.get("/uploads/<path:name>")
     def upload(name: str) -> Response:

@@ -50,8 +50,8 @@ def failures_of(reported: Reported) -> list[Failure]:
     failures = []
     for result in reported.results:
         for evidence in result.evidence:
-            check = by_name[evidence.subject.name]
-            if check.status in ("fail", "error"):
+            check = by_name.get(evidence.subject.name)
+            if check and check.status in ("fail", "error"):
                 wanted = Wanted(Identity.of(result, evidence), result.job.triggers)
                 names: list[str | None] = list(dict.fromkeys(m.name for m in check.at_fault))
                 failures += [Failure(check, wanted, name, result.job) for name in names or [None]]

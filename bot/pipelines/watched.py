@@ -59,7 +59,8 @@ def standing_in(surveys: list[Survey], failing_jobs: Collection[int]) -> list[Su
             if result is None or (has_expired(result) and result.id not in failing_jobs):
                 continue
             ran.add(key)
-            if key not in replaced:
+            # A newer run may give other parts, and so say nothing of one that is known to fail.
+            if key not in replaced or (match.open_parts and failing_jobs):
                 results[result.id] = result
         replaced |= ran
         if results:

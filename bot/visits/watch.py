@@ -1,6 +1,7 @@
 """A visit to a watched branch: answer the commands in its issue, and make that issue current."""
 
 import logging
+import math
 import shlex
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from bot.errors import ConfigError, GitLabError
 from bot.gitlab import Project
 from bot.model.watch import FailingPipeline
 from bot.pipelines import baseline, suspects, watched
+from bot.pipelines.branch_runs import Identity
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported, make_report
@@ -103,12 +105,14 @@ class Watcher:
             return
         if not opened and seen == self.cache.watched.recall(memo):
             return
-        news = [
-            s
-            for s in standing
-            if s.pipeline.id in old.pipelines or ended[s.pipeline.id] > old.until
-        ]
-        failing = [each for each in map(self._failing_in, news) if each.failures]
+        oldest_failing = min(old.pipelines, default=math.inf)
+        failing = self._failing_in(
+            [
+                s
+                for s in standing
+                if s.pipeline.id >= oldest_failing or ended[s.pipeline.id] > old.until
+            ]
+        )
         until = max([old.until, *(ended[each.pipeline.id] for each in standing)])
         marker = replace(old, seen=seen, until=until, offered=until)
         if failing:
@@ -124,15 +128,27 @@ class Watcher:
         except ConfigError:
             return None
 
-    def _failing_in(self, survey: Survey) -> _Failing:
-        standing = Standing.of(survey.pipeline.sha, [survey])
-        reported = make_report(standing, self.cache, known=self.asked.results if self.asked else ())
-        if not reported.complete:  # it must neither open the issue nor close it
-            raise GitLabError(
-                f"Pipeline {survey.pipeline.id} of `{self.branch}` could not be read."
-            )
-        reported = baseline.with_other_runs(reported, None, self.part, self.cache)
-        return _Failing(reported, suspects.failures_of(reported))
+    def _failing_in(self, surveys: list[Survey]) -> list[_Failing]:
+        """`surveys` are newest first, and each check counts in the first that has it."""
+        failing, judged = [], set[Identity]()
+        for survey in surveys:
+            standing = Standing.of(survey.pipeline.sha, [survey])
+            known = self.asked.results if self.asked else ()
+            reported = make_report(standing, self.cache, known=known)
+            if not reported.complete:  # it must neither open the issue nor close it
+                raise GitLabError(f"Pipeline {survey.pipeline.id} could not be read in full.")
+            identities = {
+                evidence.subject.name: Identity.of(result, evidence)
+                for result in reported.results
+                for evidence in result.evidence
+            }
+            report = reported.report
+            report.checks = [c for c in report.checks if identities.get(c.name) not in judged]
+            judged.update(identities.values())
+            reported = baseline.with_other_runs(reported, None, self.part, self.cache)
+            if failures := suspects.failures_of(reported):
+                failing.append(_Failing(reported, failures))
+        return failing
 
     def _publish(
         self, opened: Kept | None, failing: list[_Failing], marker: IssueMarker, config: Config
