@@ -1,4 +1,4 @@
-"""10,000 webhooks over 200 merge requests, while GitLab fails and workers are killed."""
+"""10,000 webhooks over 200 merge requests and a nightly, while GitLab fails and workers die."""
 
 import http.client
 import json
@@ -13,10 +13,19 @@ from typing import Any
 
 from benchmarks.measure import machine, table
 from bot.demo.fake import DROP, FakeGitLab, Request, Response
-from tests.programs import SECRET, Postgres, Running, job_event, note_event, pipeline_event
+from tests.programs import (
+    SECRET,
+    Postgres,
+    Running,
+    issue_event,
+    job_event,
+    note_event,
+    pipeline_event,
+)
 from tests.support import CONFIG, Team, training
 
 MERGE_REQUESTS, WEBHOOKS, ROUNDS, FAILING = 200, 10_000, 5, 0.05
+WATCH = "comment: {plots: false}\nwatch: {branches: [main]}"
 RATE, PATIENCE = 200, 600  # webhooks a second; seconds for the work to end
 
 
@@ -36,11 +45,12 @@ def timed(address: str, bodies: list[bytes | None]) -> list[float]:
 
 
 class Scene:
-    """Every second merge request has a regression and a command."""
+    """Every second merge request has a regression and a command. So has the nightly."""
 
     def __init__(self, gitlab: FakeGitLab) -> None:
         self.random, self.events, self.commands = random.Random(0), list[Any](), {}
-        self.team = Team(gitlab, {".mrbot.yml": CONFIG + "comment: {plots: false}"})
+        self.team = Team(gitlab, {".mrbot.yml": CONFIG + WATCH})
+        self.asked: list[Any] = []  # the commands in the nightly's issue
         for after in (False, True):  # half are lost answers to requests that were carried out
             gitlab.on("", self._fault, math.inf, after=after)
 
@@ -50,7 +60,7 @@ class Scene:
 
     def open_some(self, count: int) -> list[bytes | None]:
         """Their events, duplicated and shuffled with all the earlier ones."""
-        team, new = self.team, []
+        team, new = self.team, self._nightly()
         for _ in range(count):
             with team.gitlab.site.lock:
                 mr = team.project.open()
@@ -65,16 +75,44 @@ class Scene:
         self.random.shuffle(batch)
         return [json.dumps(event).encode() for event in batch]
 
+    def _nightly(self) -> list[Any]:
+        """The first round makes it fail. Each later one asks for a refresh in its issue again."""
+        team = self.team
+        with team.gitlab.site.lock:
+            if not self.events:
+                runs = {"train-a": training(), "train-b": training(loss=1.08)}
+                return [pipeline_event(team.on_main(runs, "schedule"))]
+            issues = [issue for issue in team.project.issues.values() if issue.state == "opened"]
+            self.asked += [issue.say(team.developer, "/refresh-golden") for issue in issues]
+            return [issue_event(issue) for issue in issues]
+
+    def nightly_is_right(self) -> bool:
+        """It has one issue and one merge request of one commit, and each command has one reply."""
+        project = self.team.project
+        issues = list(project.issues.values())
+        proposals = [
+            mr for mr in list(project.merge_requests.values()) if mr.branch.startswith("mrbot/")
+        ]
+        if len(issues) != 1 or len(proposals) != 1:
+            return False
+        head, threads = proposals[0].head, [note.thread for note in issues[0].notes]
+        return (
+            head.parents == (project.repository.branches["main"],)
+            and head.files["golden/train-b.json"].decode() == training(loss=1.08)
+            and all(threads.count(command.thread) == 2 for command in self.asked)
+        )
+
     def _memory(self, iid: int) -> float:
         return 1.1 + iid / 1000 if iid % 2 else 1
 
     def right(self) -> tuple[int, int]:
         """How many have one correct comment, and how many commands one commit and one reply."""
         comments = commands = 0
-        for mr in [mr for mr in self.team.project.merge_requests.values() if mr.pipelines]:
-            [pipeline], found = mr.pipelines, self.team.comments(mr)
+        for mr in [mr for mr in list(self.team.project.merge_requests.values()) if mr.pipelines]:
+            [pipeline], notes = mr.pipelines, self.team.comments(mr)
             said = "1 failed, 1 passed" if mr.iid % 2 else "2 passed"
-            comments += len(found) == 1 and f"{said}** · [pipeline {pipeline.id}]" in found[0].body
+            words = [f"**{said}**", f"[pipeline {pipeline.id}]"]
+            comments += len(notes) == 1 and all(word in notes[0].body for word in words)
             if command := self.commands.get(mr.iid):
                 replies = [n for n in mr.notes if n.thread == command.thread and n is not command]
                 golden = mr.head.files["golden/train-a.json"].decode()
@@ -112,7 +150,7 @@ def run(name: str, stack: ExitStack) -> list[object]:
     while quiet < 10 and time.monotonic() - sent < PATIENCE:  # a late duplicate must count too
         time.sleep(1)
         requests = len(scene.team.gitlab.requests)
-        if scene.right() != wanted:
+        if scene.right() != wanted or not scene.nightly_is_right():
             settled = math.nan
         elif math.isnan(settled):
             settled = time.monotonic() - sent
@@ -122,6 +160,7 @@ def run(name: str, stack: ExitStack) -> list[object]:
         name,
         f"{comments} of {wanted[0]}",
         f"{commands} of {wanted[1]}",
+        "yes" if scene.nightly_is_right() else "no",
         f"{idle * 1000:.2f} ms",
         f"{statistics.median(times) * 1000:.1f} ms",
         f"{slow * 1000:.1f} ms ({slow / idle:.1f}x)",
@@ -137,6 +176,7 @@ def row(name: str) -> list[object]:
 
 if __name__ == "__main__":
     print(machine())
-    header = ["Queue", "One correct comment", "One commit and reply", "Idle `/healthz`"]
+    header = ["Queue", "One correct comment", "One commit and reply"]
+    header += ["One issue and merge request", "Idle `/healthz`"]
     header += ["Webhook, median", "Webhook, 99%", "All correct after", "GitLab requests"]
     table(header, map(row, sys.argv[1:] or ["memory", "PostgreSQL"]))

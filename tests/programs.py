@@ -78,7 +78,7 @@ class Running:
     def log(self):
         return "".join(self.lines)
 
-    def passes(self, kind="merge_request"):
+    def tasks(self, kind="merge_request"):
         return [line for line in map(json.loads, self.lines) if line.get("kind") == kind]
 
     def until(self, condition):
@@ -107,6 +107,11 @@ def note_event(mr):
         "project": {"id": mr.project.id},
         "merge_request": {"iid": mr.iid},
     }
+
+
+def issue_event(issue, text="/refresh-golden"):
+    ids = {"project": {"id": issue.project.id}, "issue": {"iid": issue.iid}}
+    return {"object_kind": "note", "object_attributes": {"note": text}} | ids
 
 
 def job_event(job):

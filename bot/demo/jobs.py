@@ -125,8 +125,11 @@ def demo_jobs() -> list[DemoJob]:
 
 def nightly_jobs(*, slow: bool) -> list[DemoJob]:
     """These run on `main` itself, where serving gets slower before the merge request starts."""
-    serve, results = "serve-chat", _inference(1.12 if slow else 1)
+    serve, ranks, latencies = "serve-chat", "memory-by-rank", _inference(1.12 if slow else 1)
     return [
+        _train("train-gpt-tp2", 31),
         _train("train-moe-ep8", 44),
-        DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": results}),
+        _train("train-t5", 18),
+        DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": latencies}),
+        DemoJob(ranks, f"golden/{ranks}.csv", _ranks(1), {"peak_memory.csv": _ranks(1)}),
     ]

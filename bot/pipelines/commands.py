@@ -31,8 +31,14 @@ def offer_in_a_comment(report: Report, standing: Standing, target: Target) -> No
         where = ["--url", project.connection.url, "--project", project.full_path]
         offer_locally(report, standing, name, *where)
         return
+    offer_as_a_command(report, standing, name, target.settings.refresh)
+
+
+def offer_as_a_command(
+    report: Report, standing: Standing, name: str | None, refresh: RefreshConfig
+) -> None:
     report.command = shlex.join(["/refresh-golden", *arguments(standing, name)])
-    add_findings(report, _demands(target.settings.refresh))
+    add_findings(report, _demands(refresh))
 
 
 def _demands(refresh: RefreshConfig) -> Demands:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import shlex
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from bot.config import Config
 from bot.errors import ConfigError, GitLabError
 from bot.gitlab import Project
 from bot.model.watch import FailingPipeline
-from bot.pipelines import baseline, suspects, watched
+from bot.pipelines import baseline, commands, suspects, watched
 from bot.pipelines.branch_runs import Identity
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import Part
@@ -23,7 +22,6 @@ from bot.publish import issue
 from bot.publish.comment import upload_plots
 from bot.publish.issue import IssueMarker, Kept
 from bot.render import issue as words
-from bot.render.findings import add_findings
 from bot.visits.refreshing import InIssue
 from bot.visits.replies import TOO_OLD, Commands
 
@@ -62,11 +60,11 @@ class Watcher:
         kept = issue.find(self.project, self._first_marker)
         if kept and kept.issue.has_notes and _may_have_commands(kept):
             conversation = self.project.issues.conversation(kept.issue.iid)
-            commands = Commands(self.project, conversation, kept.issue.url)
+            answerer = Commands(self.project, conversation, kept.issue.url)
             refresher = InIssue(self.project, self.branch, kept, self.part, self.cache)
-            for command in commands.unanswered(conversation.notes()):
+            for command in answerer.unanswered(conversation.notes()):
                 conversation.acknowledge(command.note)
-                commands.answer(command, refresher, last_try=last_try)
+                answerer.answer(command, refresher, last_try=last_try)
         self._keep_current(kept)
 
     def keep_current(self) -> None:
@@ -161,9 +159,7 @@ class Watcher:
             began |= {f.key: marker.began[f.key] for f in failures if f.key in marker.began}
             began |= suspects.look_back(unknown, self.project, pipeline, self.part, self.cache)
             new += [failure for failure in unknown if not watched.has_expired(failure.job)]
-            named = ["--name", self.part.name] if self.part.name else []
-            report.command = shlex.join(["/refresh-golden", "--pipeline", str(pipeline.id), *named])
-            add_findings(report, config.refresh.regressions.demands)
+            commands.offer_as_a_command(report, reported.standing, self.part.name, config.refresh)
             spans = suspects.spans_of(failures, began, self.project, pipeline)
             shown.append(FailingPipeline(report, spans))
         marker = replace(

@@ -21,5 +21,15 @@ def test_the_demo_runs_from_the_wheel_outside_the_checkout(tmp_path):
     demo = subprocess.run(
         [sys.executable, "-m", "bot", "demo"], cwd="site", capture_output=True, text=True
     )
-    told = ["5 failed", "leak of", "Numerics", PEAK, "Requested-by", "Refreshed 1", "4 failed"]
+    told = [
+        "Batch the chat",
+        "5 failed",
+        "leak of",
+        "Inherited",
+        "Numerics",
+        PEAK,
+        "Requested-by",
+        "Refreshed 1",
+        "4 failed",
+    ]
     assert re.search(".*".join(told), demo.stdout, re.S), demo.stderr

@@ -366,5 +366,7 @@ def test_in_the_demo_a_typed_command_gets_the_real_bots_answer(browser):
             assert "Refreshed 6 golden files" in find(browser, "article.reply").text
             assert "6 passed" in find(browser, "article").text
             assert "<b>bold</b>" in find(browser, "body").text
+            find(browser, "a[href='/issue']").click()
+            assert "Batch the chat requests" in find(browser, "article").text
         finally:
             demo.kill()

@@ -16,12 +16,13 @@ from tests.programs import (
     SECRET,
     Postgres,
     Running,
+    issue_event,
     job_event,
     note_event,
     pipeline_event,
     postgres_folder,
 )
-from tests.support import HEAVIER, Team, need, training
+from tests.support import CONFIG, HEAVIER, Team, need, training
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +56,7 @@ def service(request, start):
         queue = ["--queue", request.getfixturevalue("postgres").database()]
     web = start("serve", *queue)
     worker = start("worker", *queue) if queue else web
-    worker.until(worker.passes)
+    worker.until(worker.tasks)
     return web, worker
 
 
@@ -80,7 +81,7 @@ def test_it_will_not_start_without_a_secret_or_with_a_wrong_token(team, mrbot, s
 
 def test_what_it_turns_away_and_what_it_counts(team, start):
     web, stranger = start("serve", MRBOT_MAX_WEBHOOK_MB="1"), Team(team.gitlab, path="not/served")
-    web.until(web.passes)
+    web.until(web.tasks)
     event = note_event(team.mr)
     for wrong in ("", "wrong", "é"):
         assert web.send(event, wrong) == 401
@@ -159,7 +160,7 @@ def test_a_slow_visit_is_not_overlapped_holds_up_no_other_and_outlives_sigterm(t
     gate.opened.set()
     assert worker.process.wait(60) == 0
     assert "1 failed" in team.comment
-    assert len([line for line in worker.passes() if line["id"] == team.mr.iid]) <= 3
+    assert len([line for line in worker.tasks() if line["id"] == team.mr.iid]) <= 3
 
 
 def test_a_failing_visit_is_retried_and_the_command_is_told_in_the_end(team, service):
@@ -168,8 +169,8 @@ def test_a_failing_visit_is_retried_and_the_command_is_told_in_the_end(team, ser
     team.gitlab.on("/members/", lambda _: Response(503, headers={"Retry-After": "0"}), times=99)
     command = team.say("/refresh-golden")
     web.send(note_event(team.mr))
-    worker.until(lambda: len(worker.passes()) == 4)
-    tries = [(line["attempt"], line["outcome"]) for line in worker.passes()[1:]]
+    worker.until(lambda: len(worker.tasks()) == 4)
+    tries = [(line["attempt"], line["outcome"]) for line in worker.tasks()[1:]]
     assert tries == [(1, "retry"), (2, "retry"), (3, "done")]
     assert "Post the command again" in team.replies(command)[0]
 
@@ -213,7 +214,7 @@ def test_a_killed_workers_job_is_taken_up_by_another(team, start, postgres):
 def test_both_sides_outlive_a_restart_of_the_database(team, start, postgres):
     queue = ["--queue", postgres.database()]
     web, worker = start("serve", *queue), start("worker", *queue)
-    worker.until(worker.passes)
+    worker.until(worker.tasks)
     postgres.control("stop")
     assert web.send(pipeline_event(team.pipeline(HEAVIER))) == 202
     web.until(lambda: "database is away" in web.log)
@@ -263,7 +264,7 @@ def test_a_job_whose_end_was_not_recorded_leaves_no_merge_request_locked(team, s
                 FOR EACH ROW EXECUTE FUNCTION away()
         """)
     gate.opened.set()
-    worker.until(worker.passes)
+    worker.until(worker.tasks)
     command = team.say("/refresh-golden")
     web.send(note_event(team.mr))
     worker.until(lambda: team.replies(command))
@@ -284,3 +285,15 @@ def test_on_postgresql_a_webhook_overtakes_a_sweep(postgres):
 def test_a_wrong_token_stops_a_worker_and_a_service_of_any_project(team, mrbot, start, postgres):
     assert mrbot("worker", "--queue", postgres.database(), MRBOT_TOKEN="wrong").code == 4
     assert start("serve", MRBOT_TOKEN="wrong", MRBOT_PROJECT="").process.wait(60) == 4
+
+
+def test_events_keep_a_watched_branchs_issue_and_answer_in_it(team, service):
+    web, worker = service
+    team.project.repository.push("main", {".mrbot.yml": CONFIG + "watch: {branches: [main]}"})
+    web.send(pipeline_event(team.on_main(HEAVIER, "schedule")))
+    worker.until(lambda: team.project.issues)
+    [issue] = team.project.issues.values()
+    issue.say(team.developer, "/refresh-golden")
+    web.send(issue_event(issue))
+    worker.until(lambda: len(issue.notes) == 2)
+    assert team.project.merge_requests[2].head.sha[:8] in issue.notes[1].body
