@@ -155,7 +155,7 @@ def fill_settings(value: Any, lookup: Any) -> Any:
     if isinstance(value, list):
         return [fill_settings(item, lookup) for item in value]
     if isinstance(value, str):
-        return SETTING.sub(lambda found: str(lookup(found[1])), value)
+        return SETTING.sub(lambda setting: str(lookup(setting[1])), value)
     return value
 
 

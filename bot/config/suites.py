@@ -86,8 +86,8 @@ def match_triggers(suite: Suite, triggers: Sequence[str]) -> dict[str, str] | No
         return None
     if not suite.bridges:
         return {}
-    found = (patterns.capture(suite.bridges, trigger) for trigger in reversed(triggers))
-    return next((values for values in found if values is not None), None)
+    captures = (patterns.capture(suite.bridges, trigger) for trigger in reversed(triggers))
+    return next((values for values in captures if values is not None), None)
 
 
 def _template(suite: Suite) -> str:

@@ -23,7 +23,10 @@ def drop_unseen(gathered: Gathered, asker: Asker, request: Request) -> None:
     for path in list(gathered.plan.files):
         for result in gathered.results_for(path):
             pipeline = result.assignment.survey.pipeline.id
-            if reason := guards.why_unseen(asker, request, pipeline, result.job):
+            is_a_part = bool(result.assignment.match.open_parts)
+            if reason := guards.why_unseen(
+                asker, request, pipeline, result.job, is_a_part=is_a_part
+            ):
                 gathered.plan.skip(path, reason)
                 break
 

@@ -191,3 +191,19 @@ def test_the_parts_of_a_monorepo_refresh_in_turn(make_team):
     for name in "ab":
         ask(team, f"/refresh-golden --name {name}")
     assert team.golden("train-a") == team.golden("train-b") == curves(memory=1.08)
+
+
+def test_a_part_that_was_replaced_before_it_was_shown_is_not_committed(make_team):
+    suite = '{jobs: eval, artifact: "{gpu}/m.json", golden: "by-gpu/{gpu}.json"}'
+    goldens = {"by-gpu/h100.json": training(), "by-gpu/a100.json": training()}
+    team = make_team({".mrbot.yml": f"suites: [{suite}]", **goldens})
+    older, head = team.mr.pipeline(), team.mr.head
+    older.start("eval").end({"h100/m.json": training(loss=1.3), "a100/m.json": training(loss=1.1)})
+    team.mr.pipeline().start("eval").end({"h100/m.json": training()})
+    team.poll()
+    team.say(f"/refresh-golden --pipeline {older.id}")
+    team.poll()
+    assert team.mr.head is head
+    team.say(team.offered_command())
+    team.poll()
+    assert team.mr.head.changed_since(head) == ["by-gpu/a100.json"]

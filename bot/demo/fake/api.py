@@ -26,20 +26,20 @@ class Site:
 
     def answer(self, request: Request) -> Response:
         try:
-            found = self._routed(request)
+            answer = self._routed(request)
         except Refused as refusal:
             status, message = refusal.args
             return Response.of({"message": message}, status)
-        if isinstance(found, list):
-            return self._page(request, found)
-        if not isinstance(found, Response):
-            return Response.of(found, 201 if request.method == "POST" else 200)
+        if isinstance(answer, list):
+            return self._page(request, answer)
+        if not isinstance(answer, Response):
+            return Response.of(answer, 201 if request.method == "POST" else 200)
         if not request.path.endswith("/artifacts"):
-            return found
+            return answer
         if self.storage_url:
             job = request.path.split("/")[-2]
             return Response(302, headers={"Location": f"{self.storage_url}/storage/{job}?sig=x"})
-        return self._download(request, found)
+        return self._download(request, answer)
 
     def stored(self, request: Request) -> Response:
         job = int(request.path.rpartition("/")[2])
@@ -75,8 +75,8 @@ class Site:
         )
         path = f"/:project{inside[2]}" if inside else request.path.removeprefix("/api/v4")
         for pattern, handler in routes.ROUTES:
-            if found := pattern.fullmatch(f"{request.method} {path}"):
-                return handler(call, *map(unquote, found.groups()))
+            if address := pattern.fullmatch(f"{request.method} {path}"):
+                return handler(call, *map(unquote, address.groups()))
         raise Refused(404, "404 Not Found")
 
     def _moved(self, request: Request, address: str) -> Response:
