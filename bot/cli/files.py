@@ -89,8 +89,11 @@ def extract(path: Path, globs: tuple[str, ...], explain: bool, config: Path | No
 @click.command()
 @click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="PATH...")
 @click.option("--metric", "globs", multiple=True, metavar="GLOB", help="Show only these.")
+@click.option("--full", is_flag=True, help="Show every file, however many there are.")
 @options.config
-def history(paths: tuple[Path, ...], globs: tuple[str, ...], config: Path | None) -> None:
+def history(
+    paths: tuple[Path, ...], globs: tuple[str, ...], full: bool, config: Path | None
+) -> None:
     """Show how golden files drifted over the local git history."""
     from bot.local import trees
     from bot.local.history import of_paths
@@ -98,14 +101,9 @@ def history(paths: tuple[Path, ...], globs: tuple[str, ...], config: Path | None
     from bot.render.history import show
 
     loaded, out = trees.load_config(config, None, options.limits()), terminal.console()
-    shown = False
-    for history in of_paths(paths, globs, loaded):
-        show(out, str(history.path), history.versions, history.trends)
-        for problem in history.problems:
-            terminal.say(out, problem, "yellow")
-        out.print()
-        shown = shown or bool(history.trends)
-    if not shown:
+    histories = list(of_paths(paths, globs, loaded))
+    show(out, histories, full)
+    if not any(history.trends for history in histories):
         raise ReadError(
             f"No version holds a metric that matches {listed(globs)}."
             if globs

@@ -1,9 +1,10 @@
 """One metric over the versions of its golden."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ class Version(NamedTuple):
     commit: str
     date: str
     subject: str
-    golden: Run
 
 
 class Move(NamedTuple):
@@ -43,11 +43,18 @@ class Trend:
     suggested: float | None  # a tolerance; None if there is too little to tell noise from
 
 
-def trends(versions: Sequence[Version], rules: Rules) -> Iterator[Trend]:
+class History(NamedTuple):
+    path: Path
+    versions: list[Version]
+    trends: list[Trend]
+    problems: list[str]
+
+
+def trends(versions: Iterable[tuple[Version, Run]], rules: Rules) -> Iterator[Trend]:
     """`versions` are oldest first. A metric's history starts where it first has numbers."""
     tracks: dict[str, tuple[str, Rule, list[tuple[Version, Points]]]] = {}
-    for version in versions:
-        for metric in version.golden.metrics.values():
+    for version, golden in versions:
+        for metric in golden.metrics.values():
             rule = rules.for_metric(metric.name, metric.rule)
             finite = {key: value for key, value in metric.values.items() if math.isfinite(value)}
             parts = {metric.label: finite}
