@@ -11,6 +11,7 @@ _UNITS = {  # by the last word of a limit's name
     "depth": "levels of nesting",
     "members": "members",
     "seconds": "s",
+    "values": "values",
 }
 
 
@@ -26,6 +27,7 @@ class Limits:
     config_mb: int = 1
     webhook_mb: int = 25
     request_seconds: int = 60
+    values: int = 10_000_000
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> "Limits":

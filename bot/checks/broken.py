@@ -1,12 +1,13 @@
 """Why a run must not become a golden."""
 
-import math
+import numpy as np
 
 from bot.checks.changes import Scope
 from bot.compare import Evidence, Judged, collapse
 from bot.compare.ends import early_stop, steps_past_end
 from bot.compare.pairing import Pair
 from bot.model import Metric, MetricResult, Run
+from bot.model.packed import numbers_of
 from bot.text import listed
 
 
@@ -68,7 +69,7 @@ def _why_short(judged: Judged, lacking: list[str], job_failed: bool) -> str:
 
 
 def _is_finite(metric: Metric) -> bool:
-    return all(map(math.isfinite, metric.values.values()))
+    return bool(np.isfinite(numbers_of(metric.values)).all())
 
 
 def _lacks(pair: Pair, result: MetricResult) -> bool:
@@ -77,4 +78,4 @@ def _lacks(pair: Pair, result: MetricResult) -> bool:
         return False
     if result.golden is not None:
         return True
-    return bool(pair.golden and pair.run and pair.golden.values.keys() - pair.run.values.keys())
+    return bool(pair.golden and pair.run and pair.lacks_points)

@@ -1,15 +1,18 @@
 """What a refresh would change in one golden."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from functools import cached_property
+
+import numpy as np
 
 from bot import patterns
 from bot.compare.ends import steps_past_end
 from bot.compare.pairing import Judged, Pair
 from bot.compare.precision import Precision
 from bot.model import SCALAR, Key, Metric, MetricResult, Run
+from bot.model.packed import Packed, arrays, has_keys_of, look_up
 from bot.readers import settings
 
 
@@ -39,38 +42,44 @@ class Change:
     """What changes in one metric. A value of None removes the point."""
 
     metric: Metric
-    values: dict[Key, float | None] = field(default_factory=dict)
+    values: Mapping[Key, float | None] = field(default_factory=dict)
 
     def applied_to(self, old: Metric | None) -> Metric:
-        merged = dict(old.values.items() if old else ()) | self.values
+        metric, new = old or self.metric, self.values
+        gaps = tuple(key for key in metric.unlogged if key not in new)
+        packed = old and isinstance(old.values, Packed)
+        if packed and isinstance(new, Packed) and has_keys_of(metric.values, new):
+            steps, before = arrays(metric.values)
+            changed, after = look_up(new, steps)
+            numbers = np.where(changed, after, before)
+            return replace(metric, values=Packed(steps, numbers), unlogged=gaps)
+        merged = dict(old.values.items() if old else ()) | dict(new.items())
         kept = {key: value for key, value in merged.items() if value is not None}
-        metric = old or self.metric
-        gaps = tuple(key for key in metric.unlogged if key not in self.values)
         return replace(metric, values=kept, unlogged=gaps)
 
 
-class GoldenStyle(NamedTuple):
-    """How a golden keeps its numbers, which a new metric in it follows."""
+class GoldenStyle:
+    """It says how a golden keeps its numbers, which a new metric in it follows."""
 
-    steps: list[int]  # empty if it holds no series
-    positional: bool  # its steps count a run's logged points
-    precision: Precision
+    def __init__(self, golden: Run, runs: list[Metric], neighbour: Run | None) -> None:
+        """A first golden takes its neighbour's rounding and every-nth step."""
+        self._runs = runs
+        self._neighbour = None if golden.metrics else neighbour
+        model = self._neighbour or golden
+        self._series = [metric for metric in model.metrics.values() if metric.shape == "series"]
+        # Its steps then count a run's logged points.
+        self.positional = not self._neighbour and all(m.positional for m in self._series)
+        self.precision = Precision(model, () if self._neighbour else runs)
 
-    @classmethod
-    def of(cls, golden: Run, runs: list[Metric]) -> "GoldenStyle":
-        series = [metric for metric in golden.metrics.values() if metric.shape == "series"]
-        positional = all(metric.positional for metric in series)
-        return cls(_steps_of(series), positional, Precision(golden, runs))
-
-    @classmethod
-    def like(cls, neighbour: Run, runs: list[Metric]) -> "GoldenStyle":
-        """Take a neighbour's rounding and its every-nth step, on to the run's own last step."""
-        metrics = neighbour.metrics.values()
-        theirs = _steps_of(m for m in metrics if m.shape == "series" and not m.positional)
-        ours = sorted({step for run in runs if run.shape == "series" for step in run.values})
+    @cached_property
+    def steps(self) -> list[int]:
+        """There are none if it holds no series. A neighbour's go on to the run's last step."""
+        if self._neighbour is None:
+            return _steps_of(self._series)
+        theirs = _steps_of(metric for metric in self._series if not metric.positional)
+        ours = sorted({step for run in self._runs if run.shape == "series" for step in run.values})
         interval = max(math.gcd(*theirs[1:]), 1) if len(theirs) > 2 else 1
-        steps = [step for step in ours if step % interval == 0 or step == ours[0]]
-        return cls(steps, False, Precision(neighbour))
+        return [step for step in ours if step % interval == 0 or step == ours[0]]
 
 
 def _steps_of(series: Iterable[Metric]) -> list[int]:
@@ -82,10 +91,7 @@ def changes(
 ) -> dict[str, Change]:
     """List them by the golden's labels. `neighbour` gives a first golden its steps and rounding."""
     runs = [pair.run for pair, _ in judged if pair.run]
-    if neighbour and not golden.metrics:
-        style = GoldenStyle.like(neighbour, runs)
-    else:
-        style = GoldenStyle.of(golden, runs)
+    style = GoldenStyle(golden, runs, neighbour)
     whole_rows = _resettled(judged, golden, run, scope) if run else set()
     by_label = {}
     for pair, results in judged:
@@ -93,7 +99,11 @@ def changes(
         wanted = chosen or scope.allow_shrink or scope.extend
         if not wanted or not scope.names(pair) or not (pair.golden or pair.run):
             continue
-        old = pair.golden.values if pair.golden else {}
+        if chosen and (moved := _moved_in_place(pair, scope)) is not None:
+            if moved:
+                by_label[pair.either.label] = Change(pair.either, moved)
+            continue
+        old = dict(pair.golden.values.items()) if pair.golden else {}
         metric, new = _proposed(pair, style, scope)
         # An ungated metric that stayed long would make every later run short.
         lost = old.keys() - new.keys() if scope.allow_shrink else set()
@@ -111,6 +121,19 @@ def changes(
         if values:
             by_label[metric.label] = Change(metric, values)
     return by_label
+
+
+def _moved_in_place(pair: Pair, scope: Scope) -> Packed | None:
+    """Return the points that differ, if the golden is a long series that keeps its steps."""
+    golden, run = pair.golden, pair.run
+    if not (golden and run and isinstance(golden.values, Packed)) or run.float32:
+        return None
+    if scope.allow_shrink or scope.extend:
+        return None
+    steps, old = arrays(golden.values)
+    logged, new = look_up(run.values, steps)
+    moved = logged & (new != old)
+    return Packed(steps[moved], new[moved]) if logged.any() else None
 
 
 def _resettled(judged: Judged, golden: Run, run: Run, scope: Scope) -> set[str]:
@@ -150,7 +173,7 @@ def _proposed(pair: Pair, style: GoldenStyle, scope: Scope) -> tuple[Metric, dic
     elif metric.shape == "series":
         metric, values = _on_grid(metric, style)
     if run.float32:
-        old = golden.values if golden else {}
+        old = dict(golden.values.items()) if golden else {}
         for key, value in values.items():
             if old.get(key) != value:
                 values[key] = style.precision.rounded(value)

@@ -8,6 +8,7 @@ from bot.compare.pairing import Pair
 from bot.compare.tolerance import Array
 from bot.model import Rule
 from bot.model.defaults import words_of
+from bot.model.packed import numbers_of
 
 # A number is well above zero from this share of the golden's highest, but within these limits.
 _SHARE, _AT_LEAST, _AT_MOST = 0.02, 0.01, 0.1
@@ -74,7 +75,7 @@ def only_zeros(pairs: Iterable[Pair]) -> list[str]:
     zeros, sound_kinds = [], set()
     for pair in pairs:
         if pair.run and pair.run.values and stays_positive(pair.name, pair.rule):
-            if any(pair.run.values.values()):
+            if numbers_of(pair.run.values).any():
                 sound_kinds.add(pair.rule.kind)
             elif not (pair.golden and pair.golden.values):
                 zeros.append(pair)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from bot.compare.pairing import Pair
 from bot.model import Metric
 from bot.model.defaults import OTHER_AXIS
+from bot.model.packed import last_step
 
 
 class EarlyStop(NamedTuple):
@@ -25,10 +26,10 @@ def early_stop(pairs: Iterable[Pair]) -> EarlyStop | None:
         if not _is_series(pair.run) or pair.name.endswith(OTHER_AXIS):
             continue
         assert pair.run
-        last = max(pair.run.values)
+        last = last_step(pair.run.values)
         reached.append(last)
         if pair.golden and _is_series(pair.golden):
-            end = max(pair.golden.values)
+            end = last_step(pair.golden.values)
             # A run that logs at another interval may end a little before its golden.
             if last < end and last + _interval(sorted(pair.run.values)) <= end:
                 unfinished.append(end)
@@ -44,7 +45,9 @@ def steps_past_end(pair: Pair) -> list[int]:
     golden, run = pair.golden, pair.run
     if not (golden and run and _is_series(golden) and _is_series(run)):
         return []
-    end, last = max(golden.values), max(run.values)
+    if not pair.rule.traits.has_distance:  # such as routing, whose keys are no steps
+        return []
+    end, last = last_step(golden.values), last_step(run.values)
     if last <= end:
         return []
     grid = sorted({*golden.values, *golden.unlogged})

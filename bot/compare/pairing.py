@@ -1,14 +1,17 @@
 """Which metric of the run goes with which of the golden, and on which keys."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from bot import patterns
 from bot.compare.precision import Precision
 from bot.compare.tolerance import reduced
 from bot.model import SCALAR, Key, Metric, MetricResult, Rule, Rules, Run, default_rule
 from bot.model.defaults import OTHER_AXIS
+from bot.model.packed import Packed, arrays, has_keys_of, look_up
 from bot.model.rules import loosely
 
 
@@ -31,7 +34,7 @@ class Pair:
     def lacks_points(self) -> bool:
         """Tell whether the golden has numbers that the run has not."""
         expected = self.golden.values if self.golden else {}
-        return bool(expected.keys() - (self.run.values if self.run else {}).keys())
+        return not has_keys_of(self.run.values if self.run else {}, expected)
 
     def step(self, key: int) -> int:
         return (self.steps or {}).get(key, key)
@@ -114,7 +117,7 @@ def _aligned(pair: Pair, precision: Precision) -> Pair:
     golden, run = pair.golden, pair.run
     if golden is None or run is None:
         return pair
-    values = dict(run.values.items())
+    values = run.values
     if golden.shape == "table" and run.shape != "table":
         if list(golden.values) == [SCALAR] and values:
             values = {SCALAR: _one_number(values, pair.rule)}
@@ -126,16 +129,30 @@ def _aligned(pair: Pair, precision: Precision) -> Pair:
         numbered = {int(k): v for k, v in values.items() if k.isdecimal() and len(k) < 19}
         values = {1: values[SCALAR]} if list(values) == [SCALAR] else numbered
     elif golden.positional and not run.positional and not _extracted(golden, run):
-        pair.steps = dict(enumerate(sorted(values), 1))
-        values = {position: values[step] for position, step in pair.steps.items()}
+        steps, numbers = arrays(values)
+        pair.steps = dict(enumerate(steps.tolist(), 1))
+        values = Packed(np.arange(1, len(steps) + 1), numbers)
     if run.float32:
-        values = values | {
+        values = _snapped(values, golden, precision)
+    pair.run = replace(run, values=values)
+    return pair
+
+
+def _snapped(
+    values: Mapping[Key, float], golden: Metric, precision: Precision
+) -> MutableMapping[Key, float]:
+    """Take the golden's number wherever the run's float32 is that number."""
+    if golden.shape == "table" or not isinstance(values, Packed):
+        return dict(values.items()) | {
             key: old
             for key, old in golden.values.items()
             if key in values and precision.equal(values[key], old)
         }
-    pair.run = replace(run, values=values)
-    return pair
+    steps, numbers = arrays(values)
+    shared, old = look_up(golden.values, steps)
+    equal = shared.copy()
+    equal[shared] = list(map(precision.equal, numbers[shared].tolist(), old[shared].tolist()))
+    return Packed(steps, np.where(equal, old, numbers))
 
 
 def _extracted(golden: Metric, run: Metric) -> bool:
@@ -143,7 +160,7 @@ def _extracted(golden: Metric, run: Metric) -> bool:
     return {*golden.values, *golden.unlogged} == {*run.values, *run.unlogged}
 
 
-def _one_number(values: dict[Key, float], rule: Rule) -> float:
+def _one_number(values: Mapping[Key, float], rule: Rule) -> float:
     """A series against a golden that is one number."""
     steps = sorted(values)
     steps = [step for step in steps if rule.warmup is None or step >= rule.warmup] or steps

@@ -1,6 +1,5 @@
 """One metric of a run against its golden."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,8 +14,10 @@ from bot.compare.tolerance import (
     past_warmup,
     reduced,
     relative_change,
+    tolerance_at,
 )
 from bot.model import Curve, Metric, MetricResult, Rule
+from bot.model.packed import arrays, look_up
 from bot.model.report import MetricStatus
 from bot.text import count
 
@@ -28,12 +29,11 @@ def compare_series(pair: Pair) -> MetricResult:
         return result  # both generated nothing
     if run is None or not run.values:
         if golden and golden.values:
-            result.golden = _summary(*_arrays(golden), rule)
+            result.golden = _summary(*arrays(golden.values), rule)
         where = "the run" if golden and golden.values else "the golden or the run"
         fail(result, "missing", f"not in {where}")
         return result
-    run_steps, run_values = _arrays(run)
-    result.actual = _summary(run_steps, run_values, rule)
+    run_steps, run_values = arrays(run.values)
     if golden is None:
         result.status, result.passed = "new", not rule.required
         result.note = "required, but not in the golden" if rule.required else None
@@ -41,9 +41,11 @@ def compare_series(pair: Pair) -> MetricResult:
         fail(result, "changed", "the golden has no number for it")
     else:
         _against_golden(result, pair, golden, run)
+    if result.actual is None:
+        result.actual = _summary(run_steps, run_values, rule)
     warm = past_warmup(run_steps, rule)
     _against_limits(result, run_steps[warm], run_values[warm], pair)
-    if curve := result.curve:
+    if (curve := result.curve) and (curve.actual <= 0).any():
         warm = past_warmup(curve.steps, rule)
         check_collapse(result, curve.steps[warm], curve.golden[warm], curve.actual[warm])
     return result
@@ -62,12 +64,6 @@ def fail_whatever_the_gate(result: MetricResult, status: MetricStatus, note: str
     result.gate = True
 
 
-def _arrays(metric: Metric) -> tuple[Array, Array]:
-    steps = np.fromiter(metric.values, np.int64, len(metric.values))
-    order = np.argsort(steps, kind="stable")
-    return steps[order], np.fromiter(metric.values.values(), float, len(steps))[order]
-
-
 def _summary(steps: Array, values: Array, rule: Rule) -> float:
     kept = judged_steps(steps, rule)
     return reduced(values[kept] if len(kept) else values, rule.reduce)
@@ -75,14 +71,15 @@ def _summary(steps: Array, values: Array, rule: Rule) -> float:
 
 def _against_golden(result: MetricResult, pair: Pair, golden: Metric, run: Metric) -> None:
     rule = pair.rule
-    keys, expected = _arrays(golden)
-    listed = keys.tolist()
-    logged = np.array([key in run.values for key in listed])
-    actual = np.array([run.values.get(key, math.nan) for key in listed])
-    steps = np.array([pair.steps.get(key, key) for key in listed]) if pair.steps else keys
+    keys, expected = arrays(golden.values)
+    logged, actual = look_up(run.values, keys)
+    steps = np.array([pair.step(key) for key in keys.tolist()]) if pair.steps else keys
     warm = past_warmup(keys, rule)
     sound = logged & np.isfinite(actual) & np.isfinite(expected)
-    result.curve = Curve(steps[sound], expected[sound], actual[sound])
+    if sound.all():  # a long series is then not copied
+        result.curve = Curve(steps, expected, actual)
+    else:
+        result.curve = Curve(steps[sound], expected[sound], actual[sound])
     if (alone := warm & ~sound & np.isfinite(expected)).any():
         result.curve.unmatched = steps[alone], expected[alone]
     kept = judged_steps(keys, rule)
@@ -90,7 +87,7 @@ def _against_golden(result: MetricResult, pair: Pair, golden: Metric, run: Metri
     if len(usable):
         judge_points(result, steps[usable], expected[usable], actual[usable])
         if rule.reduce == "steps":
-            result.curve.tolerance = judge(expected[sound], actual[sound], rule).tolerance
+            result.curve.tolerance = tolerance_at(result.curve.golden, result.curve.actual, rule)
     if not len(kept):
         fail(result, "short", "the golden has no step in the rule's window")
     if golden.shape == "sequence" and len(run.values) > len(keys):
@@ -105,12 +102,13 @@ def _against_golden(result: MetricResult, pair: Pair, golden: Metric, run: Metri
 
 
 def _longer_sequence(result: MetricResult, expected: Array, run: Metric) -> None:
-    steps, values = _arrays(run)
+    steps, values = arrays(run.values)
     rule = result.rule
     if rule.reduce != "steps":
         sides = [reduced(expected, rule.reduce)], [_summary(steps, values, rule)]
         if np.isfinite(sides).all():
-            _decide(result, np.array(sides[0]), np.array(sides[1]), 0)
+            before, after = np.array(sides)
+            _decide(result, judge(before, after, rule), before, after, 0)
     elif result.passed:
         result.first_step = len(expected) + 1
         fail(result, "changed", f"the run has {len(steps):,} values, the golden {len(expected):,}")
@@ -130,8 +128,8 @@ def judge_points(result: MetricResult, steps: Array | None, golden: Array, actua
         result.worst_step = None if identical else int(steps[worst])
     if rule.reduce != "steps":
         golden, actual = (np.array([reduced(side, rule.reduce)]) for side in (golden, actual))
-        worst = 0
-    _decide(result, golden, actual, worst)
+        points, worst = judge(golden, actual, rule), 0
+    _decide(result, points, golden, actual, worst)
     if identical:
         result.status = "identical"
 
@@ -144,11 +142,12 @@ def _worst_point(points: Judgement, golden: Array, actual: Array) -> int:
     return len(golden) - 1
 
 
-def _decide(result: MetricResult, golden: Array, actual: Array, shown: int) -> None:
+def _decide(
+    result: MetricResult, points: Judgement, golden: Array, actual: Array, shown: int
+) -> None:
     rule = result.rule
     result.golden, result.actual = float(golden[shown]), float(actual[shown])
     result.change = relative_change(result.golden, result.actual)
-    points = judge(golden, actual, rule)
     result.passed = _holds(points.missed, rule)
     if result.passed:
         result.status = "improved" if points.better.any() and not points.missed.any() else "within"

@@ -1,5 +1,6 @@
-"""The arithmetic of a rule."""
+"""Do the arithmetic of a rule."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ _REDUCERS: dict[str, Any] = {"max": np.max, "min": np.min, "mean": np.mean, "med
 
 
 class Judgement(NamedTuple):
-    """One entry for each point."""
+    """Each array has one entry for each point."""
 
     tolerance: Array
     worse: Array  # past the tolerance in the bad direction, or in either if there is none
@@ -22,19 +23,33 @@ class Judgement(NamedTuple):
     badness: Array
 
 
-def judge(golden: Array, actual: Array, rule: Rule) -> Judgement:
+def _scale(golden: Array, actual: Array, rule: Rule) -> Array:
     scale = np.abs(golden)
     if rule.relative_to == "mean":
         scale = np.full_like(golden, abs(actual.mean() + golden.mean()) / 2)
     # fmin: the mean of huge numbers overflows, and an infinite tolerance would pass anything.
-    scale = np.fmin(scale, np.finfo(float).max)
-    tolerance = np.maximum(rule.atol + rule.rtol * scale, rule.floor)
+    finite: Array = np.fmin(scale, sys.float_info.max)
+    return finite
+
+
+def _tolerance(scale: Array, rule: Rule) -> Array:
+    return np.maximum(rule.atol + rule.rtol * scale, rule.floor)
+
+
+def tolerance_at(golden: Array, actual: Array, rule: Rule) -> Array:
+    return _tolerance(_scale(golden, actual, rule), rule)
+
+
+def judge(golden: Array, actual: Array, rule: Rule) -> Judgement:
+    scale = _scale(golden, actual, rule)
+    tolerance = _tolerance(scale, rule)
     leeway = tolerance if rule.rtol_better is None else rule.atol + rule.rtol_better * scale
     gap = actual - golden
-    harm = {"lower": gap, "higher": -gap, "none": np.abs(gap)}[rule.direction]
+    distance = np.abs(gap)
+    harm = {"lower": gap, "higher": -gap, "none": distance}[rule.direction]
     worse, better = harm > tolerance, -harm > leeway
     missed = worse | better if rule.two_sided else worse
-    return Judgement(tolerance, worse, better, missed, np.abs(gap) / np.fmax(scale, 1e-300))
+    return Judgement(tolerance, worse, better, missed, distance / np.fmax(scale, 1e-300))
 
 
 def reduced(values: Sequence[float] | Array, how: str) -> float:
@@ -42,13 +57,13 @@ def reduced(values: Sequence[float] | Array, how: str) -> float:
 
 
 def past_warmup(steps: Array, rule: Rule) -> Array:
-    """A mask. A warm-up that would leave nothing leaves everything."""
+    """Return a mask. A warm-up that would leave nothing leaves everything."""
     kept = steps >= (-np.inf if rule.warmup is None else rule.warmup)
     return kept if kept.any() else np.ones(len(steps), bool)
 
 
 def judged_steps(steps: Array, rule: Rule) -> Array:
-    """The indexes of the sorted `steps` that count, after warm-up, `trim` and `window`."""
+    """Return the indexes of the sorted `steps` left by warm-up, `trim` and `window`."""
     kept = np.flatnonzero(past_warmup(steps, rule))
     head, tail = rule.trim
     if head + tail < len(kept):
@@ -62,12 +77,12 @@ def judged_steps(steps: Array, rule: Rule) -> Array:
 
 
 def relative_change(golden: float, actual: float) -> float | None:
-    """None against a golden of zero, where there is no such thing."""
+    """Return None against a golden of zero, where there is no such thing."""
     if golden == actual:
         return 0.0
     return (actual - golden) / abs(golden) if golden else None
 
 
 def spread(values: Array) -> float:
-    """The median absolute deviation, scaled to match a standard deviation."""
+    """Return the median absolute deviation, scaled to match a standard deviation."""
     return 1.4826 * float(np.median(np.abs(values - np.median(values))))

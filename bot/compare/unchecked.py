@@ -9,6 +9,7 @@ from bot.compare.ends import early_stop, steps_past_end
 from bot.compare.pairing import Judged, Pair, shown
 from bot.compare.tolerance import judge
 from bot.model import MetricResult, Rules, Run, Unchecked
+from bot.model.packed import arrays, has_keys_of, last_step, look_up
 from bot.model.rules import loosely
 from bot.text import listed
 
@@ -47,7 +48,7 @@ def _past_the_end(judged: Judged) -> Iterator[Unchecked]:
     for pair, _ in judged:
         if not pair.rule.window and steps_past_end(pair):
             assert pair.golden and pair.run
-            ends = pair.step(max(pair.golden.values)), pair.step(max(pair.run.values))
+            ends = pair.step(last_step(pair.golden.values)), pair.step(last_step(pair.run.values))
             names.setdefault(ends, []).append(pair.name)
     for (end, last), alike in names.items():
         first, *others = dict.fromkeys(alike)
@@ -95,10 +96,11 @@ def _warmup(pair: Pair) -> Unchecked | None:
     logged, warmup = pair.logged or pair.run, pair.rule.warmup
     if warmup is None or logged is None or logged.shape == "table":
         return None
-    broken = [step for step, value in logged.values.items() if not math.isfinite(value)]
-    if not broken or max(broken) >= warmup or max(logged.values) < warmup:
+    steps, numbers = arrays(logged.values)
+    broken = steps[~np.isfinite(numbers)]
+    if not len(broken) or broken[-1] >= warmup or steps[-1] < warmup:
         return None  # without a sound rest, the metric fails
-    first = min(broken)
+    first = int(broken[0])
     reason = (
         f"is {logged.values[first]} at step {pair.step(first)}, in the warm-up that is not"
         f" compared; have the job log a number there or nothing, {_IGNORE}"
@@ -112,23 +114,24 @@ def _hidden_peak(pair: Pair) -> Unchecked | None:
         return None
     if rule.max is not None or rule.window or rule.reduce not in ("max", "steps"):
         return None  # a bound sees every step, and the other rules do not ask for the peak
-    if run.values.keys() <= golden.values.keys():
+    if has_keys_of(golden.values, run.values):
         return None
     start = -math.inf if rule.warmup is None else rule.warmup
-    warm = {step: v for step, v in run.values.items() if step >= start and math.isfinite(v)}
-    shared = warm.keys() & golden.values.keys()
-    if not shared:
+    steps, numbers = arrays(run.values)
+    warm = (steps >= start) & np.isfinite(numbers)
+    steps, numbers = steps[warm], numbers[warm]
+    shared, expected = look_up(golden.values, steps)
+    if not shared.any():
         return None
-    end = max(golden.values) if steps_past_end(pair) else math.inf
-    peak = max((step for step in warm if step <= end), key=warm.__getitem__)
-    judged_peak = max(max(warm[step], golden.values[step]) for step in shared)
-    if not judge(np.array([judged_peak]), np.array([warm[peak]]), rule).worse[0]:
+    end = last_step(golden.values) if steps_past_end(pair) else math.inf
+    index = numbers[steps <= end].argmax()
+    step, peak = int(steps[index]), float(numbers[index])
+    judged_peak = float(np.fmax(numbers[shared], expected[shared]).max())
+    if peak <= judged_peak or not judge(np.array([judged_peak]), np.array([peak]), rule).worse[0]:
         return None
-    if warm[peak] <= judged_peak:
-        return None
-    above = f", {warm[peak] / judged_peak - 1:.1%} above the rest" if judged_peak > 0 else ""
+    above = f", {peak / judged_peak - 1:.1%} above the rest" if judged_peak > 0 else ""
     reason = (
-        f"peaks at step {pair.step(peak)}{above}, where the golden has no number;"
+        f"peaks at step {pair.step(step)}{above}, where the golden has no number;"
         " a rule with `max` checks every step"
     )
     return Unchecked("steps", pair.name, reason)

@@ -77,7 +77,7 @@ _KNOWN_UNITS = {
 }
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=2**15)
 def default_rule(name: str) -> Rule:
     rule, words = Rule(**_family(name).keys), _words(name)
     units = _UNITS.get(rule.kind, {})

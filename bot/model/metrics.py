@@ -63,8 +63,10 @@ class Run:
 
     @property
     def last_step(self) -> int | None:
+        from bot.model.packed import last_step  # it imports NumPy
+
         series = (m.values for m in self.metrics.values() if m.shape == "series" and m.values)
-        return max(map(max, series), default=None)
+        return max(map(last_step, series), default=None)
 
     def add(self, metric: Metric) -> Metric:
         """The metric of that label, which is `metric` if there was none."""

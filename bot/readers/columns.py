@@ -58,7 +58,7 @@ def infer(
     """Give each column its role. With `may_count`, rows that nothing names count from 1."""
     names = list(dict.fromkeys(name for record in records for name in record))
     by_plain = {plain_name(name): name for name in reversed(names)}
-    numeric = [name for name in names if is_numeric(name, records)]
+    numeric = {name for name in names if is_numeric(name, records)}
     clocks = {name for name in names if values.is_clock(name) or _is_unix_time(name, records)}
     text_clocks = set() if options.plain else {n for n in names if _is_text_clock(n, records)}
     clocks |= text_clocks
@@ -68,19 +68,23 @@ def infer(
     if given and step and step not in given and _is_unique(records, given):
         clocks.add(step)  # each row is one result, and its step only says when it was taken
         step = None
-    _refuse_dressed_numbers([n for n in names if n not in {*numeric, *given}], records, document)
+    _refuse_dressed_numbers(
+        [n for n in names if n not in numeric and n not in given], records, document
+    )
 
-    identities = [name for name in names if _is_identity(name)]
+    identities = {name for name in names if _is_identity(name)}
     candidates = [  # for naming rows
         name
         for name in names
-        if (name in identities or name not in numeric) and name not in {step, *clocks}
-        if not _REMARK.fullmatch(plain_name(name)) and _is_filled(name, records)
+        if name != step and name not in clocks and may_name_rows(name, name in numeric)
+        if _is_filled(name, records)
     ]
     if not step and not given and not candidates and len(records) > 1:
         step = by_plain.get("epoch")
     taken = {step, *given, *clocks, *identities, *step_columns}
-    metrics = tuple(name for name in numeric if name not in taken and not values.is_setting(name))
+    metrics = tuple(
+        n for n in names if n in numeric and n not in taken and not values.is_setting(n)
+    )
     if not metrics:
         raise NoMetrics(f"`{document.name}` has no column of numbers; it has {listed(names, 12)}.")
 
@@ -123,6 +127,12 @@ def _given_keys(
     if step is None:
         raise document.error(f"`table.keys` names {listed(missing)}; it has {listed(names, 12)}")
     return []  # the setting is about the project's tables, and this is a series
+
+
+def may_name_rows(name: str, is_numeric: bool) -> bool:
+    if is_numeric and not _is_identity(name):
+        return False
+    return not values.is_clock(name) and not _REMARK.fullmatch(plain_name(name))
 
 
 def _is_identity(name: str) -> bool:

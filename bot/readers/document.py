@@ -7,6 +7,8 @@ import re
 from functools import cached_property
 from typing import Any
 
+from pydantic_core import from_json
+
 from bot.errors import NoMetrics, ReadError
 from bot.limits import Limits
 from bot.readers import json_edit
@@ -82,6 +84,18 @@ class Document:
         part.json = self.parse(part.text)
         return part
 
+    def with_text(self, text: str) -> "Document":
+        """Return a document of the same name that holds other text."""
+        return Document(self.name, text.encode(), self.limits)
+
+    def require_few_values(self, text: str, marks: str = ",[{") -> None:
+        """Each of `marks` starts a value, which takes up to 300 bytes once it is an object."""
+        if len(text) > self.limits.values and sum(map(text.count, marks)) > self.limits.values:
+            raise self.past_limit("values")
+
+    def past_limit(self, name: str) -> ReadError:
+        return ReadError(f"`{self.name}` {self.limits.explain(name)}.")
+
     def error(self, problem: str, line: int | None = None) -> ReadError:
         if not line:
             return ReadError(f"`{self.name}`: {problem}.")
@@ -93,6 +107,8 @@ class Document:
         """This is None if the file is some other text, JSON Lines included."""
         if not self.looks_like_json or self.is_json_lines:
             return None
+        if self.first_record is not None:  # it is the only line
+            return self._within_depth(self.first_record, self.text)
         value = self.parse(self.text)
         return self.parse(value) if isinstance(value, str) else value
 
@@ -109,6 +125,7 @@ class Document:
     @cached_property
     def records(self) -> list[Any]:
         """These are the values of JSON Lines."""
+        self.require_few_values(self.text, ",[{\n")
         numbered = enumerate(self.lines, 1)
         return [self.parse(line.rstrip(), number) for number, line in numbered if line.strip()]
 
@@ -118,15 +135,16 @@ class Document:
         first = self.text.lstrip().partition("\n")[0].rstrip()
         if not first.startswith("{") or not first.endswith("}"):
             return None
+        self.require_few_values(first)
         try:
-            return dict(json.loads(first))
+            return dict(_loads(first))
         except (ValueError, RecursionError):
             return None
 
     def parse(self, text: str, first_line: int = 1) -> Any:
-        too_deep = ReadError(f"`{self.name}` {self.limits.explain('depth')}.")
+        self.require_few_values(text)
         try:
-            value = json.loads(text)
+            value = _loads(text)
         except json.JSONDecodeError as error:
             cut = error.pos >= len(text.rstrip()) or "Unterminated" in error.msg
             problem = "the JSON is cut off" if cut else f"not JSON ({error.msg.lower()})"
@@ -134,11 +152,27 @@ class Document:
         except ValueError:
             raise self.error("a number is too long", first_line) from None
         except RecursionError:
-            raise too_deep from None
+            raise self.past_limit("depth") from None
+        return self._within_depth(value, text)
+
+    def _within_depth(self, value: Any, text: str) -> Any:
+        unseen = text.count("{") + text.count("[")  # at most so many objects and lists
         level = [value] if type(value) in (dict, list) else []
-        for _ in range(self.limits.depth):
+        for depth in range(1, self.limits.depth + 1):
+            unseen -= len(level)
+            if depth + unseen <= self.limits.depth:
+                return value
             inner = (node.values() if isinstance(node, dict) else node for node in level)
             level = [item for items in inner for item in items if type(item) in (dict, list)]
             if not level:
                 return value
-        raise too_deep
+        raise self.past_limit("depth")
+
+
+def _loads(text: str) -> Any:
+    """The standard library is slower. It words the errors, and makes every NaN the same object."""
+    try:
+        return from_json(text, allow_inf_nan=False)
+    except (ValueError, TypeError):
+        pass
+    return json.loads(text)

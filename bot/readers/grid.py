@@ -7,10 +7,12 @@ from itertools import islice
 from typing import NamedTuple
 
 from bot.errors import NoMetrics
+from bot.model import default_rule
 from bot.readers.columns import is_rank
 from bot.readers.document import Document
 from bot.readers.values import NUMBER, STEP_NAMES, plain_name
 
+LONGEST_NUMBER = 400
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SAMPLE = 200  # lines that decide the delimiter
 _NUMBERISH = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d[\d.,]*(e[-+]?\d+)? ?%?", re.I)
@@ -52,14 +54,20 @@ class Grid:
 
 
 def is_numberish(text: str) -> bool:
-    return len(text) < 400 and bool(NUMBER.fullmatch(text) or _NUMBERISH.fullmatch(text))
+    return len(text) < LONGEST_NUMBER and bool(NUMBER.fullmatch(text) or _NUMBERISH.fullmatch(text))
 
 
 def find_grid(document: Document) -> Grid:
     text = document.text
+    _require_few_cells(document)
     pasted = _is_pasted(text)
     delimiter = _best_delimiter(text, pasted)
     grid = _arrange(list(_lines(text, delimiter, pasted)), delimiter) if delimiter else None
+    if grid is None and _is_only_a_header(text):
+        raise NoMetrics(
+            f"`{document.name}` is empty: it has a header and no rows. Check that the job"
+            " got as far as logging."
+        )
     if grid is None:
         raise NoMetrics(
             f"`{document.name}` is in no format that mrbot knows: expected JSON, an event file,"
@@ -70,6 +78,43 @@ def find_grid(document: Document) -> Grid:
     return grid
 
 
+def _require_few_cells(document: Document) -> None:
+    """Count before the delimiter is known, since finding it means splitting at each."""
+    text, most = document.text, document.limits.values
+    if len(text) > most:
+        marks = re.escape("".join(_delimiters(text)))
+        gaps = re.finditer(rf" *+[\n{marks}] *| +", text)
+        if next(islice(gaps, most, None), None):
+            raise document.past_limit("values")
+
+
+def _delimiters(text: str) -> tuple[str, ...]:
+    stated = re.match(r"sep=(.)\r?\n", text)
+    return (stated[1],) if stated else _DELIMITERS
+
+
+def _is_only_a_header(text: str) -> bool:
+    """It has one line of names, perhaps with comments, a ruler or empty rows around it."""
+    for delimiter in _delimiters(text):
+        lines = [
+            line
+            for line in islice(_lines(text, delimiter, False), _SAMPLE)
+            if line.filled and not all(_RULER.fullmatch(cell.text) for cell in line.cells)
+        ]
+        if len(lines) != 1:
+            continue
+        names = [cell.text for cell in lines[0].cells]
+        if delimiter != " " and len(names) > 1:
+            return True
+        if plain_name(names[0]) in STEP_NAMES or (len(names) == 1 and _is_metric(names[0])):
+            return True
+    return False
+
+
+def _is_metric(name: str) -> bool:
+    return " " not in name and default_rule(name).kind != "other"
+
+
 def _is_pasted(text: str) -> bool:
     """Tell whether a web page wrapped each line of the file in a table's one cell."""
     if len(_PASTED.findall(text[:100_000])) < 2:
@@ -78,10 +123,8 @@ def _is_pasted(text: str) -> bool:
 
 
 def _best_delimiter(text: str, pasted: bool) -> str | None:
-    stated = re.match(r"sep=(.)\r?\n", text)
-    delimiters = (stated[1],) if stated else _DELIMITERS
     best, best_score = None, 0.0
-    for delimiter in delimiters:
+    for delimiter in _delimiters(text):
         sample = list(islice(_lines(text, delimiter, pasted), _SAMPLE))
         grid = _arrange(sample, delimiter)
         if grid and (score := _fit(grid)) > best_score:

@@ -4,9 +4,10 @@ import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from bot.model import default_rule
-from bot.readers import json_edit, values
+from bot.model import Run, default_rule
+from bot.readers import json_edit, long_json, values
 from bot.readers.base import Edit, Format, ReadOptions
+from bot.readers.columnar import LongTable, quickly
 from bot.readers.columns import Columns
 from bot.readers.document import Document
 from bot.readers.table import Edited, Table
@@ -101,9 +102,38 @@ def edited_lines(
     return text if document.text.endswith("\n") else text.removesuffix(style.newline)
 
 
+def read_records(records: Sequence[Any], document: Document, options: ReadOptions) -> Run:
+    return quickly(
+        lambda: long_table(records, document, options).read(),
+        lambda: JsonTable(records, document, options).read(),
+    )
+
+
+def long_table(records: Sequence[Any], document: Document, options: ReadOptions) -> LongTable:
+    return long_json.of_records(records, lambda sample: JsonTable(sample, document, options))
+
+
+def _long_lines(document: Document, options: ReadOptions) -> LongTable:
+    return long_json.of_lines(document, lambda sample: JsonTable(sample, document, options))
+
+
+def _read_lines(document: Document, options: ReadOptions) -> Run:
+    return quickly(
+        lambda: _long_lines(document, options).read(),
+        lambda: table_of_lines(document, options).read(),
+    )
+
+
+def _write_lines(document: Document, edit: Edit, options: ReadOptions) -> str:
+    return quickly(
+        lambda: long_json.rewritten(document.text, _long_lines(document, options), edit),
+        lambda: edited_lines(document, table_of_lines(document, options), edit),
+    )
+
+
 JSON_LINES = Format(
     "jsonl",
     lambda document: document.looks_like_json and document.is_json_lines,
-    lambda document, options: table_of_lines(document, options).read(),
-    lambda document, edit, options: edited_lines(document, table_of_lines(document, options), edit),
+    _read_lines,
+    _write_lines,
 )

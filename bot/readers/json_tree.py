@@ -1,16 +1,19 @@
 """Read any other JSON: flat, nested, step-first, lists of numbers, lists of records."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from bot.errors import NoMetrics
 from bot.model import SCALAR, Metric, Row, Run, default_rule
-from bot.readers import json_edit, omissions, settings, units, values
+from bot.readers import json_edit, long_json, omissions, settings, units, values
 from bot.readers.base import Edit, Format, ReadOptions
+from bot.readers.columnar import Unusual, quickly
 from bot.readers.document import Document
-from bot.readers.json_records import JsonTable
+from bot.readers.json_records import JsonTable, long_table
 
 Path = tuple[str, ...]
 Writer = Callable[[Edit], None]
@@ -40,6 +43,10 @@ def _describes_the_run(key: str, value: Any) -> bool:
     return values.is_setting(key) or is_word or isinstance(value, bool)
 
 
+def _relisted(old: list[Any], metric: Metric) -> list[Any]:
+    return values.relisted(old, metric.values, range(1, max(len(old), *metric.values) + 1))
+
+
 class _Tree:
     """A tree finds the metrics, and for each the function that writes it back."""
 
@@ -54,6 +61,9 @@ class _Tree:
 
     def _visit(self, parent: dict[str, Any], key: str, path: Path) -> None:
         node = parent[key]
+        with suppress(Unusual):
+            self._long_series(parent, key, path)
+            return
         if isinstance(node, list):
             self._visit_list(parent, key, path)
         elif isinstance(node, dict):
@@ -64,7 +74,7 @@ class _Tree:
                 and _mostly_points(node.values(), key or "loss")
             ):
                 points = [(values.step(k), v) for k, v in node.items()]
-                self._series(parent, key, path, points, lambda m: values.rekeyed(node, m))
+                self._series(parent, key, path, points, partial(values.rekeyed, node))
                 return
             if not all(isinstance(value, dict) for value in stepped.values()):
                 stepped = {}
@@ -101,23 +111,31 @@ class _Tree:
             points = [(values.step(step), value) for step, value in node]
             self._series(parent, key, path, points, lambda m: list(map(list, m.values.items())))
         elif _mostly_points(node, key or "loss") and not values.is_setting(key):
-
-            def relisted(metric: Metric) -> list[Any]:
-                keys = range(1, max(len(node), *metric.values) + 1)
-                return values.relisted(node, metric.values, keys)
-
-            self._series(parent, key, path, list(enumerate(node, 1)), relisted)
+            self._series(parent, key, path, enumerate(node, 1), partial(_relisted, node))
         else:
             omissions.pass_over(self.run, "/".join(path), node)
+
+    def _long_series(self, parent: dict[str, Any], key: str, path: Path) -> None:
+        node, points = parent[key], Metric(key)
+        if isinstance(node, dict):
+            long_json.of_object(points, node)
+            encode: Callable[[Metric], Any] = partial(values.rekeyed, node)
+        elif isinstance(node, list) and not values.is_setting(key):
+            long_json.of_list(points, range(1, len(node) + 1), node)
+            encode = partial(_relisted, node)
+        else:
+            raise Unusual
+        metric = self._series(parent, key, path, (), encode)
+        metric.values, metric.unlogged = points.values, points.unlogged
 
     def _series(
         self,
         parent: dict[str, Any],
         key: str,
         path: Path,
-        points: list[Any],
+        points: Iterable[Any],
         encode: Callable[[Metric], Any],
-    ) -> None:
+    ) -> Metric:
         def write(edit: Edit) -> None:
             [metric] = edit.metrics.values()
             if metric.values:
@@ -129,6 +147,7 @@ class _Tree:
         values.fill(metric, points, self.document)
         if unit := units.stated(key, parent, [k for k in parent if units.is_unit_field(k)]):
             metric.units[SCALAR] = unit
+        return metric
 
     def _step_first(self, node: dict[str, Any], stepped: dict[str, Any], path: Path) -> None:
         def store(items: list[dict[str, Any]]) -> None:
@@ -141,7 +160,10 @@ class _Tree:
 
     def _records(self, items: list[Any], path: Path, store: Callable[[list[Any]], None]) -> None:
         try:
-            table = JsonTable(items, self.document, self.options)
+            table = quickly(
+                lambda: long_table(items, self.document, self.options),
+                lambda: JsonTable(items, self.document, self.options),
+            )
         except NoMetrics:
             for item in items:
                 for name, value in item.items():
@@ -153,7 +175,8 @@ class _Tree:
 
         def write(edit: Edit) -> None:
             own = (replace(m, name=m.name.removeprefix(above)) for m in edit.metrics.values())
-            store(table.edited_objects(Edit({m.label: m for m in own}, edit.run)))
+            editor = JsonTable(items, self.document, self.options)
+            store(editor.edited_objects(Edit({m.label: m for m in own}, edit.run)))
 
         for metric in listed.metrics.values():
             self._claim(replace(metric, name=above + metric.name), write)

@@ -3,11 +3,12 @@
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import IO
 
 from bot.model import Key, Metric, Run
-from bot.readers.base import Edit, Format, ReadOptions
+from bot.model.packed import packed_if_in_order
+from bot.readers.base import Edit, Format, ReadOptions, Wanted
 from bot.readers.document import Document, encoding_of
 from bot.readers.values import NUMBER
 
@@ -24,25 +25,34 @@ _ON_PURPOSE = re.compile(
 _FIELD = re.compile(
     rf"\| *([^|:\x1b]{{1,80}}): *({NUMBER.pattern})(?:/[\d.]+)? *(?=[|\[\x1b\r\n])", re.I
 )
+_Place = tuple[MutableMapping[Key, float] | None, str | None]
+
+
+def _reports(line: str) -> list[tuple[re.Match[str], int]]:
+    """Return the start of each report and where it stops. Lines of ranks run into each other."""
+    starts = list(_ITERATION.finditer(line))
+    if "validation" in line or "[Rank" in line:
+        starts += [*_VALIDATION.finditer(line), *_RANK.finditer(line)]
+        starts.sort(key=re.Match.start)
+    stops = [following.start() + 1 for following in starts[1:]]
+    return list(zip(starts, [*stops, len(line)], strict=False))
+
+
+def _metric(start: re.Match[str], field: str) -> Metric:
+    name = field.strip()
+    if start.re is _RANK:
+        return Metric(name, shape="table", ranked=True, rule={"unit": "MB"})
+    if start.re is _VALIDATION:
+        part = "test" if "test" in (start[2] or "") else "validation"
+        return Metric(f"{name.removesuffix(' value')} {part}")
+    return Metric(name)
 
 
 def _points(line: str) -> Iterator[tuple[Metric, Key, re.Match[str]]]:
-    """Lines of several ranks run into each other, so one line may hold several reports."""
-    if "iteration" not in line:
-        return
-    starts = [m for pattern in (_ITERATION, _VALIDATION, _RANK) for m in pattern.finditer(line)]
-    starts.sort(key=re.Match.start)
-    stops = [*(following.start() + 1 for following in starts[1:]), len(line)]
-    for start, stop in zip(starts, stops, strict=False):
+    for start, stop in _reports(line):
+        key = start[1] if start.re is _RANK else int(start[1])
         for field in _FIELD.finditer(line, start.end() - 1, stop):
-            name = field[1].strip()
-            if start.re is _RANK:
-                yield Metric(name, shape="table", ranked=True, rule={"unit": "MB"}), start[1], field
-            elif start.re is _VALIDATION:
-                part = "test" if "test" in (start[2] or "") else "validation"
-                yield Metric(f"{name.removesuffix(' value')} {part}"), int(start[1]), field
-            else:
-                yield Metric(name), int(start[1]), field
+            yield _metric(start, field[1]), key, field
 
 
 class _Progress:
@@ -53,15 +63,12 @@ class _Progress:
         self.step = self.last = 0
         self.left_on_purpose = False
 
-    def follow(self, line: str) -> None:
-        for report in _ITERATION.finditer(line):
-            step = int(report[1])
-            if step not in self.fields:  # otherwise it may be a slower rank's copy
-                self.left_on_purpose = False
-            self.fields.setdefault(step, {})
-            self.step, self.last = step, int(report[2])
-        if _ON_PURPOSE.search(line):
-            self.left_on_purpose = True
+    def reach(self, step: int, last: int) -> dict[str, float]:
+        """Return the place for the step's fields."""
+        if step not in self.fields:  # otherwise it may be a slower rank's copy
+            self.left_on_purpose = False
+        self.step, self.last = step, last
+        return self.fields.setdefault(step, {})
 
     def judge(self, run: Run) -> None:
         if (step := self._first_bad_gradient()) is not None:
@@ -86,21 +93,58 @@ class _Progress:
         return overflows[0] if never_recovered else None
 
 
-def _read_lines(lines: Iterable[str], options: ReadOptions) -> Run:
-    run, progress = Run(selective=True), _Progress()
-    for line in lines:
-        if "iteration" in line or "exiting" in line or "training is done" in line:
-            progress.follow(line)
-        for metric, key, field in _points(line):
-            value = float(field[2])
-            if metric.name in _HEALTH and key in progress.fields:
-                progress.fields[key][metric.name] = value
-            if options.wanted is None or options.wanted(metric.name):
-                points = run.add(metric).values
-                # A rank's memory is its highest report; a step logged twice is its later one.
-                points[key] = max(value, points.get(key, -math.inf)) if metric.ranked else value
-    progress.judge(run)
-    return run
+class _Log:
+    def __init__(self, options: ReadOptions) -> None:
+        self._run, self._progress = Run(selective=True), _Progress()
+        self._wanted = options.wanted or Wanted(everything=True)
+        # By a field's name as it is written: its points if it is wanted, and its name in `_HEALTH`.
+        self._places: dict[str, _Place] = {}
+
+    def read(self, lines: Iterable[str]) -> Run:
+        for line in lines:
+            if "iteration" in line:
+                for start, stop in _reports(line):
+                    fields = _FIELD.findall(line, start.end() - 1, stop)
+                    if start.re is _ITERATION:
+                        self._add_step(start, fields)
+                    else:
+                        self._add_other(start, fields)
+            if ("exiting" in line or "is done" in line) and _ON_PURPOSE.search(line):
+                self._progress.left_on_purpose = True
+        self._progress.judge(self._run)
+        for metric in self._run.metrics.values():
+            if metric.shape == "series":
+                metric.values = packed_if_in_order(metric.values)
+        return self._run
+
+    def _add_step(self, start: re.Match[str], fields: list[tuple[str, str]]) -> None:
+        """A step that is logged twice is its later one."""
+        step = int(start[1])
+        health = self._progress.reach(step, int(start[2]))
+        for field, text in fields:
+            points, health_name = self._places.get(field) or self._place(
+                _metric(start, field), field
+            )
+            if points is not None:
+                points[step] = float(text)
+            if health_name:
+                health[health_name] = float(text)
+
+    def _place(self, metric: Metric, field: str) -> _Place:
+        points = self._run.add(metric).values if self._wanted(metric.name) else None
+        self._places[field] = points, metric.name if metric.name in _HEALTH else None
+        return self._places[field]
+
+    def _add_other(self, start: re.Match[str], fields: list[tuple[str, str]]) -> None:
+        for field, text in fields:
+            metric, value = _metric(start, field), float(text)
+            if not self._wanted(metric.name):
+                continue
+            points = self._run.add(metric).values
+            if metric.ranked:  # a rank's memory is its highest report
+                points[start[1]] = max(value, points.get(start[1], -math.inf))
+            else:
+                points[int(start[1])] = value
 
 
 def looks_like_log(text: str) -> bool:
@@ -109,7 +153,7 @@ def looks_like_log(text: str) -> bool:
 
 def read_stream(stream: IO[bytes], head: bytes, options: ReadOptions) -> Run:
     text = io.TextIOWrapper(stream, encoding_of(head)[1], errors="replace")
-    return _read_lines(iter(lambda: text.readline(_LONGEST_LINE), ""), options)
+    return _Log(options).read(iter(lambda: text.readline(_LONGEST_LINE), ""))
 
 
 def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
@@ -131,6 +175,6 @@ def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
 FORMAT = Format(
     "megatron-log",
     lambda document: not document.looks_like_json and looks_like_log(document.text),
-    lambda document, options: _read_lines(document.text.splitlines(keepends=True), options),
+    lambda document, options: _Log(options).read(document.text.splitlines(keepends=True)),
     _write,
 )

@@ -81,8 +81,8 @@ def _objects(document: Document) -> list[Any]:
 def _are_records(document: Document) -> bool:
     return any(
         isinstance(item, dict)
+        and ("Result is" in item or "Scenario" in item)
         and any(map(_is_measurement, item))
-        and item.keys() & {"Result is", "Scenario"}
         for item in _objects(document)
     )
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bot.errors import ReadError
 from bot.model import Row, Run
+from bot.model.packed import has_keys_of
 from bot.readers import registry, step_series, tools
 from bot.readers.base import ReadOptions, Source
 from bot.readers.tools import gating
@@ -33,7 +34,8 @@ def _lacking(golden: Run, run: Run) -> int:
     count = 0
     for label, metric in golden.metrics.items():
         logged = run.metrics[label].values if label in run.metrics else {}
-        count += len(set(map(str, metric.values)) - set(map(str, logged)))
+        if not has_keys_of(logged, metric.values):
+            count += len(set(map(str, metric.values)) - set(map(str, logged)))
     return count
 
 

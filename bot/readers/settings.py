@@ -35,6 +35,8 @@ def differing(golden: Run, run: Run) -> dict[str, str]:
     That is the row itself, or for an object with no numbers, such as `config`, the one around it.
     """
     rows = [label for label, row in run.rows.items() if _differ(golden.rows.get(label), row)]
+    if not rows:
+        return {}
     measured = {row for metric in run.metrics.values() for row in rows_of(metric, metric.values)}
     reaches = {}
     for label in rows:

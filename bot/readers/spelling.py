@@ -9,6 +9,7 @@ from bot.readers.grid import is_numberish
 from bot.readers.values import NUMBER
 
 _BLANKS = {"", "-", "\u2013", "\u2014", "na", "n/a", "#n/a", "null", "none"}
+_PLAIN = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?")
 _GROUPS = re.compile(r"(?<=\d)[' \u00a0\u202f](?=\d{3})")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -29,13 +30,18 @@ def _parse(text: str, mark: str) -> float | int | None:
     return int(text) if text.lstrip("+-").isdecimal() else float(text)
 
 
+def marks_of(text: str) -> list[str]:
+    """Return the decimal marks with which the text is a number."""
+    return [mark for mark in ".," if _parse(text, mark) is not None]
+
+
 def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str, document: Document) -> str:
     """Tell the mark from the cells that can be read in one way only. `cells` are (line, text)."""
     votes: dict[str, tuple[int, str]] = {}
     doubtful = None
     for line, text in cells:
         if ("," in text or ("." in text and "." not in votes)) and is_numberish(text):
-            marks = [mark for mark in ".," if _parse(text, mark) is not None]
+            marks = marks_of(text)
             if len(marks) == 1:
                 votes.setdefault(marks[0], (line, text))
             elif "," in text and _EITHER.fullmatch(_bare(text)):
@@ -51,6 +57,8 @@ def decimal_mark(cells: Iterable[tuple[int, str]], delimiter: str, document: Doc
 
 def cell_value(text: str, mark: str) -> Any:
     """Return a number, None for a blank, or the text."""
+    if mark == "." and _PLAIN.fullmatch(text):  # this only saves time
+        return float(text) if "." in text else int(text)
     if text.lower() in _BLANKS:
         return None
     number = _parse(text, mark) if is_numberish(text) else None
@@ -63,6 +71,12 @@ def spell(value: Any, old: str, mark: str) -> str:
         return "" if value is None else str(value)
     percent = old[len(old.rstrip("% ")) :] if old.endswith("%") else ""
     decimals = _bare(old).partition(mark)[2]
-    padded = f"{value:.{len(decimals)}f}"
-    keeps_zeros = decimals.isdecimal() and decimals.endswith("0") and float(padded) == value
-    return (padded if keeps_zeros else repr(value)).replace(".", mark) + percent
+    keeps_zeros = decimals.isdecimal() and decimals.endswith("0")
+    text = padded(value, len(decimals)) if keeps_zeros else repr(value)
+    return text.replace(".", mark) + percent
+
+
+def padded(value: float, decimals: int) -> str:
+    """Write that many decimals, unless the value needs more."""
+    text = f"{value:.{decimals}f}"
+    return text if float(text) == value else repr(value)

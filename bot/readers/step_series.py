@@ -2,16 +2,21 @@
 
 import json
 import operator
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, tee
 from typing import Any
 
 from bot.model import SCALAR, Key, Metric, Run, default_rule
-from bot.readers import json_edit, omissions, values
+from bot.readers import json_edit, long_json, omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
+from bot.readers.columnar import Unusual, quickly
 from bot.readers.document import Document
+
+_FLAT_VALUES = re.compile(r'"values"\s*:\s*(\{[^}]*+\})')
 
 
 def _is_entry(entry: Any) -> bool:
@@ -66,11 +71,18 @@ def _metric(name: str, entry: dict[str, Any], document: Document) -> Metric:
         points = _flat(points)
         keys = _positions(name, entry, len(points), document)
         metric = Metric(name, positional="start_step" in entry)
-        return values.fill(metric, zip(keys, points, strict=True), document)
+        return quickly(
+            lambda: long_json.of_list(metric, keys, points),
+            lambda: values.fill(metric, zip(keys, points, strict=True), document),
+        )
     if not isinstance(points, dict):
         raise document.error(f"`values` of `{name}` must be a list, or map steps to numbers")
+    has_rows = entry.get("ranks") or entry.get("rows") is True
+    if not has_rows:
+        with suppress(Unusual):
+            return long_json.of_object(Metric(name), points)
     steps = [values.step(key) for key in points]
-    if None not in steps and not entry.get("ranks") and entry.get("rows") is not True:
+    if None not in steps and not has_rows:
         return values.fill(Metric(name), zip(steps, points.values(), strict=True), document)
     if "start_step" in entry:
         bad = next(key for key, step in zip(points, steps, strict=True) if step is None)
@@ -156,6 +168,30 @@ def _dumps_steps(points: dict[int, Any]) -> str:
 
 
 def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
+    return quickly(lambda: _write_in_place(document, edit), lambda: _write_entries(document, edit))
+
+
+def _write_in_place(document: Document, edit: Edit) -> str:
+    """Change the numbers of long series where they stand."""
+    text = document.text
+    matches = list(_FLAT_VALUES.finditer(text))
+    entries = {name: entry for name, entry in (document.json or {}).items() if _is_entry(entry)}
+    if len(matches) != len(entries) or not edit.metrics.keys() <= entries.keys():
+        raise Unusual
+    pieces, at = [], 0
+    for (label, entry), match in zip(entries.items(), matches, strict=True):
+        if not isinstance(entry.get("values"), dict):
+            raise Unusual
+        if metric := edit.metrics.get(label):
+            if metric.units:
+                raise Unusual
+            new = long_json.rewritten_series(match[1], entry["values"], metric)
+            pieces += [text[at : match.start(1)], new]
+            at = match.end(1)
+    return "".join(pieces) + text[at:]
+
+
+def _write_entries(document: Document, edit: Edit) -> str:
     content = dict(document.json or {})
     for label, metric in edit.metrics.items():
         if not metric.values:

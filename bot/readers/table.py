@@ -29,11 +29,11 @@ class Table:
         self.columns = layout or columns.infer(records, document, options, may_count)
         self.is_series = bool(self.columns.step) or self.columns.counted
 
-    def _points(self) -> Iterator[tuple[int, str, Metric, Key, float]]:
+    def points(self) -> Iterator[tuple[int, str, Metric, Key, float]]:
         """Yield each number's record, its column, an empty metric that names it, and its key."""
         layout = self.columns
         for index, record in enumerate(self.records):
-            row = columns.label(record, layout.keys)
+            row, step = columns.label(record, layout.keys), None
             for column in layout.metrics:
                 cell = record.get(column)
                 if values.not_logged(cell):
@@ -43,7 +43,8 @@ class Table:
                     raise self._error(f"{problem}. If it names rows, add it to `table.keys`", index)
                 name = settings.as_text(record.get(layout.name)) if layout.name else column
                 if self.is_series:
-                    yield index, column, Metric(name, row=row or None), self._step(index), value
+                    step = self._step(index) if step is None else step
+                    yield index, column, Metric(name, row=row or None), step, value
                 else:
                     metric = Metric(name, shape="table", ranked=layout.ranked)
                     yield index, column, metric, row, value
@@ -66,7 +67,7 @@ class Table:
         run = Run(keys=self.columns.keys)
         names = dict.fromkeys(name for record in self.records for name in record)
         unit_fields = [name for name in names if units.is_unit_field(name)]
-        for index, column, named, key, value in self._points():
+        for index, column, named, key, value in self.points():
             metric = run.add(named)
             metric.values[key] = value
             if unit_fields and (unit := units.stated(column, self.records[index], unit_fields)):
@@ -99,6 +100,7 @@ class Table:
     def _account(self, run: Run) -> None:
         """Say why each other column is no metric."""
         layout = self.columns
+        metrics = set(layout.metrics)
         samples: dict[str, Any] = {}
         for record in self.records:
             for name, cell in record.items():
@@ -109,10 +111,10 @@ class Table:
                 omissions.leave_out(run, name, "it is the step")
             elif name in layout.keys or name == layout.name:
                 omissions.leave_out(run, name, "it names the rows")
-            elif values.number(sample) is not None and name not in layout.metrics:
+            elif values.number(sample) is not None and name not in metrics:
                 reason = omissions.SETTING if name in layout.settings else omissions.CLOCK
                 omissions.leave_out(run, name, reason)
-            elif name not in layout.metrics:
+            elif name not in metrics:
                 omissions.pass_over(run, name, sample)
         if layout.name:
             for record in self.records:
@@ -122,7 +124,7 @@ class Table:
     def edit(self, edit: Edit) -> Edited:
         records: Edited = [(index, dict(record)) for index, record in enumerate(self.records)]
         # Of a repeated step, the later record stands.
-        standing = {(metric.label, key): index for index, _, metric, key, _ in self._points()}
+        standing = {(metric.label, key): index for index, _, metric, key, _ in self.points()}
         thinned = self._change_numbers(records, edit, standing)
         self._add_numbers(records, edit, standing)
         for _, record in records:
@@ -138,7 +140,7 @@ class Table:
     def _change_numbers(self, records: Edited, edit: Edit, standing: _Places) -> set[int]:
         """Replace or remove the numbers that are there. Return the records that lost one."""
         thinned = set()
-        for index, column, metric, key, _ in self._points():
+        for index, column, metric, key, _ in self.points():
             if (new := edit.metrics.get(metric.label)) is None:
                 continue
             _, record = records[index]

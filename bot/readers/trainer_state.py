@@ -4,10 +4,11 @@ import re
 from typing import Any
 
 from bot.model import Run
-from bot.readers import json_edit, values
+from bot.readers import json_edit, long_json, values
 from bot.readers.base import Edit, Format, ReadOptions, open_document
+from bot.readers.columnar import Unusual, quickly
 from bot.readers.document import Document
-from bot.readers.json_records import JsonTable
+from bot.readers.json_records import JsonTable, long_table, read_records
 
 _PROGRESS = ("global_step", "max_steps", "epoch", "num_train_epochs")
 
@@ -22,7 +23,7 @@ def _read(document: Document, options: ReadOptions) -> Run:
     history = document.json["log_history"]
     if not history:
         return Run()
-    run = JsonTable(history, document, options).read()
+    run = read_records(history, document, options)
     if _crashed(document.json, document.name):
         step, last = document.json["global_step"], document.json["max_steps"]
         run.unfinished = f"The trainer stopped at step {step} of {last}. Run it again."
@@ -46,6 +47,21 @@ def _crashed(state: dict[str, Any], path: str) -> bool:
 
 
 def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
+    return quickly(
+        lambda: _write_in_place(document, edit, options),
+        lambda: _write_records(document, edit, options),
+    )
+
+
+def _write_in_place(document: Document, edit: Edit, options: ReadOptions) -> str:
+    table, text = long_table(document.json["log_history"], document, options), document.text
+    if (span := json_edit.span(text, "log_history")) is None:
+        raise Unusual
+    start, end = span
+    return text[:start] + long_json.rewritten(text[start:end], table, edit) + text[end:]
+
+
+def _write_records(document: Document, edit: Edit, options: ReadOptions) -> str:
     old = document.json["log_history"]
     history = JsonTable(old, document, options).edited_objects(edit)
     state = document.json | {"log_history": history}

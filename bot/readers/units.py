@@ -109,7 +109,7 @@ def _golden_unit(golden: Run, label: str, row: str, unit: str) -> str | None:
 
 
 def _in_unit(metric: Metric, row: str, goal: str) -> Metric:
-    unit, values = metric.units[row], dict(metric.values)
+    unit, values = metric.units[row], dict(metric.values.items())
     keys: list[Key] = [row] if metric.shape == "table" else list(values)
     for key in keys:
         if (value := converted(values[key], unit, goal)) is None:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from bot.errors import ReadError
@@ -27,6 +28,7 @@ _SETTING = re.compile(r"(.*_)?(seed|batch_size)|num_(iters|(in|out)put_tokens.*)
 _CLOCK = re.compile(r"(.*_)?(timestamp|date|datetime)|wall_?time|.*_at|epoch|ts|unnamed_0|")
 
 
+@lru_cache(maxsize=2**16)
 def plain_name(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", name.lower()))
 
@@ -116,7 +118,7 @@ def relisted(old: list[Any], values: Mapping[Key, float], keys: range) -> list[A
 
 def rekeyed(old: dict[str, Any], metric: Metric) -> dict[str, Any]:
     """Put the metric's values in a mapping from steps or labels. Its gaps stay as they were."""
-    left, gaps, new = dict(metric.values), set(metric.unlogged), {}
+    left, gaps, new = dict(metric.values.items()), set(metric.unlogged), {}
     for text, before in old.items():
         key = text if metric.shape == "table" else step(text)
         if key in left:

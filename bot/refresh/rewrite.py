@@ -1,11 +1,14 @@
 """Make a golden's new bytes from its old ones and the new numbers. Nothing here does I/O."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from bot import readers
 from bot.errors import ReadError, Refusal
-from bot.model import Metric, Run
+from bot.model import Key, Metric, Run
+from bot.model.packed import Packed, arrays, look_up, same_steps
 from bot.readers import (
     Document,
     Edit,
@@ -50,8 +53,7 @@ def _with_moving_settings(run: Run, golden: Run, metrics: Mapping[str, Metric]) 
     """Return the run with only those settings under which a refreshed number was measured."""
     refreshed: set[str] = set()
     for label, metric in metrics.items():
-        old = golden.metrics.get(label, Metric(label)).values
-        if changed := [key for key, value in metric.values.items() if old.get(key) != value]:
+        if changed := _changed_keys(golden.metrics.get(label, Metric(label)), metric):
             refreshed |= settings.rows_of(metric, changed)
     moving = {
         label
@@ -60,6 +62,15 @@ def _with_moving_settings(run: Run, golden: Run, metrics: Mapping[str, Metric]) 
     }
     rows = {k: row if k in moving else replace(row, settings={}) for k, row in run.rows.items()}
     return replace(run, rows=rows)
+
+
+def _changed_keys(old: Metric, new: Metric) -> Sequence[Key]:
+    if isinstance(old.values, Packed) and isinstance(new.values, Packed):
+        steps, numbers = arrays(new.values)
+        changed: list[int] = steps[look_up(old.values, steps)[1] != numbers].tolist()
+        return changed
+    before = dict(old.values.items())
+    return [key for key, value in new.values.items() if before.get(key) != value]
 
 
 def created(
@@ -143,6 +154,11 @@ def _same(one: Metric, other: Metric | None) -> bool:
     def plain(metric: Metric) -> dict[str, str]:
         return {str(key): repr(value + 0.0) for key, value in metric.values.items()}
 
+    if other and isinstance(other.values, Packed) and one.shape != "table":
+        (steps, numbers), (other_steps, other_numbers) = arrays(one.values), arrays(other.values)
+        return same_steps(steps, other_steps) and np.array_equal(
+            numbers, other_numbers, equal_nan=True
+        )
     return other is not None and plain(one) == plain(other)
 
 

@@ -12,8 +12,8 @@ from bot.model import Metric, Run
 from bot.model.defaults import OTHER_AXIS
 from bot.readers.base import ReadOptions, Source
 from bot.readers.events import framing, message, writers
+from bot.readers.events.collector import Collector
 from bot.readers.events.decoding import Batch, Decoder, Points
-from bot.readers.events.packed import Collector
 
 NAME = "tensorboard"
 

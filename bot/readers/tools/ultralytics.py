@@ -7,8 +7,8 @@ from bot.model import RuleKeys, Run
 from bot.readers import values
 from bot.readers.base import Format, ReadOptions
 from bot.readers.columns import Columns, Record, is_numeric
-from bot.readers.delimited import Sheet
 from bot.readers.document import Document
+from bot.readers.sheet import Sheet
 from bot.readers.tools import gating
 
 _COLUMNS = [
