@@ -141,3 +141,12 @@ def test_a_curve_of_counts_has_no_rounding_errors(compare):
 
 def test_a_crossed_bound_is_never_rounding(cause):
     assert cause(SPREAD, f"metrics: {{{LOSS}: {{max: 8.3}}}}") == "regression"
+
+
+def test_a_step_near_zero_does_not_dwarf_the_others(compare):
+    old, new = ({"advantage": {1: 0.5, 2: value, 3: -0.5, 4: 0.5}} for value in (1e-9, 1e-7))
+    assert compare(series(old), series(new), config=EXACT).check()["cause"] == "numerics"
+
+
+def test_a_leak_is_no_improvement_although_it_stays_below_the_golden(cause):
+    assert cause({PEAK: [step / 1000 - 0.2 for step in range(40)]}) == "regression"

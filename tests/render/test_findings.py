@@ -188,6 +188,14 @@ def test_a_setting_is_named_only_beyond_chance(shared, tests, expected):
     assert shared(tests, 2, lambda n: {"--experts": 8} if n < 2 else {}) == expected
 
 
+@pytest.mark.parametrize(("tests", "expected"), [(29, ["--experts"]), (28, [])])
+def test_each_finding_is_another_chance_to_be_lucky(trees, tmp_path, tests, expected):
+    write(tmp_path, {f"old/t{n}/test.yml": "--experts: 8" for n in range(2)})
+    runs = {f"t{n}/a": run_of(HIGHER if n < 2 else FLAT) for n in range(tests)}
+    findings = trees(runs | {"z/a": run_of(LOWER)}, config=EXACT + "test_config: {file: test.yml}")
+    assert findings[0]["shared"] == expected
+
+
 def test_a_value_is_named_if_all_have_the_key(shared):
     assert shared(16, 5, lambda n: {"--tp": 2 if n < 5 else 1}) == ["--tp=2"]
 
