@@ -17,6 +17,12 @@ class ConfigError(MrbotError):
     """A config that cannot be used."""
 
 
+class OverLimit(MrbotError):
+    """Work that has used up its time."""
+
+    exit_code = 3
+
+
 class ReadError(MrbotError):
     """A file whose metrics cannot be read."""
 

@@ -1,4 +1,4 @@
-"""Bounds on input, so that a huge file gets a quick refusal."""
+"""Bounds on input and on time, so that what is too much gets a quick refusal."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -10,6 +10,9 @@ _UNITS = {  # by the last word of a limit's name
     "mb": "MB",
     "depth": "levels of nesting",
     "members": "members",
+    "entries": "entries",
+    "globs": "globs",
+    "characters": "characters",
     "seconds": "s",
     "values": "values",
 }
@@ -26,6 +29,13 @@ class Limits:
     members: int = 1_000_000
     config_mb: int = 1
     webhook_mb: int = 25
+    entries: int = 1000
+    globs: int = 5000
+    text_characters: int = 2000
+    report_seconds: int = 600
+    template_seconds: int = 5
+    template_mb: int = 512
+    stop_seconds: int = 25
     request_seconds: int = 60
     values: int = 10_000_000
 

@@ -103,7 +103,7 @@ def worker(
         except OSError as error:
             raise UsageError(f"Cannot listen on {host}:{port}: {error.strerror}.") from None
     log_as_json()
-    working.run()
+    working.run(connection.limits.stop_seconds)
 
 
 COMMANDS = [serve, worker]

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bot.config import schema, yaml_text
+from bot.config import schema, size, yaml_text
 from bot.errors import ConfigError, UsageError
 from bot.limits import Limits
 from bot.text import listed
@@ -36,13 +36,16 @@ _SECTIONS: dict[str, type[schema.Model]] = {
 def parse(data: bytes, name: str, limits: Limits) -> schema.ConfigFile:
     content = yaml_text.load(data, name, limits)
     yaml_text.refuse_repeated_keys(data, name)
+    size.check_lists(content, name, limits)
     try:
-        return schema.ConfigFile.model_validate(content)
+        file = schema.ConfigFile.model_validate(content)
     except ValidationError as failure:
         # A misspelt key also makes the right one missing; the misspelling is the news.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
         line = yaml_text.line_of(data, error["loc"])
         raise ConfigError(f"`{name}`, line {line}: {_explain(error)}.") from None
+    size.check_job_globs(file, name, limits)
+    return file
 
 
 def _explain(error: Mapping[str, Any]) -> str:

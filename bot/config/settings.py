@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from bot import patterns
-from bot.config import yaml_text
+from bot.config import size, yaml_text
 from bot.config.schema import ConfigFile, PerTestConfig, RuleConfig, Suite, fill_settings
 from bot.errors import ConfigError
 from bot.limits import Limits
@@ -57,6 +57,8 @@ def settings_of(
         content = yaml_text.load(test_config or b"", spec.file, limits) or {}
         if not isinstance(content, dict):
             raise ConfigError(f"`{spec.file}` must hold `key: value` pairs.")
+        if spec.gate:
+            size.check_lists(_lookup(content, spec.gate.key), spec.file, limits, spec.gate.key)
         of_test = _flattened(content)
         layers = _from_test_config(spec, content, test_config is not None, switches)
         if any(spec is other for other in presets):

@@ -5,13 +5,14 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import IO, Self
 
 from bot.errors import ReadError
 from bot.gitlab.connection import Connection
 from bot.gitlab.remote_file import RemoteFile
-from bot.readers import Source
+from bot.gitlab.workers import LARGE, large_files
+from bot.readers import Source, events
 
 _BAD_ZIP = (
     zipfile.BadZipFile, zlib.error, struct.error,
@@ -27,6 +28,7 @@ class Archive:
 
     def __init__(self, connection: Connection, path: str, likely_size: int) -> None:
         self._limits = connection.limits
+        self._turns = ExitStack()
         self._file = RemoteFile(connection, path, likely_size)
         try:
             self._refuse_many(self._stated_members())
@@ -73,6 +75,9 @@ class Archive:
                 self._file.hold(
                     max(0, info.header_offset), self._offsets[min(after, len(self._offsets) - 1)]
                 )
+                # Until the archive is closed, since what was read is then compared.
+                if info.file_size > LARGE and not events.is_event_file(name):
+                    self._turns.enter_context(large_files)
                 with self._zip.open(info) as stream:
                     yield stream
             except _BAD_ZIP as error:
@@ -86,5 +91,6 @@ class Archive:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._turns.close()
         self._zip.close()
         self._file.close()

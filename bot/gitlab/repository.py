@@ -15,6 +15,7 @@ from gitlab.v4.objects import Project as ProjectApi
 from bot.errors import NotFound
 from bot.gitlab.connection import Connection, reads_answer
 from bot.gitlab.facts import Branch, Commit, Entry, File, Json
+from bot.gitlab.shelf import Blob, Shelf
 from bot.gitlab.workers import workers
 from bot.limits import MB
 
@@ -23,7 +24,7 @@ from bot.limits import MB
 _BATCH = 80
 _BLOBS = """query($project: ID!, $ref: String!, $paths: [String!]!) {
   project(fullPath: $project) { repository { blobs(ref: $ref, paths: $paths) {
-    nodes { path oid mode %s } pageInfo { hasNextPage }
+    nodes { path oid mode rawSize %s } pageInfo { hasNextPage }
   } } }
 }"""
 _PARALLEL = 4
@@ -85,30 +86,39 @@ class Repository:
                 raise
             return None
 
-    def files(self, sha: str, paths: Iterable[str]) -> dict[str, File]:
-        """Read those of `paths` that exist, in few requests."""
+    def files(self, sha: str, paths: Iterable[str]) -> Shelf:
+        """Find those of `paths` that exist. Small ones come in bulk, the rest when asked for."""
         wanted = list(dict.fromkeys(paths))
         batches = [wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH)]
-        with workers(_PARALLEL) as pool:
-            answers = pool.map(lambda batch: self._batch(sha, batch), batches)
-            return {path: file for answer in answers for path, file in answer.items()}
+        shelf = Shelf(lambda blob: self._fetched(sha, blob))
 
-    def _batch(self, sha: str, paths: list[str]) -> dict[str, File]:
-        # GitLab caps a batch at 20 MB, but not one path, which is therefore streamed.
-        blobs = self._blobs(sha, paths, "rawTextBlob") if len(paths) > 1 else None
-        if blobs is None:
-            blobs = [(entry, "") for entry in self.look_up(sha, paths)]
-        return {entry.path: self._file(sha, entry, text) for entry, text in blobs}
+        def stock(batch: list[str]) -> None:
+            # GitLab caps a batch at 20 MB, but not one path, which is therefore streamed.
+            in_bulk = len(batch) > 1 and shelf.has_room
+            blobs = self._blobs(sha, batch, "rawTextBlob") if in_bulk else None
+            if blobs is None:
+                blobs = [(blob, "") for blob in self._without_text(sha, batch)]
+            for blob, text in blobs:
+                shelf.add(blob, self._at_hand(blob, text))
+
+        with workers(_PARALLEL) as pool:
+            for stocking in [pool.submit(stock, batch) for batch in batches]:
+                stocking.result()
+        return shelf
 
     def look_up(self, ref: str, paths: list[str]) -> list[Entry]:
         """Find the files and folders at a few paths, without their content."""
-        if (blobs := self._blobs(ref, paths, "")) is not None:
-            return [entry for entry, _ in blobs]
-        folders = {posixpath.dirname(path) for path in paths}
-        return [e for folder in folders for e in self.entries(ref, folder) if e.path in paths]
+        return [blob.entry for blob in self._without_text(ref, paths)]
 
-    def _blobs(self, sha: str, paths: list[str], content: str) -> list[tuple[Entry, str]] | None:
-        """Return each path's entry and text, or None if the answer is a surprise.
+    def _without_text(self, ref: str, paths: list[str]) -> list[Blob]:
+        if (blobs := self._blobs(ref, paths, "")) is not None:
+            return [blob for blob, _ in blobs]
+        folders = {posixpath.dirname(path) for path in paths}
+        entries = (entry for folder in folders for entry in self.entries(ref, folder))
+        return [Blob(entry, None) for entry in entries if entry.path in paths]
+
+    def _blobs(self, sha: str, paths: list[str], content: str) -> list[tuple[Blob, str]] | None:
+        """Return each path's blob and text, or None if the answer is a surprise.
 
         Folders and submodules come back too, with no text; only a missing path is left out
         (lib/gitlab/gitaly_client/blobs_stitcher.rb).
@@ -119,21 +129,17 @@ class Repository:
             return None
         try:
             page = data["project"]["repository"]["blobs"]
-            blobs = [
-                (
-                    Entry.parse(node["path"], node["oid"], node["mode"]),
-                    node.get("rawTextBlob") or "",
-                )
-                for node in page["nodes"]
-            ]
+            blobs = [(Blob.parse(node), node.get("rawTextBlob") or "") for node in page["nodes"]]
             whole = not page["pageInfo"]["hasNextPage"]
         except (LookupError, TypeError, ValueError):
             return None
-        as_asked = all(entry.path in paths and entry.oid for entry, _ in blobs)
+        as_asked = all(blob.entry.path in paths and blob.entry.oid for blob, _ in blobs)
         return blobs if whole and as_asked else None
 
-    def _file(self, sha: str, entry: Entry, text: str) -> File:
-        path, oid, limits = entry.path, entry.oid, self._connection.limits
+    def _at_hand(self, blob: Blob, text: str) -> File | None:
+        """Return None if it takes a download."""
+        entry = blob.entry
+        path, oid = entry.path, entry.oid
         if entry.is_folder:
             return File(b"", oid, f"`{path}` is a folder, not a file.", is_folder=True)
         if entry.is_submodule:
@@ -141,17 +147,27 @@ class Repository:
         if entry.is_link:
             return File(b"", oid, f"`{path}` is a symbolic link. Make it a regular file.")
         data = text.encode(errors="replace")
+        if too_large := self._too_large(entry, blob.size or len(data)):
+            return too_large
         # GraphQL carries text, so other encodings arrive changed. The blob's id shows it.
+        return File(data, oid) if _is_content(data, oid) else None
+
+    def _fetched(self, sha: str, blob: Blob) -> File:
+        path, oid = blob.entry.path, blob.entry.oid
+        data = self._download(sha, path, self._connection.limits.file_mb * MB)
+        if data is None:
+            return File(b"", oid, f"`{path}` is not a regular file.")
+        if too_large := self._too_large(blob.entry, len(data)):
+            return too_large
         if not _is_content(data, oid):
-            raw = self._download(sha, path, limits.file_mb * MB)
-            if raw is None:
-                return File(b"", oid, f"`{path}` is not a regular file.")
-            if len(raw) <= limits.file_mb * MB and not _is_content(raw, oid):
-                raise self._connection.impostor(f"the request for `{path}`")
-            data = raw
-        if len(data) > limits.file_mb * MB:
-            return File(b"", oid, f"`{path}` {limits.explain('file_mb')}.")
+            raise self._connection.impostor(f"the request for `{path}`")
         return File(data, oid)
+
+    def _too_large(self, entry: Entry, size: int) -> File | None:
+        limits = self._connection.limits
+        if size <= limits.file_mb * MB:
+            return None
+        return File(b"", entry.oid, f"`{entry.path}` {limits.explain('file_mb')}.")
 
     @reads_answer
     def entries(

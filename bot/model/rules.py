@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, cast
 
-from bot import patterns
+from bot import allowance, patterns
 from bot.model.defaults import default_rule
 from bot.model.rule import Rule, RuleKeys
 
@@ -40,11 +41,13 @@ class Rules:
     def for_metric(
         self, name: str, from_format: Mapping[str, Any] | None = None, row: str | None = None
     ) -> Rule:
-        rule, own = default_rule(name), RuleKeys()
+        allowance.check()
+        keys, own = RuleKeys(), RuleKeys()
         for setting in self._settings(name, from_format, row):
-            rule = replace(rule, **setting.keys)
+            keys.update(setting.keys)
             if setting.is_own:
                 own.update(setting.keys)
+        rule = replace(default_rule(name), **keys)
         if ("min" in own or "max" in own) and "gate" not in own:
             rule = replace(rule, gate_bounds=True)
         if rule.floor and (rule.rtol == 0 or "atol" in own):  # the rule says what is small
@@ -85,11 +88,13 @@ class Rules:
         return settings + for_row
 
     def named(self) -> Iterator[str]:
-        """Yield the names and globs that rules ask for. A bare `*` asks for nothing."""
-        layers = (*self.preset, *self.config)
-        for name in dict.fromkeys(name for layer in layers for name in layer):
-            if name != "*" and not self.for_metric(name).ignore:
-                yield name
+        """Give the names and globs that rules ask for. A bare `*` asks for nothing."""
+        return iter(self._named)
+
+    @cached_property
+    def _named(self) -> list[str]:
+        names = dict.fromkeys(name for layer in (*self.preset, *self.config) for name in layer)
+        return [name for name in names if name != "*" and not self.for_metric(name).ignore]
 
     def aliases(self) -> dict[str, str]:
         """Give each metric's name in the run, where that differs."""
@@ -103,6 +108,25 @@ def _of_format(keys: RuleKeys, row: str | None) -> list[Setting]:
 
 
 def _matching(layer: Layer, name: str) -> list[str]:
-    """List the patterns weakest first: a longer glob beats a shorter, and an exact name both."""
-    matching = [pattern for pattern in layer if names_metric(pattern, name)]
-    return sorted(matching, key=lambda p: (p == name, not patterns.is_glob(p), len(p)))
+    return _index(tuple(layer)).matching(name) if layer else []
+
+
+class _Index:
+    """The names and globs of a layer. The jobs of a pipeline ask it about the same metrics."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self._globs = [name for name in names if patterns.is_glob(name)]
+        self._exact: dict[str, list[str]] = {}
+        for name in names:
+            if not patterns.is_glob(name):
+                self._exact.setdefault(loosely(name), []).append(name)
+        self.matching = lru_cache(maxsize=2048)(self._matching)
+
+    def _matching(self, name: str) -> list[str]:
+        """List the patterns weakest first: a longer glob beats a shorter, an exact name both."""
+        matching = [glob for glob in self._globs if names_metric(glob, name)]
+        matching += self._exact.get(loosely(name), [])
+        return sorted(matching, key=lambda p: (p == name, not patterns.is_glob(p), len(p)))
+
+
+_index = lru_cache(maxsize=64)(_Index)

@@ -163,8 +163,8 @@ class Reader:
             if number <= 0:
                 return results, False
             batch, unread = unread[:number], unread[number:]
-            for assignment, read in zip(batch, read_results(batch, self._cache), strict=True):
-                light = [result.without_numbers() for result in read]
+            read = read_results(batch, self._cache, with_numbers=False)
+            for assignment, light in zip(batch, read, strict=True):
                 if not any(result.transient for result in light):
                     self._cache.branch_results.keep(self._key(assignment), light)
                 results += light

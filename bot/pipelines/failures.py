@@ -102,7 +102,8 @@ def open_failures(
         settled.update(_place(each) for each in open_yet if each.job.has_result)
         news = [each for each in open_yet if _ended_ms(each) > known.until]
         unread = [each for each in news if each.job.has_result]
-        results = newest_parts([r for results in read_results(unread, cache) for r in results])
+        read = read_results(unread, cache, with_numbers=False)
+        results = newest_parts([result for of_job in read for result in of_job])
         batches.append(list(_verdicts(before, results, news, cache)))
         complete = complete and not any(result.transient for result in results)
     failures = list(known.failures)

@@ -1,15 +1,17 @@
 """What changed in the goldens between two commits, judged as runs are."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
-from bot import checks
+from bot import allowance, checks
 from bot.compare import Subject
 from bot.config import Config, Match, Suite
 from bot.config.suites import may_be_golden
-from bot.errors import GitLabError
-from bot.gitlab import File, MergeRequest, Project
+from bot.errors import GitLabError, OverLimit, shortage
+from bot.gitlab import MergeRequest, Project
+from bot.gitlab.shelf import Shelf
+from bot.gitlab.workers import large_files
 from bot.model import Check
 from bot.model.severity import worst_first
 from bot.pipelines.goldens import may_hold_goldens
@@ -70,10 +72,22 @@ def between(
     before = project.repository.files(old_sha, filter(None, [*(g.old for g in goldens), *tests]))
     new_tests = [path for path in tests if path not in before]
     after = project.repository.files(new_sha, filter(None, [*(g.new for g in goldens), *new_tests]))
-    return worst_first(_judged(golden, before, after) for golden in goldens)
+    with allowance.Allowance(project.connection.limits).spending():
+        return worst_first(_within_limits(golden, before, after) for golden in goldens)
 
 
-def _judged(golden: _Golden, before: dict[str, File], after: dict[str, File]) -> Check:
+def _within_limits(golden: _Golden, before: Shelf, after: Shelf) -> Check:
+    is_large = before.is_large(golden.old) or after.is_large(golden.new)
+    try:
+        allowance.check()
+        with large_files if is_large else nullcontext():
+            return _judged(golden, before, after)
+    except (OverLimit, MemoryError) as error:
+        path = golden.new or golden.old
+        return checks.failed(Subject(path, golden=path), shortage(error) or str(error)).check
+
+
+def _judged(golden: _Golden, before: Shelf, after: Shelf) -> Check:
     """Where several suites could own the golden, the harshest verdict stands."""
     path, files = golden.new or golden.old, (before.get(golden.old), after.get(golden.new or ""))
     if problem := next((file.problem for file in files if file and file.problem), None):

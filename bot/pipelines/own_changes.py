@@ -141,7 +141,7 @@ def _add_target_rules(
             for each in assignments
             if config.test_config_path(each.match.suite, each.match.golden) in only_tests
         ]
-    read = read_results(assignments, cache, tests_at=base)
+    read = read_results(assignments, cache, tests_at=base, with_numbers=False)
     results = newest_parts([result for of_job in read for result in of_job])
     evidence = [each for result in results for each in result.evidence]
     reported.complete = reported.complete and not any(result.transient for result in results)

@@ -61,8 +61,8 @@ def _results(
     for result in known:
         by_assignment.setdefault(key(result.assignment), []).append(result)
     unread = [assignment for assignment in standing.ran if key(assignment) not in by_assignment]
-    for done, results in enumerate(read_results(unread, cache), 1):
-        by_assignment[key(results[0].assignment)] = [result.without_numbers() for result in results]
+    for done, results in enumerate(read_results(unread, cache, with_numbers=False), 1):
+        by_assignment[key(results[0].assignment)] = results
         if progress:
             progress(done, len(unread))
     return [result for assignment in standing.ran for result in by_assignment[key(assignment)]]

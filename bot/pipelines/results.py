@@ -1,19 +1,28 @@
 """Each result of a job, read and compared with its golden."""
 
 import functools
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 
-from bot import checks, patterns
+from bot import allowance, checks, patterns
 from bot.checks import Comparison
 from bot.checks.changes import Scope
 from bot.compare import Evidence, Subject
 from bot.config import Config, Match, Settings, suites
-from bot.errors import ConfigError, GitLabError, ReadError, TokenError, is_transient, shortage
+from bot.errors import (
+    ConfigError,
+    GitLabError,
+    OverLimit,
+    ReadError,
+    TokenError,
+    is_transient,
+    shortage,
+)
 from bot.gitlab import File, Job
 from bot.gitlab.transport import PARALLEL
-from bot.gitlab.workers import workers
+from bot.gitlab.workers import large_files, workers
 from bot.pipelines.artifacts import Artifacts, nothing_matches
 from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
@@ -56,19 +65,32 @@ class Result:
 
 
 def read_results(
-    assignments: Sequence[Assignment], cache: RunCache, tests_at: str | None = None
+    assignments: Sequence[Assignment],
+    cache: RunCache,
+    tests_at: str | None = None,
+    *,
+    with_numbers: bool = True,
 ) -> Iterator[list[Result]]:
     """Yield the results of each assignment, in the order given.
 
     Goldens are read at the pipeline's commit, as the tests saw them. So are the tests' own
-    settings, unless `tests_at` names another commit.
+    settings, unless `tests_at` names another commit. Without `with_numbers`, each run and golden is
+    let go as soon as it is compared.
     """
+    if not assignments:
+        return
+    time_left = allowance.Allowance(assignments[0].survey.home.connection.limits)
     readers = {
         survey: _Reader(survey, [a for a in assignments if a.survey is survey], cache, tests_at)
         for survey in dict.fromkeys(assignment.survey for assignment in assignments)
     }
+
+    def read(assignment: Assignment) -> list[Result]:
+        with time_left.spending():
+            return readers[assignment.survey].read(assignment, with_numbers=with_numbers)
+
     with workers(PARALLEL) as pool:
-        yield from pool.map(lambda each: readers[each.survey].read(each), assignments)
+        yield from pool.map(read, assignments)
 
 
 class _Reader:
@@ -96,17 +118,24 @@ class _Reader:
         self._files = repository.files(sha, [*goldens, *tests])
         self._tests: Mapping[str, File] = self._files
         if tests_at:
-            self._tests = self._files | repository.files(tests_at, tests)
+            self._tests = ChainMap(repository.files(tests_at, tests), self._files)  # type: ignore[arg-type]
 
-    def read(self, assignment: Assignment) -> list[Result]:
+    def read(self, assignment: Assignment, *, with_numbers: bool) -> list[Result]:
         whole = Result(assignment, assignment.match)
         artifacts = Artifacts(self._survey.home, assignment.job, self._goldens, self._cache)
         with closing(artifacts):
             try:
+                allowance.check()
                 matches = self._with_parts(assignment, artifacts)
-            except (ReadError, ConfigError, GitLabError, MemoryError) as error:
+            except (ReadError, ConfigError, GitLabError, OverLimit, MemoryError) as error:
                 return [_unread(whole, error)]
-            return [self._result(Result(assignment, match), artifacts) for match in matches]
+            results = []
+            for match in matches:
+                with large_files if self._files.is_large(match.golden) else nullcontext():
+                    result = self._result(Result(assignment, match), artifacts)
+                    result = result if with_numbers else result.without_numbers()
+                results.append(result)
+            return results
 
     def _with_parts(self, assignment: Assignment, artifacts: Artifacts) -> list[Match]:
         match = assignment.match
@@ -127,8 +156,9 @@ class _Reader:
 
     def _result(self, result: Result, artifacts: Artifacts) -> Result:
         match = result.match
-        result.golden_file = self._files.get(match.golden or "")
         try:
+            allowance.check()
+            result.golden_file = self._files.get(match.golden or "")
             test = self._test_config(result)
             if test and test.problem:
                 raise ConfigError(test.problem)
@@ -139,7 +169,7 @@ class _Reader:
             if obstacle := _obstacle(result):
                 return result.settle(obstacle)
             self._compare(result, artifacts, settings)
-        except (ConfigError, GitLabError, MemoryError) as error:
+        except (ConfigError, GitLabError, OverLimit, MemoryError) as error:
             return _unread(result, error)
         return result
 

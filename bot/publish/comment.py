@@ -41,7 +41,8 @@ def text_of(
         )
         template = (settings.template, None if data is None else data.decode(errors="replace"))
     reserved = len(str(marker.fields()))
-    return markdown.comment(report, images, full_report, template, reserved=reserved)
+    limits = project.connection.limits
+    return markdown.comment(report, images, full_report, template, reserved=reserved, limits=limits)
 
 
 def write(target: Target, marker: Marker, text: str, *, restamp: bool = False) -> None:

@@ -3,6 +3,7 @@
 import re
 import secrets
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
@@ -23,6 +24,8 @@ USAGE = (
 _LINE = re.compile(
     r"(?m)^/refresh-golden(?![^ \t\u00a0\n])(.*(?:\n\s*(?:--|[\u2013\u2014])[a-z].*)?)"
 )
+_LONGEST = 50_000
+_MOST_CELLS = 100_000
 _CURLY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 _SHIELDS = {
     "pre", "code", "kbd", "samp", "tt", "blockquote", "q", "del", "s", "details", "span",
@@ -119,10 +122,14 @@ def commands_in(body: str) -> list[str]:
 
     text = _LINE.sub(mark, body.replace("\r\n", "\n").replace("\r", "\n"))
     extensions, options = comrak.ExtensionOptions(), comrak.RenderOptions()
-    extensions.table = extensions.multiline_block_quotes = extensions.strikethrough = True
+    # Each row of a table is padded to its header's width, so a short text can make very many cells.
+    lines = text.split("\n")
+    extensions.table = len(lines) * max(line.count("|") for line in lines) < _MOST_CELLS
+    extensions.multiline_block_quotes = extensions.strikethrough = True
     extensions.math_dollars = options.unsafe_ = True
     page = _PlainWords()
-    page.feed(comrak.render_markdown(text, extensions, render_options=options))
+    html = comrak.render_markdown(text, extensions, render_options=options)
+    page.feed(re.sub(r"<!\[(?!CDATA\[)", "<! ", html))  # on which Python's parser would raise
     return [candidates[int(index)] for index in re.findall(rf"{word}(\d+)x", "".join(page.text))]
 
 
@@ -133,15 +140,19 @@ class _PlainWords(HTMLParser):
         super().__init__()
         self.text: list[str] = []
         self._open: list[str] = []
+        self._times_open = Counter[str]()
 
     def handle_starttag(self, tag: str, attrs: object) -> None:
         if tag in _SHIELDS:
             self._open.append(tag)
+            self._times_open[tag] += 1
 
     def handle_endtag(self, tag: str) -> None:
-        if tag in self._open:  # it also closes whatever was left open inside it
-            innermost = max(index for index, name in enumerate(self._open) if name == tag)
-            del self._open[innermost:]
+        while self._times_open[tag]:  # it also closes whatever was left open inside it
+            innermost = self._open.pop()
+            self._times_open[innermost] -= 1
+            if innermost == tag:
+                break
 
     def handle_data(self, data: str) -> None:
         if not self._open:
@@ -149,6 +160,8 @@ class _PlainWords(HTMLParser):
 
 
 def parse(arguments: str) -> Request:
+    if len(arguments) > _LONGEST:
+        raise Refusal(f"The command is past the limit of {_LONGEST:,} characters. Use globs.")
     if "\n" in arguments:
         below = arguments.partition("\n")[2].strip()
         raise Refusal(f"`{below}` is on the next line. Write the whole command on one line.")

@@ -2,14 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from jinja2.utils import Namespace
 
 from bot.compare.causes import cause_of_metric
+from bot.errors import ConfigError
+from bot.limits import Limits
 from bot.model import Report
 from bot.model.outcome import Outcome
-from bot.render import account, escape, sections
+from bot.render import account, confined, escape, sections
 from bot.render.lines import Line
 from bot.render.templates import environment
 
@@ -63,6 +66,7 @@ def comment(
     *,
     whole: bool = False,
     reserved: int = 0,
+    limits: Limits | None = None,
 ) -> str:
     """Return the report as markdown. With `whole`, no row is left out.
 
@@ -86,12 +90,22 @@ def comment(
         path, source = template
         try:
             if source is not None:
-                return fitted(environment().from_string(source), context, reserved=reserved)
+                render = partial(_by_own_template, source, context, reserved)
+                return confined.call(render, limits or Limits())
             reason = "the target branch has no such file"
-        except Exception as error:  # a template can raise anything, and the report must get out
+        except ConfigError as error:
+            reason = str(error)
+        except Exception as error:  # the report must get out
             reason = f"{type(error).__name__}: {error}"
         context["warning"] = f"The template `{path}` is not used: {reason}."
     return fitted(environment().get_template("comment.md.j2"), context, whole, reserved)
+
+
+def _by_own_template(source: str, context: dict[str, Any], reserved: int) -> str:
+    text = fitted(environment().from_string(source), context, reserved=reserved)
+    if len(text) + reserved >= GITLAB_LIMIT:
+        raise ConfigError(f"its output is past the limit of {GITLAB_LIMIT:,} characters")
+    return text
 
 
 def outdated(comment: str, reason: str) -> str:

@@ -20,6 +20,7 @@ from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
 from procrastinate.jobs import Status
 
 from bot.errors import UsageError
+from bot.server import grace
 from bot.server.tasks import Entry, Task, Work
 
 log = logging.getLogger(__name__)
@@ -143,12 +144,12 @@ class Worker:
             finally:
                 self._running.discard(context.job.id)
 
-    def run(self) -> None:
+    def run(self, stop_seconds: float) -> None:
         """Work until SIGTERM or SIGINT, and then until the tasks in hand are done."""
         with suppress(asyncio.CancelledError):
-            asyncio.run(self._serve())
+            asyncio.run(self._serve(stop_seconds))
 
-    async def _serve(self) -> None:
+    async def _serve(self, stop_seconds: float) -> None:
         asyncio.get_running_loop().set_exception_handler(_log_outage_briefly)
         async with self._app.open_async():
             watch = asyncio.create_task(self._watch())
@@ -157,6 +158,7 @@ class Worker:
             def stop() -> None:
                 if not working.cancelling():  # a second signal must not cut the last tasks short
                     working.cancel()
+                    grace.leave_after(stop_seconds)
 
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, stop)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from bot.errors import GitLabError
 from bot.gitlab import Connection, Project
-from bot.server import web
+from bot.server import grace, web
 from bot.server.memory_queue import MemoryQueue
 from bot.server.monitoring import Metrics
 from bot.server.tasks import Entry, Task
@@ -77,6 +77,7 @@ class Service:
             log.warning("With no --project, a project is swept only once it has sent an event.")
         self._stop.wait()
         log.info("Finishing the work in hand.")
+        grace.leave_after(limits.stop_seconds)
         self.queue.close()
         if sender:
             sender.close()

@@ -13,6 +13,8 @@ from bot.visits.current import Updater
 from bot.visits.refreshing import OnBranch
 from bot.visits.replies import Commands
 
+MOST_COMMANDS = 50  # in one visit, so that the other merge requests get their turn
+
 
 def visit(
     project: Project,
@@ -34,9 +36,10 @@ def visit(
     notes = conversation.notes()
     commands = Commands(project, conversation, mr.url)
     waiting = commands.unanswered(notes)
+    settled, failures = len(waiting) <= MOST_COMMANDS, []
+    waiting = waiting[:MOST_COMMANDS]
     for command in waiting:
         conversation.acknowledge(command.note)
-    settled, failures = True, []
     if mr.state == "opened":
         shared = {} if target_digests is None else target_digests
         listed = None

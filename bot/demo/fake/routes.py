@@ -259,10 +259,14 @@ def _blobs(call: Call) -> Response:
     for path in variables["paths"]:
         if entry := commit.tree.get(path):
             node = {"path": path, "oid": entry.oid, "mode": entry.mode.lstrip("0")}
+            data = commit.files[path] if entry.type == "blob" else b""
+            node["rawSize"] = str(len(data))
             if "rawTextBlob" in query:
-                data = commit.files[path] if entry.type == "blob" else b""
                 node["rawTextBlob"] = data.decode(errors="replace")
             nodes.append(node)
+    too_much = len(nodes) > 1 and sum(int(node["rawSize"]) for node in nodes) > 20 * 2**20
+    if too_much and "rawTextBlob" in query:
+        return Response.of({"errors": [{"message": "Max blobs size limit exceeded"}]})
     blobs = {"nodes": nodes[:100], "pageInfo": {"hasNextPage": len(nodes) > 100}}
     return Response.of({"data": {"project": {"repository": {"blobs": blobs}}}})
 
