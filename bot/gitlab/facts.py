@@ -51,6 +51,7 @@ class Pipeline:
     updated_at: str
     url: str
     created_at: datetime | None = None
+    is_scheduled: bool = False
 
     @classmethod
     def parse(cls, data: Json) -> Self:
@@ -64,6 +65,7 @@ class Pipeline:
             data.get("updated_at") or "",
             data["web_url"],
             _time(data.get("created_at")),
+            data.get("source") == "schedule",
         )
 
     def is_child_in(self, project_id: int) -> bool:
@@ -86,6 +88,17 @@ class Pipeline:
     @property
     def is_merged_result(self) -> bool:
         return self.merge_request_iid is not None and not self.ref.endswith("/head")
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    id: int
+    description: str
+    branch: str
+
+    @classmethod
+    def parse(cls, data: Json) -> Self:
+        return cls(data["id"], data["description"] or "", data["ref"].removeprefix("refs/heads/"))
 
 
 def _archive_size(job: Json) -> int | None:

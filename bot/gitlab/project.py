@@ -12,12 +12,13 @@ from gitlab.v4.objects import Project as ProjectApi
 from bot.errors import GitLabError, NotFound
 from bot.gitlab.archive import Archive
 from bot.gitlab.connection import Connection, reads_answer
-from bot.gitlab.facts import Job, Json, Pipeline
+from bot.gitlab.facts import Job, Json, Pipeline, Schedule
 from bot.gitlab.issues import Issues
 from bot.gitlab.merge_requests import MergeRequests
 from bot.gitlab.repository import Repository
 
 _PAGE = 100
+_MOST_OF_A_SCHEDULE = 2000
 _LISTS_CHILDREN_FROM = (17, 0)  # doc/api/pipelines.md
 
 
@@ -108,6 +109,21 @@ class Project:
         """List them newest first. Children are listed only with `source="parent_pipeline"`."""
         listed = self._api.pipelines.list(iterator=True, **filters)
         return [Pipeline.parse(pipeline.asdict()) for pipeline in islice(listed, most)]
+
+    @reads_answer
+    def schedules(self) -> list[Schedule]:
+        listed = self._api.pipelineschedules.list(iterator=True)
+        return [Schedule.parse(schedule.asdict()) for schedule in listed]
+
+    @reads_answer
+    def pipelines_of_schedule(self, schedule: Schedule, most: int) -> list[Pipeline]:
+        """List them newest first. Older versions ignore `sort`, and start with the oldest."""
+        manager = self._api.pipelineschedules.get(schedule.id, lazy=True).pipelines
+        listed = (Pipeline.parse(p.asdict()) for p in manager.list(iterator=True, sort="desc"))
+        pipelines = list(islice(listed, max(most, 2)))
+        if len(pipelines) > 1 and pipelines[0].id < pipelines[1].id:
+            pipelines += islice(listed, _MOST_OF_A_SCHEDULE)
+        return sorted(pipelines, key=lambda pipeline: pipeline.id, reverse=True)[:most]
 
     @property
     def lists_children(self) -> bool:

@@ -8,6 +8,7 @@ from bot.compare import Evidence, report_of
 from bot.gitlab import Job, Pipeline, Project
 from bot.model import Check
 from bot.pipelines.cache import RunCache
+from bot.pipelines.listing import pipelines_of
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.standing import Assignment, Standing
@@ -46,11 +47,6 @@ class BranchRun(NamedTuple):
 
 class OverBudget(Exception):
     """The next step could take more requests than are left."""
-
-
-def pipelines_of(project: Project, branch: str, most: int, **filters: str) -> list[Pipeline]:
-    """The filter `ref` may also bring pipelines of merge requests from that branch."""
-    return [each for each in project.pipelines(most, ref=branch, **filters) if each.ref == branch]
 
 
 def pipelines_up_to(project: Project, branch: str, commit: str, most: int) -> list[Pipeline]:

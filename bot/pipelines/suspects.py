@@ -9,8 +9,9 @@ from bot.errors import ConfigError
 from bot.gitlab import Job, Pipeline, Project
 from bot.model import Check, PipelineInfo
 from bot.model.watch import Span, Suspect
-from bot.pipelines.branch_runs import BranchRun, Identity, OverBudget, Reader, Wanted, pipelines_of
+from bot.pipelines.branch_runs import BranchRun, Identity, OverBudget, Reader, Wanted
 from bot.pipelines.cache import RunCache
+from bot.pipelines.listing import pipelines_of
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported
 from bot.pipelines.survey import digest

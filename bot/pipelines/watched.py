@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 from bot.config import Config
 from bot.gitlab import Job, Project
-from bot.pipelines.branch_runs import last_result, pipelines_of, surveys_of
+from bot.pipelines.branch_runs import last_result, surveys_of
 from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
+from bot.pipelines.listing import pipelines_of
 from bot.pipelines.part import Part
 from bot.pipelines.survey import Survey
 

@@ -43,7 +43,11 @@ def drop_regressions(
         return
     for path in list(gathered.plan.files):
         # By the new golden itself, so that no excuse or broken metric hides a regression in it.
-        failed = gathered.change_of(path).at_fault
+        change = gathered.change_of(path)
+        # And by the report, where a signal may rest on the other jobs.
+        changed = {metric.name for metric in change.metrics if metric.status != "identical"}
+        reported = [m for c in gathered.checks if c.golden == path for m in c.at_fault]
+        failed = [*change.at_fault, *(m for m in reported if m.signal and m.name in changed)]
         if any(cause_of_metric(result) == "regression" and result.compared for result in failed):
             gathered.plan.skip(path, f"accepting a regression takes {policy.demands}")
 

@@ -11,6 +11,7 @@ from bot.errors import ReadError, UsageError
 from bot.gitlab import Project
 from bot.local import trees
 from bot.pipelines.cache import RunCache
+from bot.pipelines.listing import pipelines_of
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.standing import Standing
@@ -96,7 +97,7 @@ def on_branch(
     progress: Callable[[int, int], None],
 ) -> list[History]:
     """Judge the newest `most` pipelines by `config`. Only runs against today's golden teach."""
-    pipelines = project.pipelines(most, ref=branch)
+    pipelines = pipelines_of(project, branch, most)
     histories: dict[object, History] = {}
     goldens: dict[str, str | None] = {}  # the id of each one's content at the head
     for done, pipeline in enumerate(pipelines, 1):

@@ -122,6 +122,29 @@ def _pipelines(call: Call) -> list[Json]:
     ]
 
 
+def _schedules(project: Project) -> list[tuple[str, str]]:
+    pipelines = list(project.pipelines.values())
+    return list(dict.fromkeys((p.schedule, p.ref) for p in pipelines if p.schedule))
+
+
+@route("GET /:project/pipeline_schedules")
+def _list_schedules(call: Call) -> list[Json]:
+    return [
+        {"id": number, "description": description, "ref": f"refs/heads/{branch}"}
+        for number, (description, branch) in enumerate(_schedules(call.project))
+    ]
+
+
+@route("GET /:project/pipeline_schedules/*/pipelines")
+def _of_schedule(call: Call, number: str) -> list[Json]:
+    """The oldest come first, and only recent versions know `sort`."""
+    schedule = _schedules(call.project)[int(number)]
+    its = [p for p in list(call.project.pipelines.values()) if (p.schedule, p.ref) == schedule]
+    if call.request.get("sort") == "desc" and call.version >= (18, 0):
+        its.reverse()
+    return [entities.pipeline(pipeline, call.url) for pipeline in its]
+
+
 @route("GET /:project/pipelines/*")
 def _pipeline(call: Call, pipeline_id: str) -> Json:
     return entities.pipeline(call.pipeline(pipeline_id), call.url)

@@ -85,6 +85,7 @@ class Pipeline:
     ref: str
     is_child: bool = False
     source: str = "push"
+    schedule: str | None = None  # the description of the one that started it
     jobs: list[Job] = field(default_factory=list)
     statuses: list[tuple[str, str]] = field(default_factory=list)  # name, state
     created_at: datetime = field(default_factory=now)
