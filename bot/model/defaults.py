@@ -24,8 +24,8 @@ _LOSS = _Family("a loss", r"loss|losses|ppl|perplexity|nll", {"kind": "loss", "d
 _ZEROS = _Family("a count of zeros", r"num zeros", {"kind": "zeros", "rtol": 0.20})
 _THROUGHPUT = _Family(
     "a throughput",
-    r"per (s|sec|second)|(tokens?|toks?|samples|images|it|req) (s|sec|second)|tps|qps|rps"
-    r"|throughput|tflops?|mfu|bandwidth|gpu utilization",
+    r"per (s|sec|second|ms|ns)|time fps|(tokens?|toks?|samples|images|it|req) (s|sec|second)"
+    r"|tps|qps|rps|throughput|tflops?|mfu|bandwidth|gpu utilization",
     {"kind": "throughput", "direction": "higher", **_STEADY},
 )
 _MEMORY = _Family(
@@ -40,16 +40,26 @@ _TIME = _Family(
 )
 _ERROR = _Family(
     "an error",
-    r"wer|cer|mse|mae|rmse|mape|fid|lpips|bpb|bits per byte|(error|err) rate"
-    r"|(top ?\d+|train|val|valid|validation|eval|test|squared|absolute|abs) (error|err)"
+    r"wer|cer|eer|n?r?mse|r?msle|mae|s?mape|fid|lpips|bpb|bits per byte|brier|edit distance"
+    r"|m?logloss|cross ?entropy|(error|err|failure|false positive|false negative) rate"
+    r"|(top ?\d+|train|val|valid|validation|eval|test|squared|absolute|abs|percentage|relative"
+    r"|logarithmic|classification|calibration|reconstruction) (error|err)"
     r"|(error|err) ?(top ?)?\d+",
     {"kind": "score", "direction": "lower"},
 )
+# These are never the name of a loss's term, as `dice` is, or of a model, as `reward` is.
+_PLAIN_SCORES = (
+    r"accuracy|[am]acc|f1|f1?score|f score|fbeta|(roc)?auc|auroc|auprc?|aucpr|m ?iou|recall|psnr"
+    r"|(sacre)?bleu\d?|rouge\w*|chrf|meteor|bertscore|ndcg\d*|mrr"
+    r"|r2 score|explained variance|mcc|matthews|pearsonr?|spearmanr?|specificity"
+)
 _SCORE = _Family(
     "a score",
-    r"accuracy|acc\d*|rewards?|f1|bleu|auc|auroc|auprc|rouge\w*|top ?[15]|ap\d\d"
-    r"|(?<!device )(?<!count )(?<!label )(?<!index )(?<!id )map\d*"
-    r"|m?iou|dice|(?<!mixed )precision|recall|exact match|pass (at )?(\d+|k)|psnr|ssim|ndcg|mrr",
+    rf"{_PLAIN_SCORES}|(?<!grad )acc\d*(?! steps| grad)|rewards?|top ?[15]|ap\d\d|prec ?[15]"
+    r"|(?<!device )(?<!count )(?<!label )(?<!index )(?<!id )map\d*(?! size| entropy)"
+    r"|iou|io u|jaccard|m?dice|(?<!mixed )precision|exact ?match|pass (at )?(\d+|k)|ssim"
+    r"|(success|win|pass) rate|ep rew|episod(e|ic) return"
+    r"|(ap|em|r2|top ?(3|10))(?= $)",  # too short to tell, unless they end the name
     {"kind": "score", "direction": "higher"},
 )
 _CONFLICT = _Family("words that conflict", "", {"kind": "score", "direction": "none"})
@@ -57,9 +67,28 @@ _UNKNOWN = _Family("nothing that mrbot knows", "", {})
 _FAMILIES = (_NEUTRAL, _LOSS, _ZEROS, _THROUGHPUT, _MEMORY, _TIME, _ERROR, _SCORE)  # first wins
 
 # With one of these words, more may be better where less was, or the other way round.
-_REVERSING = r"drop|degradation|decrease|reduction|improvement|saved|savings?|speedup|headroom"
-_REVERSING_MEMORY = r"free|available|avail|remaining|unused"
+_REVERSING = (
+    r"drop|degradation|decrease|reduction|improvement|saved|savings?|speedup|headroom"
+    r"|neg|negative(?! rate)|minus|inverse"
+)
+_REVERSING_MEMORY = r"free|available|avail|remaining|unused|left|margin|efficiency|bw|per [mg]i?b"
+_REVERSING_THROUGHPUT = r"errors?|failures?|timeouts|drops|cost"
 _REVERSING_SCORE = r"gap|diff|delta|std|stddev|stderr|var|variance|penalty|error|err"
+# These reverse only what they follow: `regression_accuracy` is a score.
+_AFTER_SCORE = (
+    r"regression|decline|decay|deficit|lost|forgetting|miss|misses|mismatch|failures?|errors"
+    r"|distance|regret|kl|l2|cost|hacking|rejected|overflow"
+)
+_AFTER_TIME = r"score|gain|attainment"
+_COMPLEMENT = re.compile(r"(^|/)1 ?- ?[A-Za-z]")  # as in `1-ssim`
+_EFFORT = r"(steps|epochs|iterations|samples|tokens) to"
+_ENDS_AS_TIMER = re.compile(
+    r"(?<! real)(?<! vs)(?<! over) (time|timing|latency|runtime|elapsed|duration|ms|ns|seconds)"
+    r"( (s|secs?|us|mean|avg|median|min|max|total|p?\d+|per \w+))* $"
+)
+# `F1Score` and `BinaryAUROC` are two words each, but `mAP` and `GiB` are one.
+_CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=AU[CR]|F1|R2|MAE|R?MSE)|(?=Score)")
+_CONDITION = re.compile(r"(?<= )at ((best|max|min|peak) \w+|\d+ (qps|rps|ms)|latency) $")
 _TIMER = re.compile(r"(?i)(^|/)(timing[^/]*|timers?|time)/")  # as in `timing_s/reward`
 _HF_MEMORY = re.compile(r"_mem_[cg]pu(_(alloc|peaked)_delta)?$")  # Hugging Face's, in bytes
 _UNITS = {
@@ -93,8 +122,7 @@ def why_default(name: str) -> str:
 
 
 def words_of(name: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower()
-    return re.findall(r"[a-z0-9]+", spaced)
+    return re.findall(r"[a-z0-9]+", _CAMEL.sub(" ", name).lower())
 
 
 def _words(name: str) -> str:
@@ -110,28 +138,50 @@ def _family(name: str) -> _Family:
     if _TIMER.search(name) and not _last_end(f"{_THROUGHPUT.words}|{_MEMORY.words}", _words(name)):
         return _TIME
     words = _words(name)
-    family = next((each for each in _FAMILIES if _last_end(each.words, words)), _UNKNOWN)
+    subject = _CONDITION.sub("", words)
+    if _first_family(subject) is not _UNKNOWN and not _last_end(_REVERSING, words):
+        words = subject  # `latency_at_100_qps` is a latency
+    family = _first_family(words)
     if family in (_NEUTRAL, _ZEROS, _UNKNOWN):
         return family
-    return _CONFLICT if _conflicts(family, words) else family
+    return _CONFLICT if _COMPLEMENT.search(name) or _conflicts(family, words) else family
+
+
+def _first_family(words: str) -> _Family:
+    return next((each for each in _FAMILIES if _last_end(each.words, words)), _UNKNOWN)
 
 
 def _conflicts(family: _Family, words: str) -> bool:
     def has(pattern: str, text: str = words) -> bool:
         return _last_end(pattern, text) > 0
 
+    def follows(pattern: str) -> bool:
+        return _last_end(pattern, words) > _last_end(family.words, words)
+
     if has(_REVERSING):
         return True
     if family is _LOSS:  # a `dice_loss` is a loss, but `losses/accuracy` is none
-        return _last_end("accuracy|acc", words) > _last_end(_LOSS.words, words)
+        return follows(f"{_PLAIN_SCORES}|acc")
     if family is _ERROR:
         return has(_SCORE.words, re.sub(r"top ?\d+", "", words))
     if family is _SCORE:
-        return has(_REVERSING_SCORE)
-    if family is _MEMORY and has(_REVERSING_MEMORY):
+        rest = words.replace("explained variance", "")
+        return has(f"{_REVERSING_SCORE}|{_EFFORT}", rest) or follows(_AFTER_SCORE)
+    if family is _MEMORY and has(f"{_REVERSING_MEMORY}|{_PLAIN_SCORES}"):
+        return True
+    if family is _THROUGHPUT and (has(_REVERSING_THROUGHPUT) or follows(_MEMORY.words)):
         return True
     if words.startswith(" time to "):
         return False
+    if family is _TIME and (follows(_AFTER_TIME) or _is_score_in_time(words)):
+        return True
     # The last word says what is measured: `reward_time` is a time, and `ms_ssim` is none.
     own = _last_end(family.words, words.removesuffix("over time "))
     return _last_end(f"{_ERROR.words}|{_SCORE.words}", words) > own
+
+
+def _is_score_in_time(words: str) -> bool:
+    """Tell `mae_seconds` and `accuracy/time_qa` from a timer such as `accuracy_eval_time`."""
+    if end := _last_end(_ERROR.words, words):
+        return not words[end:].startswith(" time ") or not _ENDS_AS_TIMER.search(words)
+    return _last_end(f"{_PLAIN_SCORES}|acc", words) > 0 and not _ENDS_AS_TIMER.search(words)
