@@ -7,7 +7,8 @@ from typing import NamedTuple
 from bot.checks import Comparison
 from bot.checks.changes import Scope
 from bot.errors import Refusal
-from bot.model import MetricResult
+from bot.model import SCALAR, MetricResult
+from bot.readers import settings
 from bot.refresh.syntax import Request
 from bot.text import listed, one_line, typable
 
@@ -56,3 +57,20 @@ def _picked(comparisons: Sequence[Comparison], request: Request) -> list[Chosen]
 def _spellings(result: MetricResult) -> set[str]:
     names = [result.name, f"{result.name} [{result.row}]"] if result.row else [result.name]
     return {spelling for name in names for spelling in (name, one_line(name), typable(name))}
+
+
+def why_mixed(comparison: Comparison, scope: Scope) -> str | None:
+    """A pick takes no more than it names, but a setting moves only with all of its numbers."""
+    if scope.picked is None:
+        return None
+    results = [result for _, results in comparison.judged for result in results]
+    for reach in sorted(set(settings.differing(comparison.seen, comparison.run).values())):
+        under = [result for result in results if settings.covers(reach, result.row or SCALAR)]
+        left = [r for r in under if not scope.takes(r) and r.status not in ("identical", "new")]
+        if left and any(map(scope.takes, under)):
+            names = listed(f"{r.name} [{r.row}]" if r.row else r.name for r in left)
+            return (
+                f"its settings changed, and {names} would keep the old settings' numbers;"
+                " pick those too, or refresh without `--pick`"
+            )
+    return None

@@ -11,7 +11,7 @@ from bot.errors import Refusal
 from bot.model import Check, Run
 from bot.readers import Source
 from bot.refresh import rewrite
-from bot.refresh.choice import Chosen
+from bot.refresh.choice import Chosen, why_mixed
 from bot.refresh.syntax import Request
 from bot.text import listed
 
@@ -63,6 +63,8 @@ def make_plan(chosen: Sequence[Chosen], neighbours: Sequence[Run]) -> Plan:
             if reason := comparison.why_broken(scope):
                 if own or scope.every_difference or comparison.check.status != "pass":
                     plan.skipped.append((comparison.subject.name, reason))
+            elif own and (reason := why_mixed(comparison, scope)):
+                plan.skipped.append((comparison.subject.name, reason))
             elif own:
                 wanted.append((comparison, own))
         if not wanted:

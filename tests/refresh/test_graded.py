@@ -189,6 +189,16 @@ def test_a_pick_takes_one_row(compare, tmp_path):
     assert (tmp_path / "golden.json").read_text() == table(10, 20)
 
 
+@pytest.mark.parametrize(("rows", "written"), [("a", ("bf16", 1)), ("ab", ("fp8", 2))])
+def test_a_pick_takes_a_changed_setting_only_with_all_its_numbers(compare, tmp_path, rows, written):
+    def table(dtype, loss):
+        return json.dumps({"dtype": dtype, "a": {"loss": loss}, "b": {"loss": loss}})
+
+    picks = [f"--pick=golden.json=loss [{row}]" for row in rows]
+    compare(table("bf16", 1), table("fp8", 2), "--update", *picks)
+    assert (tmp_path / "golden.json").read_text() == table(*written)
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
