@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from bot.errors import ReadError
 from bot.model import SCALAR, Key, Metric, Run, default_rule
-from bot.readers.values import plain_name
+from bot.model.defaults import words_of
 
 _TIMES = {
     "ns nsec nanosecond": "1e-9",
@@ -32,19 +33,28 @@ _SCALES = {
 _COUNTS = re.compile(r"(.*_)?(n|count|iterations|iters|rounds|runs|samples|repetitions)|num_.*")
 
 
+def _plain(name: str) -> str:
+    return "_".join(words_of(name))
+
+
+@lru_cache(maxsize=8192)
 def is_unit_field(name: str) -> bool:
-    return bool(re.fullmatch(r"(.*_)?unit|units", plain_name(name)))
+    return bool(re.fullmatch(r"(.*_)?unit|units", _plain(name)))
 
 
 def stated(name: str, record: Mapping[str, Any], fields: list[str]) -> str | None:
     """Return the unit that one of the record's unit `fields` gives to this number."""
-    plain = plain_name(name)
+    if not fields:
+        return None
+    plain = _plain(name)
     for field in sorted(fields, key=len, reverse=True):  # `time_unit` beats `unit`
         unit = record.get(field)
         if not isinstance(unit, str) or not unit.strip():
             continue
-        subject = plain_name(field).rpartition("_")[0]
+        subject = _plain(field).rpartition("_")[0]
         if subject and f"_{subject}_" in f"_{plain}_":
+            return unit.strip()
+        if subject == default_rule(name).kind and _may_be_in(name, unit):  # `latency` is a time
             return unit.strip()
         if not subject and not _COUNTS.fullmatch(plain) and _may_be_in(name, unit):
             return unit.strip()
@@ -85,19 +95,65 @@ def converted(value: float, unit: str, to: str) -> float | None:
 
 
 def _is_bits(word: str) -> bool:
-    return bool(re.fullmatch(r"[KMGT]i?b", word.strip()))
+    return bool(re.fullmatch(r"([KMGT]i?)?b", word.strip()))
 
 
 def in_units_of(golden: Run, run: Run, prefix: str | None = None) -> Run:
     """Return the run with each number in the unit that the golden has for it."""
+    _refuse_unplaced_units(golden, run, prefix)
     metrics = dict(run.metrics)
     for label, metric in run.metrics.items():
         for row, unit in metric.units.items():
-            place = f"{prefix}/{row}".removesuffix("/") if prefix else row
-            goal = _golden_unit(golden, label, place, unit)
+            goal = _golden_unit(golden, label, _place(row, prefix), unit)
             if goal and goal != unit:
                 metrics[label] = _in_unit(metrics[label], row, goal)
     return replace(run, metrics=metrics)
+
+
+def _place(row: str, prefix: str | None) -> str:
+    return f"{prefix}/{row}".removesuffix("/") if prefix else row
+
+
+def _refuse_unplaced_units(golden: Run, run: Run, prefix: str | None) -> None:
+    """A unit may have changed for numbers that do not stand beside it, and are not converted."""
+    for label, row in run.rows.items():
+        before = golden.rows.get(_place(label, prefix))
+        if before is None:
+            continue
+        for field in _unit_fields(row.record):
+            unit, old = row.record[field], before.record.get(field)
+            if not isinstance(old, str) or converted(1.0, unit, old) == 1.0:
+                continue
+            if _is_measure(unit) and not _is_placed(run, label, field):
+                raise ReadError(
+                    f"`{field}` is `{unit}`, but `{old}` in the golden, and mrbot cannot tell which"
+                    " numbers it is for. Use one unit, or put a `unit` beside each number."
+                )
+
+
+def _unit_fields(record: Mapping[str, Any]) -> list[str]:
+    return [name for name, unit in record.items() if isinstance(unit, str) and is_unit_field(name)]
+
+
+def _is_measure(unit: str) -> bool:
+    return any(_scale(part)[0] in ("time", "memory") for part in unit.split("/"))
+
+
+def _is_placed(run: Run, label: str, field: str) -> bool:
+    """Tell whether some number of this row has a unit, and none further down lacks one."""
+    record, has_unit = run.rows[label].record, False
+    for metric in run.metrics.values():
+        if metric.shape == "table":
+            rows = {str(row): row in metric.units for row in metric.values}
+        else:
+            rows = {metric.label.rpartition("/")[0]: bool(metric.units)}
+        has_unit |= rows.get(label, False) or (metric.shape != "table" and bool(metric.units))
+        for row, is_stated in rows.items():
+            is_below = row != label and (label == SCALAR or row.startswith(f"{label}/"))
+            has_own = row in run.rows and _unit_fields(run.rows[row].record)
+            if is_below and not is_stated and not has_own and stated(metric.name, record, [field]):
+                return False
+    return has_unit
 
 
 def _golden_unit(golden: Run, label: str, row: str, unit: str) -> str | None:

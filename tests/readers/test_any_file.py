@@ -129,3 +129,19 @@ def test_explain_gives_each_rule_its_origin_and_says_what_is_left_out(mrbot):
         "  `val_acc`: it has no number at all; have the job log one,"
         " or give it the rule `ignore: true`",
     ]
+
+
+@pytest.mark.parametrize(
+    ("template", "code"),
+    [
+        ('{"timeUnit": "UNIT", "time": 2}', 1),
+        ('{"time_unit": "UNIT", "latency": 2}', 1),
+        ('{"a": {"unit": "UNIT", "value": [2, 2]}, "b": {"loss": 1}}', 1),
+        ('{"time_unit": "UNIT", "mean": 2}', 3),
+        ('{"unit": "UNIT", "total": 0, "results": {"decode": {"value": 2}}}', 3),
+        ('{"unit": "UNIT", "results": [{"name": "a", "mean": 2}, {"name": "b", "mean": 2}]}', 3),
+    ],
+)
+def test_a_changed_unit_never_passes_wherever_it_stands(compare, template, code):
+    golden, run = (template.replace("UNIT", unit) for unit in ("us", "ms"))
+    assert compare(golden, run, config='metrics: {"*": {gate: true}}').code == code
