@@ -172,6 +172,48 @@ def test_verls_console_gives_the_rewards_and_the_timers():
     }
 
 
+@pytest.mark.parametrize("odd", ["actor/shape:[1, 2]", "val-aux/MATH 500/x:1", "note:two words"])
+def test_verls_console_is_read_past_an_odd_field(odd):
+    line = f"step:1 - timing_s/step:3 - {odd} - val-core/MATH 500/acc/mean@1:np.float64(0.5)\n"
+    assert values_in(line)["val-core/MATH 500/acc/mean@1"] == {1: 0.5}
+
+
+def verl_log(*steps):
+    return lines(*({"step": step, "data": data} for step, data in enumerate(steps, 1)))
+
+
+@pytest.mark.parametrize("norms", [(1, None), (None, None)], ids=str)
+def test_a_null_of_verl_is_a_nan(compare, norms):
+    sound, broken = (
+        verl_log(*({"critic/rewards/mean": 0.5, "actor/grad_norm": norm} for norm in each))
+        for each in ((1, 1), norms)
+    )
+    assert compare(sound, broken, suffix=".jsonl").code == 1
+    assert compare("", broken, "--update", suffix=".jsonl").code == 1
+
+
+@pytest.mark.parametrize(("loss", "code"), [(0.8, 0), (1.2, 1)])
+def test_of_verls_fine_tuning_the_loss_gates(compare, loss, code):
+    def log(loss):
+        data = {"train/loss": loss, "train/grad_norm": loss, "train/total_tokens(B)": 0.1}
+        return verl_log(data, data)
+
+    assert compare(log(1), log(loss), suffix=".jsonl").code == code
+
+
+@pytest.mark.parametrize(("score", "code"), [(0.6, 0), (0.4, 1)])
+def test_an_lm_eval_file_without_directions_is_judged_by_its_names(compare, score, code):
+    def result(score):
+        scores = {"mc1": score, "em": score, "mcc": score, "ter": 1 - score, "em_stderr": score}
+        return json.dumps({"results": {"quiz": scores}, "versions": {"quiz": 0}})
+
+    assert compare(result(0.5), result(score)).code == code
+
+
+def test_a_load_whose_requests_have_errors_gives_no_golden(compare):
+    assert compare("", lines(load(4) | {"errors": ["", "timed out"]}), "--update").code == 1
+
+
 def test_a_wandb_file_is_named():
     with pytest.raises(ReadError, match="wandb-summary"):
         values_in(b":W&B\xe1\xbe\0")
@@ -192,8 +234,9 @@ def events(**tags):
         ({".": file_of([]), "only": events(loss=2)}, {"loss"}),
         ({".": events(loss=1), "1700000000.25": events(loss=9, acc=2)}, {"loss", "acc"}),
         ({".": events(loss=1), "version_0": events(acc=2)}, {"loss"}),
+        ({".": events(loss=1), "acc/0": events(acc=2)}, {"loss", "acc/0/acc"}),
     ],
-    ids=["keras", "add_scalars", "lone", "add_hparams", "another run"],
+    ids=["keras", "add_scalars", "lone", "add_hparams", "another run", "a class's number"],
 )
 def test_sub_folders_of_event_files_are_prefixes(mrbot, folders, names):
     write("tb", {f"{folder}/{NAME}": data for folder, data in folders.items()})
@@ -239,6 +282,18 @@ def test_mlflow_stores_pair_whatever_their_ids(mrbot, run, code):
     write("old", mlflow_run(2.5))
     write("new", mlflow_run(**{"loss": 2.5, "run_id": "b"} | run))
     assert mrbot("compare", "old", "new").code == code
+
+
+def test_an_mlflow_metric_without_steps_keeps_every_point(mrbot):
+    write(".", mlflow_run(1) | {f"mlruns/12/{'a' * 32}/metrics/acc": "17 0.5 0\n18 0.75 0\n"})
+    assert extracted(mrbot, "mlruns")["acc"] == {"0": 0.5, "1": 0.75}
+
+
+def test_an_mlflow_run_that_never_ended_passes_if_whole_but_is_no_first_golden(mrbot):
+    write("old", mlflow_run(2.5))
+    write("new", mlflow_run(2.5, status=1))
+    assert mrbot("compare", "old", "new").code == 0
+    assert "never ended" in mrbot("compare", "first.json", "new", "--update").out
 
 
 def test_what_dvclive_really_writes(mrbot):

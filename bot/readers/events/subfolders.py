@@ -14,6 +14,7 @@ from bot.text import listed
 _HPARAMS = re.compile(r"\d{9,}\.\d+")  # `add_hparams` names a folder by the clock
 _DATE = r"[A-Z][a-z]{2}\d\d_\d\d-\d\d|(19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d|\d{10}"
 _RUN = re.compile(rf"(version|run)[_-]?\d+|\d+|.*({_DATE}).*")
+_INDEX = re.compile(r"\d{1,4}")
 _NO_SCALARS = 100  # bytes; a file this small only states its version
 
 
@@ -26,7 +27,14 @@ def of_one_run(top: str, names: Sequence[str]) -> list[str]:
     """Of the files under `top`, leave out other runs, if `top` has files of its own."""
     if not any(posixpath.dirname(name) == top for name in names):
         return list(names)
-    return [name for name in names if not any(map(is_run, _steps_down(top, name)))]
+    return [name for name in names if not _has_run(_steps_down(top, name), beside_events=True)]
+
+
+def _has_run(path: Sequence[str], *, beside_events: bool) -> bool:
+    """Below a run's own files, tensorboardX's `add_scalars` makes folders such as `acc/class/0`."""
+    if beside_events:
+        path = [*path[:1], *(name for name in path[1:] if not _INDEX.fullmatch(name))]
+    return any(map(is_run, path))
 
 
 def _steps_down(top: str, name: str) -> list[str]:
@@ -41,7 +49,7 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
         parts.setdefault(tuple(_steps_down(top, source.name)), []).append(source)
     if len(parts) == 1:
         return folder.read(sources, options)
-    if any(is_run(name) for path in parts for name in path):
+    if any(_has_run(path, beside_events=() in parts) for path in parts):
         folders = sorted(posixpath.join(top, *path) for path in parts)
         raise ReadError(
             f"There are event files of several runs: {listed(folders)}. Name one folder."

@@ -12,6 +12,14 @@ from bot.readers.tools.results import Record, Results, Tool, only
 
 _BY_TASK = ("higher_is_better", "versions", "n-shot", "n-samples")
 _COUNTS = ("samples", "sample_len", "sample_count")
+# Before 0.4 the file gives no directions, and these names alone do not.
+_OLD_HIGHER_IS_BETTER = {
+    "mc1": True,
+    "mc2": True,
+    "exact": True,
+    "multiple_choice_grade": True,
+    "ter": False,
+}
 
 
 class _LmEval(Tool):
@@ -44,6 +52,8 @@ class _LmEval(Tool):
         for listed in values.at(content, "configs", row, "metric_list") or ():
             if higher is None and values.at(listed, "metric") == score:
                 higher = listed.get("higher_is_better")
+        if higher is None:
+            higher = _OLD_HIGHER_IS_BETTER.get(score)
         rule: RuleKeys = {"gate": True, "rtol": 0.05, "direction": default_rule(score).direction}
         if isinstance(higher, bool):
             rule["direction"] = "higher" if higher else "lower"

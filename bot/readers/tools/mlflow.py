@@ -17,6 +17,7 @@ _METRICS = re.compile(r"(?<![^/])metrics/")
 _FIELD = re.compile(r"(?m)^(\w+): *'?(.*?)'?\r?$")
 _MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+|")
 _ENDINGS = {"4": "failed", "5": "was killed"}
+_RUNNING = "1"
 _NOT_A_RUN = re.compile(r"(^|/)(\.trash/|models/m-\w+$)")
 
 
@@ -57,8 +58,11 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
         for path in runs[home][1:]:
             name = posixpath.relpath(path, posixpath.join(home, "metrics"))
             _add(run, prefix, name, by_name[path], options)
-        if ending := _ENDINGS.get(about[home].get("status", "")):
-            run.broken.append(f"MLflow says that the run {ending}. Run it again.")
+        status = about[home].get("status", "")
+        if status in _ENDINGS:
+            run.broken.append(f"MLflow says that the run {_ENDINGS[status]}. Run it again.")
+        elif status == _RUNNING:
+            run.cut_off.append("MLflow says that the run never ended, as when a job is killed.")
     return run
 
 
@@ -70,11 +74,16 @@ def _add(run: Run, prefix: str, name: str, source: Source, options: ReadOptions)
         omissions.leave_out(run, prefix + name, gating.ONLY_IF_NAMED)
         return
     document, metric = load_document(source, options), run.add(Metric(prefix + name))
+    points = []
     for number, line in enumerate(document.text.splitlines(), 1):
         if not (words := line.split()):
             continue
         # The oldest stores have no step, and the newest add a data set's name.
-        step = values.step(words[2]) if len(words) > 2 else len(metric.values)
+        step = values.step(words[2]) if len(words) > 2 else 0
         if len(words) < 2 or step is None or not values.NUMBER.fullmatch(words[1]):
             raise document.error("expected a time, a value and a step", number)
-        metric.values[step] = float(words[1])
+        points.append((step, float(words[1])))
+    if any(step for step, _ in points):
+        metric.values = dict(points)
+    else:  # `log_metric` with no step writes 0 each time
+        metric.values = dict(enumerate(value for _, value in points))

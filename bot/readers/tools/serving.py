@@ -108,7 +108,10 @@ class Serving(Tool):
             row.settings = self._settings(dict(row.record))
             asked = values.step(row.record.get("num_prompts")) or 0
             completed = values.step(row.record.get(_COMPLETED)) or 0
-            lost = max(asked - completed, values.step(row.record.get("failed")) or 0)
+            failed = values.step(row.record.get("failed")) or 0
+            errors = row.record.get("errors")  # one text for each request, in a detailed result
+            with_error = sum(map(bool, errors)) if isinstance(errors, list) else 0
+            lost = max(asked - completed, failed, with_error)
             if lost > 0 and not gating.is_named(_COMPLETED, options):
                 row.invalid = f"{lost:,} of {completed + lost:,} requests were lost"
                 row.gated = frozenset([_COMPLETED])

@@ -1,6 +1,7 @@
 """Read what verl logs: the lines of its `file` logger, or of its `console` logger."""
 
 import json
+import math
 import re
 
 from bot.model import Metric, RuleKeys, Run, default_rule
@@ -13,6 +14,7 @@ from bot.readers.tools import gating
 
 _DATA = "data/"  # the file logger nests its metrics, so their names start with this
 _OWN = ("actor/", "critic/", "val-core/", "timing_s/", "global_seqlen/")
+_MARKS = (*_OWN, "train/lr(1e-3)", "train/total_tokens(B)")  # the last two are of fine-tuning
 _STATISTICS = (
     *_OWN,
     "val-aux/",
@@ -34,7 +36,10 @@ _RULES: list[tuple[str, RuleKeys]] = [
     (r"actor/(pg_loss|kl_loss|ppo_kl|entropy(_loss)?|grad_norm)", gating.SHOWN | {"kind": "other"}),
     (r"critic/vf_loss|response_length/mean", gating.SHOWN),
 ]
-_CONSOLE_LINE = re.compile(r"\bstep:(\d{1,18})((?: - [^\s:]+:[^\s\x1b]+)+)")
+_ALWAYS_A_NUMBER = re.compile(r"(actor|critic|train)/(\w*loss|grad_norm|(rewards|score)/mean)")
+_CONSOLE_LINE = re.compile(r"\bstep:(\d{1,18})( - [^\n\r\x1b]+)")
+# A data set's name may have spaces or colons, and a progress bar may follow the last number.
+_FIELD = re.compile(r"(.+?):(np\.\w+\([^()\s]*\)|[-+\w.]+)(?:\s.*)?")
 _NUMPY = re.compile(r"np\.\w+\((.*)\)")
 
 
@@ -53,7 +58,7 @@ def _detect(document: Document) -> bool:
     first = document.first_record or {}
     if first.keys() != {"step", "data"} or not isinstance(first["data"], dict):
         return False
-    return any(f'"{prefix}' in document.text for prefix in _OWN)
+    return any(f'"{prefix}' in document.text for prefix in _MARKS)
 
 
 def _numeric(document: Document) -> list[str]:
@@ -72,9 +77,28 @@ def _table(document: Document, options: ReadOptions) -> JsonTable:
     return json_records.table_of_lines(document, options, Columns("step", (), metrics))
 
 
+def _restore_nans(run: Run, document: Document) -> None:
+    """Newer versions write a NaN as `null`, which in any other file means "not logged"."""
+    if "null" not in document.text:
+        return
+    nans: dict[str, dict[int, float]] = {}
+    for record in document.records:
+        data, step = values.at(record, "data"), values.step(values.at(record, "step"))
+        if not isinstance(data, dict) or step is None:
+            continue
+        for name, value in data.items():
+            if value is None and _ALWAYS_A_NUMBER.fullmatch(name):
+                nans.setdefault(_DATA + name, {})[step] = math.nan
+    for name, points in nans.items():
+        metric = run.add(Metric(name))
+        metric.values = dict(sorted((points | dict(metric.values.items())).items()))
+        metric.unlogged = tuple(step for step in metric.unlogged if step not in points)
+
+
 def _read(document: Document, options: ReadOptions) -> Run:
     run = _table(document, options).read()
     run.own_rules = True
+    _restore_nans(run, document)
     for name, metric in run.metrics.items():
         metric.rule = _rule(name, options) or {}
     run.left_out |= dict.fromkeys(_numeric(document), gating.ONLY_IF_NAMED)
@@ -102,7 +126,7 @@ def _trim(document: Document, options: ReadOptions) -> str:
 
 
 def _is_console(document: Document) -> bool:
-    if document.looks_like_json or not any(f" - {prefix}" in document.text for prefix in _OWN):
+    if document.looks_like_json or not any(f" - {prefix}" in document.text for prefix in _MARKS):
         return False
     return bool(_CONSOLE_LINE.search(document.text))
 
@@ -111,7 +135,8 @@ def _read_console(document: Document, options: ReadOptions) -> Run:
     run = Run(own_rules=True)
     for line in _CONSOLE_LINE.finditer(document.text):
         for field in line[2].split(" - ")[1:]:
-            name, _, text = field.partition(":")
+            parts = _FIELD.fullmatch(field)
+            name, text = parts.groups() if parts else field.partition(":")[::2]
             number = values.number(_NUMPY.sub(r"\1", text).replace("nan", "NaN"))
             if (rule := _rule(name, options)) is None:
                 omissions.leave_out(run, name, gating.ONLY_IF_NAMED)
