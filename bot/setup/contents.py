@@ -25,6 +25,7 @@ _NO_RESULT = re.compile(
     r"(?i)\.(pth?|bin|ckpt|safetensors|distcp|np[yz]|pkl|onnx|png|jpe?g|svg|pdf|html|xml|zip|gz)$"
     r"|(^|/)(tokenizer|vocab|merges|added_tokens|samples_|(\w+_)?predictions)[^/]*$|\.index\.json$"
 )
+_SAVED_BENCHMARKS = ".benchmarks/"  # hidden, but pytest-benchmark saves its runs there
 _SHAPES = ("json", "jsonl", "table")  # formats that fit any file, so the names must speak for it
 _MOST_TRIED = 100  # places of one job
 _LARGEST = 64 * MB
@@ -59,7 +60,8 @@ def examine(archive: Files, committed: Collection[str], limits: Limits) -> Conte
         try:
             runs[place.path] = locate.read_run(archive, place.files, ReadOptions(limits=limits))
         except ReadError as error:
-            if RESULT_WORDS.search(place.path) or not isinstance(error, NoMetrics):
+            is_meant = RESULT_WORDS.search(place.path) or place.path.endswith(".wandb")
+            if is_meant or not isinstance(error, NoMetrics):
                 left_out.append(LeftOut(place.path, f"cannot be read: {str(error).rstrip('.')}"))
     for place in places[_MOST_TRIED:]:
         left_out.append(LeftOut(place.path, f"was not opened, being past the first {_MOST_TRIED}"))
@@ -74,7 +76,7 @@ def _places(archive: Files, names: Sequence[str]) -> list[Place]:
     files = [
         name
         for name in names
-        if folders.may_hold_metrics(name)
+        if folders.may_hold_metrics(name.replace(_SAVED_BENCHMARKS, ""))
         and not (name in taken or _NO_RESULT.search(name) or locate.is_second_run(name))
     ]
     files.sort(key=lambda name: (not RESULT_WORDS.search(name), archive.source(name).size))

@@ -19,6 +19,10 @@ _PASSING = re.compile(
     r"|(?<=run-)\d{8}_\d{6}-\w+"  # Weights & Biases
     r"|(?<!\d)20\d\d[-_.]?[01]\d[-_.]?[0-3]\d([-_T.:]?\d)*"
     r"|(?<![^\W_])([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32,40}|\d{7,})(?![^\W_])"
+    # A commit's short hash. Settings such as `1e4b128` may look alike, but GitLab's has eight.
+    r"|(?<![^\W_])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{8}(?![^\W_])"
+    r"|(?<=sglang_)[01]\d[0-3]\d(?=_)"  # the month and the day
+    r"|(?<=\.benchmarks/)[^/]+|(?<=bit/)\d{4}_[^/]*(?=\.json$)"  # pytest-benchmark's saved runs
     r"|(?:(?<=checkpoint-)|(?<=version_)|(?<=iteration=)|(?<=global_step_))\d+"
 )
 _NUMBER_IN_FOLDER = re.compile(r"(?<![A-Za-z\d])\d+(?=[^/]*/)")

@@ -189,6 +189,19 @@ def test_a_date_in_a_files_name_may_change(adopt):
     assert result.code == 0
 
 
+def test_a_short_commit_hash_in_a_path_may_change(adopt):
+    _, result = adopt(
+        {"score": {"out/3f9a1c2b/metrics.json": loss(1)}},
+        {"score": {"out/b7e04d11/metrics.json": loss(1)}},
+    )
+    assert result.code == 0
+
+
+def test_init_says_what_to_export_from_a_wandb_file(adopt):
+    said, _ = adopt({"fit": {"metrics.json": loss(1), "wandb/run-a.wandb": b":W&B\xe1\xbe\0"}})
+    assert "wandb-summary.json" in said
+
+
 def test_a_matrix_value_added_later_is_taken_and_a_sibling_without_metrics_is_not(adopt):
     def job(model):
         return {f"fit: [{model}, fp16]": {f"out/{model}/metrics.json": loss(1)}}

@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from bot.demo import event_files
+from tests import samples
 from tests.setup.test_init import NOT_SET_UP
 from tests.support import ROOT, curves
 
@@ -23,6 +24,10 @@ SAMPLES = {
     "loss.tsv": "step\tloss\n0\t2.5\n1\t2.0\n",
     "loss": "1700000000000 2.5 0\n1700000000001 2.0 1\n",
     "meta.yaml": "status: 3\n",
+    "results_2026-01-02T10-11-12.123456.json": samples.SAMPLES["lm-eval"].text(),
+    "vllm-infqps-model-20260102-101112.json": samples.SAMPLES["vllm"].text(),
+    "sglang_0102_100_512_128.jsonl": samples.SAMPLES["sglang"].text(),
+    "0001_main.json": samples.SAMPLES["pytest-benchmark"].text(),
 }
 
 
