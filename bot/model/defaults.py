@@ -92,7 +92,11 @@ _CONDITION = re.compile(r"(?<= )at ((best|max|min|peak) \w+|\d+ (qps|rps|ms)|lat
 _TIMER = re.compile(r"(?i)(^|/)(timing[^/]*|timers?|time)/")  # as in `timing_s/reward`
 _HF_MEMORY = re.compile(r"_mem_[cg]pu(_(alloc|peaked)_delta)?$")  # Hugging Face's, in bytes
 _UNITS = {
-    "memory": {"bytes": "bytes", "mb": "MB", "mib": "MiB", "gb": "GB", "gib": "GiB"},
+    "memory": {"kb": "KB", "kib": "KiB", "mb": "MB", "mib": "MiB", "gb": "GB", "gib": "GiB"}
+    | dict.fromkeys(("kilo bytes", "k bytes"), "KB")
+    | dict.fromkeys(("mega bytes", "m bytes"), "MB")
+    | dict.fromkeys(("giga bytes", "g bytes"), "GB")
+    | {"bytes": "bytes"},  # last, since it has a floor that would hide any change in GB
     "time": {"ns": "ns", "us": "us", "ms": "ms", "time info": "ms"}
     | dict.fromkeys(("s", "sec", "seconds", "iteration time", "runtime"), "s"),
 }

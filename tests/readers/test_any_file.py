@@ -49,6 +49,8 @@ def test_a_timer_stays_a_timer(name):
         ("peak_memory_bytes", None, 0),
         ("peak_memory_bytes", "metrics: {peak_memory_bytes: {rtol: 0}}", 1),
         ("peak_memory", None, 1),
+        ("allocated_bytes_gb", None, 1),
+        ("memoryMegaBytes", None, 1),
     ],
 )
 def test_a_page_of_memory_is_no_regression_if_it_is_in_bytes(compare, name, config, code):
