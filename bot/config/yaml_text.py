@@ -1,5 +1,6 @@
 """YAML from people we do not trust: bounded, and with lines for error messages."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,10 +48,19 @@ def _check_size(data: bytes, name: str, limits: Limits) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, start = nesting.pop()
             anchored[anchor or ""] = total - start
+        if isinstance(event, yaml.ScalarEvent) and _is_long_number(event, limits):
+            raise ConfigError(f"`{name}`: a number {limits.explain('text_characters')}.")
         if total > limits.config_mb * MB:
             raise ConfigError(f"`{name}`, its aliases expanded, {limits.explain('config_mb')}.")
         if len(nesting) > limits.depth:
             raise ConfigError(f"`{name}` {limits.explain('depth')}.")
+
+
+def _is_long_number(event: yaml.ScalarEvent, limits: Limits) -> bool:
+    """YAML reads `1:1:1:...` in base 60, which takes quadratic time."""
+    if len(event.value) <= limits.text_characters:
+        return False
+    return bool(event.tag or re.fullmatch(r"[-+]?[0-9][\w:.]*", event.value))
 
 
 def line_of(data: bytes, path: Sequence[str | int]) -> int:

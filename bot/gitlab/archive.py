@@ -34,6 +34,8 @@ class Archive:
             self._refuse_many(self._stated_members())
             self._zip = zipfile.ZipFile(self._file)
             self._refuse_many(len(self._zip.infolist()))
+            if any(name.count("/") > self._limits.depth for name in self._zip.namelist()):
+                raise ReadError(f"A path in the archive {self._limits.explain('depth')}.")
         except BaseException as error:
             self._file.close()
             if not isinstance(error, _BAD_ZIP):

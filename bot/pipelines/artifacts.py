@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from bot import patterns
+from bot import allowance, patterns
 from bot.config import Match
 from bot.errors import NotFound, ReadError
 from bot.gitlab import Job, Project
@@ -83,6 +83,7 @@ class Artifacts:
         return self._cache.parts.get((self._job.id, match.artifact), read)
 
     def _matches(self, match: Match) -> list[list[str]]:
+        allowance.check()
         glob = patterns.path_glob(match.suite.artifact, match.values)
         return locate.find_all(self._candidates(match), glob)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -91,7 +92,7 @@ def comment(
         try:
             if source is not None:
                 render = partial(_by_own_template, source, context, reserved)
-                return confined.call(render, limits or Limits())
+                return confined.call(render, _for_size_of(report, limits or Limits()))
             reason = "the target branch has no such file"
         except ConfigError as error:
             reason = str(error)
@@ -99,6 +100,13 @@ def comment(
             reason = f"{type(error).__name__}: {error}"
         context["warning"] = f"The template `{path}` is not used: {reason}."
     return fitted(environment().get_template("comment.md.j2"), context, whole, reserved)
+
+
+def _for_size_of(report: Report, limits: Limits) -> Limits:
+    """A large report takes even the built-in template long, since it is fitted again and again."""
+    metrics = sum(len(check.metrics) + 1 for check in (*report.checks, *report.golden_changes))
+    more = min((metrics + len(report.unchecked)) // 100, limits.report_seconds)
+    return replace(limits, template_seconds=limits.template_seconds + more)
 
 
 def _by_own_template(source: str, context: dict[str, Any], reserved: int) -> str:

@@ -20,6 +20,7 @@ SUITE = {"jobs": "train-*", "artifact": "**/metrics.json", "golden": "golden/{jo
 LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 CONFIGS = {
     "MRBOT_MAX_CONFIG_MB": LAUGHS,
+    "a number is past the limit": "a: 1" + ":1" * 400_000,
     "MRBOT_MAX_DEPTH": "a: " + "[" * 100 + "]" * 100,
     "MRBOT_MAX_ENTRIES": json.dumps({"metrics": {f"m{n}*": {"rtol": 0} for n in range(5000)}}),
     "MRBOT_MAX_GLOBS": json.dumps({"suites": [SUITE | {"exclude": ["x"] * 1000}] * 6}),
@@ -50,6 +51,11 @@ def test_a_report_that_has_used_up_its_time_says_so(team, monkeypatch):
     result = team.run(team.pipeline(SAME))
     assert result.code == 3 and "MRBOT_MAX_REPORT_SECONDS" in team.comment
     assert "MRBOT_MAX_REPORT_SECONDS" in result.report["golden_changes"][0]["problem"]
+
+
+def test_a_path_of_very_many_folders_is_refused(team):
+    (pipeline := team.mr.pipeline()).start("train-a").end({"a/" * 30_000 + "metrics.json": "{}"})
+    assert "MRBOT_MAX_DEPTH" in team.run(pipeline).check()["problem"]
 
 
 def test_a_member_that_could_unfold_with_no_bound_is_refused(team):
