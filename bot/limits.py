@@ -15,6 +15,7 @@ _UNITS = {  # by the last word of a limit's name
     "characters": "characters",
     "seconds": "s",
     "values": "values",
+    "cells": "cells",
 }
 
 
@@ -38,6 +39,7 @@ class Limits:
     stop_seconds: int = 25
     request_seconds: int = 60
     values: int = 10_000_000
+    cells: int = 4_000_000
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> "Limits":

@@ -89,7 +89,7 @@ class Document:
         return Document(self.name, text.encode(), self.limits)
 
     def require_few_values(self, text: str, marks: str = ",[{") -> None:
-        """Each of `marks` starts a value, which takes up to 300 bytes once it is an object."""
+        """Each of `marks` starts a value, which takes far more room as an object than as text."""
         if len(text) > self.limits.values and sum(map(text.count, marks)) > self.limits.values:
             raise self.past_limit("values")
 

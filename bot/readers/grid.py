@@ -80,12 +80,12 @@ def find_grid(document: Document) -> Grid:
 
 def _require_few_cells(document: Document) -> None:
     """Count before the delimiter is known, since finding it means splitting at each."""
-    text, most = document.text, document.limits.values
+    text, most = document.text, document.limits.cells
     if len(text) > most:
         marks = re.escape("".join(_delimiters(text)))
         gaps = re.finditer(rf" *+[\n{marks}] *| +", text)
         if next(islice(gaps, most, None), None):
-            raise document.past_limit("values")
+            raise document.past_limit("cells")
 
 
 def _delimiters(text: str) -> tuple[str, ...]:

@@ -20,6 +20,8 @@ LONG = 20_000  # characters
 _CHUNK = 2**18
 _LEAST_ROWS = 50  # in a chunk of a wide table, at about ten characters a cell
 _DELIMITERS = "\t;,"  # in the order in which `find_grid` prefers them
+_HIDDEN = "\0"  # it stands for a delimiter between quotes
+_NO_ROW = re.compile(r'\n(?:#(?!\d)[^"\r\n]*)?\r?(?=\n)')
 _HEAD = re.compile(r"(?:#[^\n]*\n){0,100}([^\n]*)\n")  # comments, and the header
 
 
@@ -35,33 +37,52 @@ class LongCsv:
         self._newline = "\r\n" if "\r" in text else "\n"
         self._delimiter = next((mark for mark in _DELIMITERS if mark in text), ",")
         self._refuse_odd_lines()
-        document.require_few_values(head[1], self._delimiter)
+        if head[1].count(self._delimiter) > document.limits.cells:
+            raise Unusual
         has_commas = self._delimiter != "," and text.find(",", self._start) >= 0
         self._mark = "," if has_commas else "."
         self._names = [_unquoted(cell) for cell in head[1].split(self._delimiter)]
-        if len(self._names) < 2 or not all(self._names[1:]) or self._start == self._stop:
+        if sum(map(bool, self._names)) < 2 or self._start == self._stop:
             raise Unusual
+        self._header = f"{head[1]}\n"
         self._table = LongTable(self._columns(), self._sample)
 
     def _refuse_odd_lines(self) -> None:
         text = self._text
-        if self._newline == "\r\n" and not text.count("\r") == text.count("\n") == text.count(
-            "\r\n"
-        ):
+        if "\r" in text and not text.count("\r") == text.count("\n") == text.count("\r\n"):
             raise Unusual
-        for mark, opening in (("#", "\n#"), ("|", "\n|"), ("=", "\nsep=")):
+        if _HIDDEN in text:
+            raise Unusual
+        for mark, opening in (("|", "\n|"), ("=", "\nsep=")):
             if text.find(mark, self._start) >= 0 and text.find(opening, self._start - 1) >= 0:
                 raise Unusual
 
     def _chunks(self) -> Iterator[str]:
+        """Yield all the lines below the header, with no line break after a chunk."""
         size = max(_CHUNK, _LEAST_ROWS * 10 * len(self._names))
         for chunk in columnar.chunks(self._text, self._start, self._stop, size):
             yield chunk.removesuffix(self._newline)
+
+    def _rows_of(self, chunk: str) -> str:
+        """Leave out empty lines, comments and the header, which a restarted job writes again."""
+        rows = f"\n{chunk}{self._newline}".replace(f"\n{self._header}", "\n")
+        rows = _NO_ROW.sub("", rows)
+        if "#" in rows and "\n#" in rows:
+            raise Unusual
+        return rows[1:].removesuffix(self._newline)
+
+    def _rows(self) -> Iterator[str]:
+        return filter(None, map(self._rows_of, self._chunks()))
 
     def _cells(self, chunk: str) -> list[str]:
         """Return the cells of all the rows, with a line break as one more cell between two rows."""
         delimiter, width = self._delimiter, len(self._names)
         rows = chunk.count("\n") + 1
+        if '"' in chunk:
+            pieces = chunk.split('"')
+            if quoted := '"'.join(pieces[1::2]):
+                pieces[1::2] = quoted.replace(delimiter, _HIDDEN).split('"')
+            chunk = '"'.join(pieces)
         if chunk.count(delimiter) != rows * (width - 1):
             raise Unusual
         cells = chunk.replace(self._newline, f"{delimiter}\n{delimiter}").split(delimiter)
@@ -72,27 +93,32 @@ class LongCsv:
     def _columns(self) -> dict[str, Column]:
         parts: list[list[Column]] = [[] for _ in self._names]
         with_none = set()
-        for chunk in self._chunks():
+        for chunk in self._rows():
             cells = self._cells(chunk)
             for index, own in enumerate(parts):
                 texts = cells[index :: len(parts) + 1]
+                if index and not self._names[index] and any(texts):
+                    raise Unusual
                 if (column := _plain_column(texts, self._mark)) is None:
                     column = _any_column(texts, self._mark)
                     if not column.is_full and "none" in "".join(texts).lower():
                         with_none.add(index)
                 own.append(column)
+        if not parts[0]:
+            raise Unusual
         by_name = {}
         for index, name in enumerate(self._names):
-            by_name[name] = Column.joined(parts[index])
+            column = Column.joined(parts[index])
             parts[index].clear()
-            if index in with_none and by_name[name].is_text:  # there, `none` may be a word
+            if index in with_none and column.is_text:  # there, `none` may be a word
                 raise Unusual
-        by_name.pop("", None)  # the index that pandas writes
+            if name:  # pandas gives its index none
+                by_name[name] = column
         return by_name
 
     def _sample(self, rows: list[int]) -> Table:
         lines, first = [], 0
-        for chunk in self._chunks():
+        for chunk in self._rows():
             length = chunk.count("\n") + 1
             if own := columnar.within(rows, first, length):
                 every = chunk.split(self._newline)
@@ -116,6 +142,8 @@ class LongCsv:
         places = {name: index for index, name in enumerate(self._names)}
         stride, first, pieces = len(self._names) + 1, 0, []
         for chunk in self._chunks():
+            if self._rows_of(chunk) != chunk:
+                raise Unusual
             cells = self._cells(chunk)
             stop = first + (len(cells) + 1) // stride
             for name, (rows, numbers) in moved.items():
@@ -125,7 +153,8 @@ class LongCsv:
                     cells[index] = _respelled(cells[index], number, self._mark)
             pieces.append(delimiter.join(cells).replace(f"{delimiter}\n{delimiter}", self._newline))
             first = stop
-        return self._text[: self._start] + self._newline.join(pieces) + self._text[self._stop :]
+        body = self._newline.join(pieces).replace(_HIDDEN, delimiter)
+        return self._text[: self._start] + body + self._text[self._stop :]
 
 
 def _unquoted(cell: str) -> str:
@@ -133,7 +162,7 @@ def _unquoted(cell: str) -> str:
     if '"' not in text:
         return text.strip()
     if text.count('"') != 2 or not text[0] == text[-1] == '"':
-        raise Unusual  # the quotes may hide a delimiter
+        raise Unusual
     return text[1:-1].strip()
 
 
@@ -175,6 +204,8 @@ def _meaning(cell: str, mark: str) -> Any:
     value = spelling.cell_value(text, mark)
     if not isinstance(value, str):
         return values.number(value)
+    if _HIDDEN in value and is_numberish(value.replace(_HIDDEN, ",")):
+        raise Unusual
     in_other_mark = is_numberish(text) and spelling.marks_of(text)
     if in_other_mark or values.number(value) is not None:
         raise Unusual

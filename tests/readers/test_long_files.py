@@ -24,6 +24,10 @@ ODD_CELLS = [
     *("", "-", "N/A", "None", "nan", "-inf", "1_0", "-0", "1e400", "9" * 400, "5%", " 2.50 "),
     *(
         '"3.10"',
+        '"a,b"',
+        '"1\t"',
+        '"a""b"',
+        '""',
         '"1,5"',
         '"a',
         "1,5",
@@ -56,7 +60,8 @@ def made_up_records(chance):
     scales = {name: chance.choice([1, 1e-6, 1e10]) for name in names}
     every = {name: chance.choice([1, 1, 1, 3]) for name in names}
     texts = {
-        word: chance.choice([["ms"], ["ms"], ["a", "b"], ["0:00:01", "0:00:02"]]) for word in words
+        word: chance.choice([["ms"], ["ms"], ["a", "b"], ['"a,b;c"'], ["0:00:01", "0:00:02"]])
+        for word in words
     }
     records = []
     for at, part in places:
@@ -99,9 +104,11 @@ def as_csv(chance):
     rows.insert(0, [form.format(name) for name in names])
     if chance.random() < 0.1:
         rows = [[str(index or ""), *row] for index, row in enumerate(rows)]
-    if chance.random() < 0.15:
+    if chance.random() < 0.1:
+        rows = [[*row, ""] for row in rows]
+    if chance.random() < 0.3:
         odd_row = chance.choice([[], ["# a remark"], rows[0], rows[1][:-1], [*rows[1], "1"]])
-        rows.insert(chance.choice([0, 3, len(rows)]), odd_row)
+        rows.insert(chance.choice([0, 1, 3, len(rows)]), odd_row)
     return newline.join(map(delimiter.join, rows)) + newline * chance.choice([0, 1, 1, 2])
 
 
@@ -204,16 +211,38 @@ def test_a_table_with_only_a_header_is_called_empty(text):
 
 @pytest.mark.parametrize(
     "text",
-    ["[" + "{}," * 600 + "{}]", '{"a":[' + "1," * 1000 + "1]}", "{}\n" * 600, "a  1\n" * 600],
+    ["[" + "{}," * 600 + "{}]", '{"a":[' + "1," * 1000 + "1]}", "{}\n" * 600],
 )
 def test_a_file_of_too_many_values_is_refused_before_it_is_parsed(text):
     with pytest.raises(ReadError, match="past the limit of 1,000 values; `MRBOT_MAX_VALUES`"):
         read(text, limits=Limits(values=1000))
 
 
-def test_a_long_clean_csv_is_not_bound_by_the_limit_on_values():
-    text = "step,loss\n" + "".join(f"{step},2.5\n" for step in range(5000))
-    assert len(read(text, limits=Limits(values=1000)).metrics["loss"].values) == 5000
+def test_a_table_of_too_many_cells_is_refused_before_it_is_split():
+    with pytest.raises(ReadError, match="past the limit of 1,000 cells; `MRBOT_MAX_CELLS`"):
+        read("a  1\n" * 600, limits=Limits(cells=1000))
+
+
+@pytest.mark.parametrize(
+    "header, row",
+    [
+        ("step,loss", "{},2.5"),
+        ("step,loss,", "{},2.5,"),
+        ("step;loss\r", "{};2,5\r"),
+        ("step,loss", "{},2.5\n\n# saved\nstep,loss"),
+        ('"step","loss","phase","val_loss"', '"{}","2.5","warm, then flat",'),
+    ],
+)
+def test_a_long_csv_of_steps_is_not_bound_by_the_limit_on_cells(header, row):
+    text = "\n".join([header, *map(row.format, range(5000)), ""])
+    assert len(read(text, limits=Limits(cells=1000)).metrics["loss"].values) == 5000
+
+
+def test_a_refresh_of_a_long_csv_keeps_a_comment_on_its_last_line():
+    text = "step,loss\n" + "".join(f"{step},2.50\n" for step in range(5000)) + "# done"
+    golden, run = read(text), read(text.replace("2.50", "2.4"))
+    written = rewrite.updated(golden, run.metrics, run, ReadOptions())
+    assert written.decode() == text.replace("2.50", "2.40")
 
 
 def test_a_packed_series_serves_as_a_dict():
