@@ -79,6 +79,11 @@ def test_text_and_the_routing_of_the_sampled_tokens_must_be_equal(compare, run, 
     assert compare(request(**SAMPLED), request(**run), config=GATED).code == code
 
 
+def test_routing_past_the_last_sampled_token_is_not_called_unchecked(compare):
+    run = request(routing_indices=[[[1, 2]], [[3, 4]], [[5, 6]], [[7, 8]]])
+    assert json.loads(compare(request(**SAMPLED), run, "--format=json").out)["unchecked"] == []
+
+
 def test_text_and_routing_are_refreshed_with_the_tokens(refreshed):
     new = {"generated_tokens": [8, 9], "generated_text": "c"}
     run = request(**new, routing_indices=[[[5, 6]], [[7, 8]]])
