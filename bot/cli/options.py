@@ -89,7 +89,9 @@ def limits() -> Limits:
 
 def connection(url: str | None, ca_file: str | None) -> Connection:
     from bot.gitlab import Connection
+    from bot.gitlab.workers import share_one_heap
 
+    share_one_heap()
     variable = next((name for name in ("MRBOT_TOKEN", "GITLAB_TOKEN") if first_set(name)), None)
     if variable is None:
         raise TokenError(
