@@ -70,6 +70,10 @@ class NoRoom(GitLabError):
     """A download cannot be stored. Like any that fails, it is tried again at the next visit."""
 
 
+class OverBudget(GitLabError):
+    """A look-up has had the requests that it may make."""
+
+
 def shortage(error: BaseException) -> str | None:
     """Say what the machine ran out of, if that is the error. It is then no bug in mrbot."""
     if isinstance(error, MemoryError):

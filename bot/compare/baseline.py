@@ -80,6 +80,8 @@ def fails_alike(ours: MetricResult, run: Check) -> bool:
         return False
     if ours.leak and not theirs.leak:
         return False
+    if ours.note != theirs.note:  # such as more tokens than the golden's
+        return False
     if (ours.status == "out-of-bounds") != (theirs.status == "out-of-bounds"):
         return False
     if (ours.change or 0) * (theirs.change or 0) < 0 and ours.rule.rtol:

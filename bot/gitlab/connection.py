@@ -2,8 +2,8 @@
 
 import copy
 import functools
-import itertools
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ import gitlab
 import requests
 import tenacity
 
-from bot.errors import Forbidden, GitLabError, NotFound, TokenError, UsageError
+from bot.errors import Forbidden, GitLabError, NotFound, OverBudget, TokenError, UsageError
 from bot.gitlab import transport
 from bot.gitlab.facts import Json, Token, User
 from bot.limits import Limits
@@ -101,18 +101,22 @@ class Connection:
             self.session.mount(scheme, adapter)
         self.client: gitlab.Gitlab = _Client(self)
 
-    def counted(self) -> "Connection":
-        """Return a twin whose `count` is of its own requests, those to object storage aside."""
-        twin, sent = copy.copy(self), itertools.count(1)
-
-        def count(response: requests.Response, **_: Any) -> None:
-            if response.url.startswith(f"{self.url}/api/"):
-                twin.count = next(sent)
-
-        twin.count = 0
-        twin.session = transport.Session(self.url, self._token)
+    def counted(self, most: int) -> "Connection":
+        """Return a twin that counts its own requests, object storage aside, and stops at `most`."""
+        twin = copy.copy(self)
+        twin.count, twin.session = 0, transport.Session(self.url, self._token)
         twin.session.adapters = self.session.adapters
-        twin.session.hooks["response"].append(count)
+        authenticate, lock = twin.session.authenticate, threading.Lock()
+
+        def count(request: requests.PreparedRequest) -> requests.PreparedRequest:
+            if str(request.url).startswith(f"{self.url}/api/"):
+                with lock:
+                    if twin.count >= most:
+                        raise OverBudget(f"The look-up stops at {most} requests.")
+                    twin.count += 1
+            return authenticate(request)
+
+        twin.session.auth = count  # the last step before a request is sent
         twin.client = _Client(twin)
         return twin
 

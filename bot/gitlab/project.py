@@ -87,9 +87,9 @@ class Project:
         """Return this project, or the fork that a pipeline ran in."""
         return self if project_id == self.id else Project(self.connection, project_id)
 
-    def counted(self) -> "Project":
-        """Return this project on a connection that counts its own requests."""
-        twin = Project(self.connection.counted(), self.name)
+    def counted(self, most: int) -> "Project":
+        """Return this project on a connection that counts its requests, and stops at `most`."""
+        twin = Project(self.connection.counted(most), self.name)
         twin._info = self._info
         return twin
 

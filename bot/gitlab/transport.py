@@ -150,9 +150,9 @@ class Session(requests.Session):
     def __init__(self, home: str, token: str) -> None:
         super().__init__()
         self._home, self._token = home, token
-        self.auth = self._authenticate
+        self.auth = self.authenticate
 
-    def _authenticate(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+    def authenticate(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
         if self.should_strip_auth(self._home, request.url):  # type: ignore[no-untyped-call]
             request.headers.pop("PRIVATE-TOKEN", None)
         else:
@@ -161,4 +161,4 @@ class Session(requests.Session):
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         """Decide again after a redirect, where requests would drop only `Authorization`."""
-        self._authenticate(prepared_request)
+        self.authenticate(prepared_request)

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from bot.compare import baseline, conclusion
-from bot.errors import ConfigError, GitLabError, TokenError
+from bot.errors import ConfigError, GitLabError, OverBudget, TokenError, is_transient
 from bot.gitlab import Pipeline
 from bot.model import Check, PipelineInfo
 from bot.pipelines import attempts
 from bot.pipelines.branch_runs import (
-    BUDGET,
     BranchRun,
     Identity,
-    OverBudget,
     Reader,
     Wanted,
     pipelines_up_to,
@@ -81,7 +79,7 @@ def weigh(
     except TokenError:
         raise
     except GitLabError as error:
-        complete = not error.transient
+        complete = not _may_go_away(error)
     if target and target.settings.baseline.pipelines:
         histories = _histories(failing, standing, target, reader, cache)
     weighed = {}
@@ -127,10 +125,10 @@ def _histories(
             _read_back(histories, base, target, reader)
         except TokenError:
             raise
-        except (OverBudget, ConfigError, GitLabError) as error:
+        except (ConfigError, GitLabError) as error:
             for history in histories.values():
-                history.gap = _why_unread(error)
-                history.transient = isinstance(error, GitLabError) and error.transient
+                history.gap = str(error)
+                history.transient |= _may_go_away(error)
         named |= {each.check.name: histories[each.wanted] for each in alike}
     return named
 
@@ -141,7 +139,7 @@ def _read_back(
     most = target.settings.baseline.pipelines
     pipelines = pipelines_up_to(reader.project, target.mr.target_branch, base, most)
     for pipeline in pipelines:
-        for wanted, run in reader.runs_in(pipeline, histories):
+        for wanted, run in reader.runs_in(reader.survey(pipeline), histories):
             histories[wanted].runs.append(run)
             histories[wanted].transient |= run.transient
     for history in histories.values():
@@ -149,10 +147,8 @@ def _read_back(
             history.gap = f"The job is not in its last {count(len(pipelines), 'pipeline')}."
 
 
-def _why_unread(error: Exception) -> str:
-    if isinstance(error, OverBudget):
-        return f"The look-up stops at {BUDGET} requests."
-    return str(error)
+def _may_go_away(error: Exception) -> bool:
+    return is_transient(error) and not isinstance(error, OverBudget)
 
 
 def _beside_target(check: Check, history: _History, branch: str) -> Check:
@@ -179,7 +175,10 @@ def _beside_target(check: Check, history: _History, branch: str) -> Check:
 def _excused(check: Check, result: Result, history: _History) -> Check:
     """An excuse for the numbers is none for a job that fails only here, or for a guess."""
     fails_only_here = result.job.status == "failed" and history.runs[0].job.status != "failed"
-    return check if fails_only_here or history.transient else conclusion.excused(check)
+    has_no_golden = not any(metric.compared for metric in check.metrics)  # only a bound failed
+    if fails_only_here or has_no_golden or history.transient:
+        return check
+    return conclusion.excused(check)
 
 
 def _newest_used(histories: dict[str, _History]) -> PipelineInfo | None:

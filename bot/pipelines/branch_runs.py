@@ -5,6 +5,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bot.compare import Evidence, report_of
+from bot.config import Match
+from bot.errors import OverBudget
 from bot.gitlab import Job, Pipeline, Project
 from bot.model import Check
 from bot.pipelines.cache import RunCache
@@ -15,9 +17,10 @@ from bot.pipelines.standing import Assignment, Standing
 from bot.pipelines.survey import Survey, survey
 
 BUDGET = 600  # requests to GitLab; those to object storage are not counted
-_FOR_A_JOB = 5  # at worst: three ranges of its archive, its golden and its test's config
+_FOR_A_JOB = 5  # at most, as a rule: three ranges of its archive, its golden and its test's config
 _FOR_A_PIPELINE = 60  # kept in hand for the lists of its jobs, its children's and its goldens
 _PAGE = 100
+SPENT = f"The look-up stops at {BUDGET} requests."
 
 
 class Identity(NamedTuple):
@@ -45,8 +48,9 @@ class BranchRun(NamedTuple):
     transient: bool  # reading it again may give more
 
 
-class OverBudget(Exception):
-    """The next step could take more requests than are left."""
+class _Read(NamedTuple):
+    results: list[Result]
+    requests: float  # its share of those of its batch
 
 
 def pipelines_up_to(project: Project, branch: str, commit: str, most: int) -> list[Pipeline]:
@@ -93,55 +97,53 @@ def last_result(job: Job) -> Job | None:
 
 
 class Reader:
-    """It serves one look-up, and counts the requests of that alone."""
+    """It serves one look-up, and counts the requests of that alone.
+
+    A remembered run counts as what it once cost. So a look-up goes equally far in every process,
+    and a second one for the same jobs does not spend the budget again on older runs.
+    """
 
     def __init__(self, project: Project, part: Part, cache: RunCache) -> None:
-        self.project = project.counted()
+        self.project = project.counted(BUDGET)
         self._part, self._cache = part, cache
+        self._saved = 0.0
 
     @property
     def _left(self) -> int:
-        return BUDGET - self.project.connection.count
+        return BUDGET - self.project.connection.count - round(self._saved)
 
-    def runs_in(
-        self, pipeline: Pipeline, wanted: Collection[Wanted]
-    ) -> Iterator[tuple[Wanted, BranchRun]]:
-        """Judge each by the pipeline's own golden and rules. Raise `OverBudget` part of the way."""
+    def survey(self, pipeline: Pipeline) -> Survey:
         if self._left < _FOR_A_PIPELINE:
-            raise OverBudget
+            raise OverBudget(SPENT)
         [surveyed] = surveys_of(self.project, [pipeline], self._part, self._cache)
         if surveyed.config_error:
             raise surveyed.config_error
-        assignments = []
-        for assignment in Standing.of(pipeline.sha, [surveyed]).assignments:
-            job, golden = last_result(assignment.job), assignment.match.golden
-            places = {w.identity.place for w in wanted if w.identity.job == assignment.job.name}
-            if job and places and (not golden or golden in places or assignment.match.open_parts):
-                assignments.append(assignment._replace(job=job))
+        return surveyed
+
+    def runs_in(
+        self, surveyed: Survey, wanted: Collection[Wanted]
+    ) -> Iterator[tuple[Wanted, BranchRun]]:
+        """Judge each by the pipeline's own golden and rules. Raise `OverBudget` part of the way."""
+        results, read_all = self.results_of(_assignments_for(wanted, surveyed))
+        pairs = [(result, evidence) for result in results for evidence in result.evidence]
+        checks = report_of(evidence for _, evidence in pairs).checks
         runs: dict[Identity, list[BranchRun]] = {}
-        read_all = self._add_runs(runs, pipeline, assignments)
+        unread: list[tuple[Result, BranchRun]] = []
+        for (result, evidence), check in zip(pairs, checks, strict=True):
+            run = BranchRun(surveyed.pipeline, result.job, check, result.transient)
+            runs.setdefault(Identity.of(result, evidence), []).append(run)
+            if evidence.error and not evidence.metrics:
+                unread.append((result, run))
         for each in wanted:
-            rivals = runs.get(each.identity, [])
+            rivals = runs.get(each.identity) or [
+                run for result, run in unread if _may_give(result.job, result.match, each.identity)
+            ]
             if len(rivals) > 1 or not read_all:
                 rivals = [run for run in rivals if run.job.triggers == each.triggers]
             if len(rivals) == 1:
                 yield each, rivals[0]
         if not read_all:
-            raise OverBudget
-
-    def _add_runs(
-        self,
-        runs: dict[Identity, list[BranchRun]],
-        pipeline: Pipeline,
-        assignments: list[Assignment],
-    ) -> bool:
-        results, read_all = self.results_of(assignments)
-        pairs = [(result, evidence) for result in results for evidence in result.evidence]
-        checks = report_of(evidence for _, evidence in pairs).checks
-        for (result, evidence), check in zip(pairs, checks, strict=True):
-            run = BranchRun(pipeline, result.job, check, result.transient)
-            runs.setdefault(Identity.of(result, evidence), []).append(run)
-        return read_all
+            raise OverBudget(SPENT)
 
     def results_of(
         self, assignments: Sequence[Assignment], keep: int = 0
@@ -149,23 +151,51 @@ class Reader:
         """Read what the budget allows, less `keep`. Also tell whether that was all."""
         results, unread = [], []
         for assignment in assignments:
-            known = self._cache.branch_results.recall(self._key(assignment))
-            if known is None:
-                unread.append(assignment)
+            if known := self._cache.branch_results.recall(self._key(assignment)):
+                results += known.results
+                self._saved += known.requests
             else:
-                results += known
+                unread.append(assignment)
         while unread:
             number = (self._left - keep - _FOR_A_PIPELINE // 2) // _FOR_A_JOB
             if number <= 0:
                 return results, False
             batch, unread = unread[:number], unread[number:]
-            read = read_results(batch, self._cache, with_numbers=False)
-            for assignment, light in zip(batch, read, strict=True):
-                if not any(result.transient for result in light):
-                    self._cache.branch_results.keep(self._key(assignment), light)
-                results += light
+            read = self._read(batch)
+            if self.project.connection.count >= BUDGET:  # archives of many parts cut it short
+                return [*results, *(result for result in read if not result.transient)], False
+            results += read
         return results, True
+
+    def _read(self, batch: list[Assignment]) -> list[Result]:
+        before = self.project.connection.count
+        by_job = list(read_results(batch, self._cache, with_numbers=False))
+        whole = {
+            self._key(assignment): results
+            for assignment, results in zip(batch, by_job, strict=True)
+            if not any(result.transient for result in results)
+        }
+        requests = self.project.connection.count - before
+        for key, results in whole.items():
+            self._cache.branch_results.keep(key, _Read(results, requests / len(whole)))
+        return [result for results in by_job for result in results]
 
     def _key(self, assignment: Assignment) -> object:
         match = assignment.match
         return assignment.job.id, match.artifact, match.golden, self._part
+
+
+def _assignments_for(wanted: Collection[Wanted], surveyed: Survey) -> list[Assignment]:
+    assignments = []
+    for assignment in Standing.of(surveyed.pipeline.sha, [surveyed]).assignments:
+        job, golden = last_result(assignment.job), assignment.match.golden
+        places = {w.identity.place for w in wanted if w.identity.job == assignment.job.name}
+        if job and places and (not golden or golden in places or assignment.match.open_parts):
+            assignments.append(assignment._replace(job=job))
+    return assignments
+
+
+def _may_give(job: Job, match: Match, identity: Identity) -> bool:
+    """A job that was not read stands for all its parts, and for its resume check."""
+    is_its_place = identity.place == match.artifact or bool(match.goldens_among([identity.place]))
+    return job.name == identity.job and is_its_place

@@ -47,7 +47,7 @@ class RunCache:
         self.unposted = Remembered[Any](5_000)  # the markers of reports that needed no comment
         self.without_matching_jobs = Remembered[Any](5_000)  # surveys, by pipeline
         self.branch_surveys = Remembered[Any](200)
-        self.branch_results = Remembered[list[Any]](capacity // 4, _size_of_results)
+        self.branch_results = Remembered[Any](64 * MB, lambda read: _size_of_results(read.results))
         self.watched = Remembered[str](1_000)  # the digest of a branch's results that all passed
 
 

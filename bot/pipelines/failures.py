@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -91,7 +91,10 @@ def open_failures(
 ) -> Open:
     """Bring the known failures up to date, by the report and by what ran before it."""
     standing = reported.standing
-    current = list(_verdicts(standing, reported.results, standing.assignments, cache))
+    excused = {
+        check.name for check in reported.report.checks if check.status == "pass" and check.cause
+    }
+    current = list(_verdicts(standing, reported.results, standing.assignments, cache, excused))
     settled = {_place(result.assignment) for result in reported.results if _is_verdict(result)}
     batches, complete = [], True
     for commit, surveys in earlier.items():
@@ -141,9 +144,16 @@ def _is_verdict(result: Result) -> bool:
 
 
 def _verdicts(
-    standing: Standing, results: list[Result], assignments: list[Assignment], cache: RunCache
+    standing: Standing,
+    results: list[Result],
+    assignments: list[Assignment],
+    cache: RunCache,
+    excused: Collection[str] = (),
 ) -> Iterator[_Verdict]:
-    """Those of the `assignments` that a failed job kept from running count as failed."""
+    """Those of the `assignments` that a failed job kept from running count as failed.
+
+    `excused` names the checks that `inherited: pass` lets through. They count as passes.
+    """
     named = [(a.job, a.match) for a in standing.assignments] + [(r.job, r.match) for r in results]
     takers = Counter(golden for _, golden in {(job.key, match.golden) for job, match in named})
     namesakes = Counter(key[-1] for key in {job.key for job, _ in named})
@@ -167,8 +177,10 @@ def _verdicts(
         return _Verdict(Failure(job.key, job.id, name, golden, *where, shared, job.not_run), failed)
 
     for result in filter(_is_verdict, results):
-        statuses = {conclude(evidence).status for evidence in result.evidence}
-        failed = result.job.status == "failed" or bool(statuses & {"fail", "error"})
+        judged = [each for each in result.evidence if each.subject.name not in excused]
+        statuses = {conclude(evidence).status for evidence in judged}
+        job_failed = result.job.status == "failed" and len(judged) == len(result.evidence)
+        failed = job_failed or bool(statuses & {"fail", "error"})
         yield record(result.assignment, result.match, failed=failed)
     for assignment in assignments:
         if assignment.survey.is_stopped(assignment.job):

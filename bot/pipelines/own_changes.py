@@ -170,7 +170,7 @@ def _only_by_strict(report: Report, results: list[Result], config: Config) -> li
 
 
 def _failing_only_in(by_target: Report, own: Report) -> list[Check]:
-    failed = {(c.url, m.name, m.row) for c in own.checks for m in c.metrics if m.failed}
+    failed = {(c.url, m.name, m.row) for c in own.checks for m in c.at_fault}
     own_jobs, checks = {check.url for check in own.checks}, []
     for check in by_target.checks:
         metrics = [

@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from bot.compare.causes import lead
-from bot.errors import ConfigError
+from bot.errors import ConfigError, OverBudget
 from bot.gitlab import Job, Pipeline, Project
 from bot.model import Check, PipelineInfo
 from bot.model.watch import Span, Suspect
-from bot.pipelines.branch_runs import BranchRun, Identity, OverBudget, Reader, Wanted
+from bot.pipelines.branch_runs import BranchRun, Identity, Reader, Wanted
 from bot.pipelines.cache import RunCache
 from bot.pipelines.listing import pipelines_of
 from bot.pipelines.part import Part
@@ -78,7 +78,8 @@ def look_back(
         runs: dict[Wanted, BranchRun] = {}
         try:
             with suppress(ConfigError):
-                runs.update(reader.runs_in(older[number], {each.wanted for each in failures}))
+                surveyed = reader.survey(older[number])
+                runs.update(reader.runs_in(surveyed, {each.wanted for each in failures}))
         except OverBudget:
             break
         unresolved = []

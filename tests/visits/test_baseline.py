@@ -1,9 +1,12 @@
 """Whose failure it is. A wrong excuse is the worst error."""
 
+import json
 import math
+import random
 
 import pytest
 
+from bot.demo.fake.state import zipped
 from bot.gitlab import Connection, Project
 from bot.visits.poller import Poller
 from tests.support import CONFIG, LOSS, PEAK, Rendered, curves, series, training
@@ -217,6 +220,93 @@ def test_merge_requests_share_one_look_up(after, gitlab):
     newest = team.history[1]
     assert len(gitlab.seen(f"jobs/{newest.jobs[0].id}/artifacts")) == 1
     assert len(gitlab.seen(f"pipelines/{newest.id}/jobs")) == 1
+
+
+PARTS = 'suites: [{jobs: "train-*", artifact: "{part}/m.json", golden: "parts/{part}.json"}]\n'
+
+
+def test_an_older_failure_of_a_part_is_no_excuse_when_the_newest_run_crashed(after):
+    team = after(config=PARTS, files={"parts/h100.json": training()})
+    high = {"h100/m.json": training(loss=1.08)}
+    team.project.pipeline().start("train-a").end(high)
+    team.project.pipeline().start("train-a").end(None, "failed")
+    pipeline = team.mr.pipeline()
+    pipeline.start("train-a").end(high)
+    assert team.run(pipeline).check()["cause"] == "regression"
+    assert "uploaded no artifacts" in said(team)
+
+
+def test_the_budget_holds_when_each_archive_takes_many_requests(after, gitlab, monkeypatch):
+    monkeypatch.setattr("bot.pipelines.branch_runs.BUDGET", 100)
+    golden, run = series({LOSS: {1: 1, 5: 1}}), series({LOSS: {1: 2, 5: 2}})
+    parts, padding = [f"p{number}" for number in range(9)], random.Random(0).randbytes(70_000)
+    team = after(
+        config=PARTS + "comment: {plots: false}", files={f"parts/{p}.json": golden for p in parts}
+    )
+    archive = zipped({f"{p}/m.json": run for p in parts} | {"log": padding})
+    on_main, own = team.project.pipeline(), team.mr.pipeline()
+    for pipeline in (on_main, own):
+        for number in range(12):
+            pipeline.start(f"train-{number}").end(archive)
+    team.run(own)
+    ids = "|".join(str(each.id) for each in on_main.jobs)
+    assert 80 < len(gitlab.seen(f"jobs/({ids})/artifacts")) < 100
+
+
+def test_a_second_look_up_does_not_spend_the_budget_again(after, gitlab, monkeypatch):
+    monkeypatch.setattr("bot.pipelines.branch_runs.BUDGET", 100)
+    jobs = {f"train-{number}": training(loss=1.08) for number in range(20)}
+    team = after(*[jobs] * 5, files={f"golden/{name}.json": training() for name in jobs})
+    ids = "|".join(str(each.id) for pipeline in team.history for each in pipeline.jobs)
+    team.pipeline({"train-a": training()}, "branch")
+    team.run(team.pipeline(jobs))  # the comment is about both pipelines, so it is made apart
+    assert len(gitlab.seen(f"jobs/({ids})/artifacts")) == 40
+
+
+def test_artifacts_that_the_token_may_not_read_cost_only_the_cause(after, gitlab):
+    team = after(job(loss=1.08), config=LENIENT)
+    gitlab.fail(f"jobs/{team.history[0].jobs[0].id}/artifacts", 403, 9)
+    result = team.run(team.pipeline(job(loss=1.08)))
+    assert (result.code, result.check()["cause"]) == (1, "regression")
+    assert "may lack the role" in said(team)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "cause"), [([1, 2, 3, 4], "inherited"), ([1, 2, 3, 9, 9, 9], "regression")]
+)
+def test_more_tokens_than_on_the_target_are_not_inherited(after, tokens, cause):
+    def generated(tokens):
+        return json.dumps({"0": {"input_prompt": "Hi", "generated_tokens": tokens}})
+
+    team = after(
+        {"train-a": generated([1, 2, 3, 4])}, files={"golden/train-a.json": generated([1, 2, 3])}
+    )
+    assert team.run(team.pipeline({"train-a": generated(tokens)})).check()["cause"] == cause
+
+
+def test_a_bound_that_fails_on_both_lets_no_missing_golden_through(after):
+    runs = {"train-new": training()}
+    team = after(runs, config=LENIENT + f"metrics: {{{PEAK}: {{max: 5}}}}")
+    assert team.run(team.pipeline(runs)).code == 1
+
+
+@pytest.mark.parametrize("status", ["success", "failed"])
+def test_what_was_let_through_does_not_close_the_gate_after_a_push(after, status):
+    team = after(config=CONFIG + "baseline: {inherited: pass}\ncomment: {commit_status: true}")
+    team.on_main(job(loss=1.08), status=status)
+    first = team.pipeline(job(loss=1.08))
+    first.jobs[0].status = status
+    team.poll()
+    team.mr.push({"README": "new"})
+    second = team.pipeline({"train-b": training()})
+    team.poll()
+    assert [state for each in (first, second) for _, state in each.statuses] == ["success"] * 2
+
+
+def test_what_the_target_lets_through_is_not_said_to_fail_its_rules(after):
+    team = after(job(loss=1.08), config=LENIENT)
+    team.mr.push({".mrbot.yml": LENIENT + "# a comment"})
+    assert team.run(team.pipeline(job(loss=1.08))).report["under_target_rules"] == []
 
 
 def attempts(team, *runs):
