@@ -83,6 +83,10 @@ class Project:
     def issues(self) -> Issues:
         return Issues(self.connection, self._api)
 
+    def has_issues(self) -> bool:
+        """Ask anew, since a poller must notice when they are turned on."""
+        return Project(self.connection, self.id).look_up().get("issues_enabled") is not False
+
     def of(self, project_id: int) -> "Project":
         """Return this project, or the fork that a pipeline ran in."""
         return self if project_id == self.id else Project(self.connection, project_id)

@@ -4,17 +4,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from bot.compare.causes import lead
-from bot.errors import ConfigError, OverBudget
-from bot.gitlab import Job, Pipeline, Project
-from bot.model import Check, PipelineInfo
+from bot.errors import ConfigError, Forbidden, NotFound, OverBudget
+from bot.gitlab import Pipeline, Project
+from bot.model import PipelineInfo
 from bot.model.watch import Span, Suspect
-from bot.pipelines.branch_runs import BranchRun, Identity, Reader, Wanted
+from bot.pipelines.branch_failures import Failure, check_of
+from bot.pipelines.branch_runs import BranchRun, Reader, Wanted
 from bot.pipelines.cache import RunCache
 from bot.pipelines.listing import pipelines_of
 from bot.pipelines.part import Part
-from bot.pipelines.reporting import Reported
-from bot.pipelines.survey import digest
 from bot.pipelines.watched import has_expired
 
 _FURTHEST = 100  # pipelines of any kind, and as many scheduled ones
@@ -28,35 +26,16 @@ class Began(NamedTuple):
     first_bad: int
 
 
-class Failure(NamedTuple):
-    """One metric of one check that fails, or with no metric a check that could not be compared."""
-
-    check: Check
-    wanted: Wanted
-    metric: str | None
-    job: Job
-
-    @property
-    def key(self) -> str:
-        """It stays the same from one pipeline to the next."""
-        return digest(tuple(self.wanted.identity), self.metric)[:8]
-
-    @property
-    def leads(self) -> bool:
-        return self.metric is None or self.metric == lead(self.check.at_fault).name
-
-
-def failures_of(reported: Reported) -> list[Failure]:
-    by_name = {check.name: check for check in reported.report.checks}
-    failures = []
-    for result in reported.results:
-        for evidence in result.evidence:
-            check = by_name.get(evidence.subject.name)
-            if check and check.status in ("fail", "error"):
-                wanted = Wanted(Identity.of(result, evidence), result.job.triggers)
-                names: list[str | None] = list(dict.fromkeys(m.name for m in check.at_fault))
-                failures += [Failure(check, wanted, name, result.job) for name in names or [None]]
-    return failures
+def remembered(failures: list[Failure], known: Mapping[str, Began]) -> dict[str, Began]:
+    """A run that crashed or has expired ends no failure of its check, so those stay known."""
+    began = {failure.key: known[failure.key] for failure in failures if failure.key in known}
+    for failure in failures:
+        if failure.metric is None:
+            earlier = {key: its for key, its in known.items() if check_of(key) == failure.check_key}
+            began |= earlier
+            if earlier and has_expired(failure.job):  # it is the very run that failed
+                began[failure.key] = min(earlier.values(), key=lambda its: its.first_bad)
+    return began
 
 
 def look_back(
@@ -121,7 +100,10 @@ def spans_of(
     for (last_good, first_bad), checks in names.items():
         bad = _info(project, first_bad) or PipelineInfo(own.id, own.url, own.sha)
         spans.append(Span(_info(project, last_good) if last_good else None, bad, checks))
-        _add_suspects(spans[-1], project, own.ref)
+        try:
+            _add_suspects(spans[-1], project, own.ref)
+        except (Forbidden, NotFound) as error:  # the issue must get out all the same
+            spans[-1].remark = f"What was merged between them is not known. {error}"
     return spans
 
 

@@ -1,10 +1,11 @@
 """The results that stand for a watched branch: of each job, that of its newest pipeline."""
 
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from bot.config import Config
+from bot.config import Config, Match
 from bot.gitlab import Job, Project
 from bot.pipelines.branch_runs import last_result, surveys_of
 from bot.pipelines.cache import RunCache
@@ -13,7 +14,7 @@ from bot.pipelines.listing import pipelines_of
 from bot.pipelines.part import Part
 from bot.pipelines.survey import Survey
 
-RECENT = 10  # pipelines of any kind, and as many scheduled ones
+RECENT = 10  # pipelines of any kind, as many scheduled ones, and as many by their last change
 
 
 def recent_surveys(
@@ -25,10 +26,11 @@ def recent_surveys(
     cache: RunCache,
 ) -> list[Survey]:
     """List them newest first. Those in `also` and `given` count however old they are."""
-    # A day's pushes must not crowd out the nightly.
+    # Neither a day's pushes nor a frequent schedule must crowd out a nightly that runs for hours.
     recent = [
         *pipelines_of(project, branch, RECENT),
         *pipelines_of(project, branch, RECENT, source="schedule"),
+        *pipelines_of(project, branch, RECENT, order_by="updated_at"),
     ]
     by_id = {pipeline.id: pipeline for pipeline in recent}
     for number in set(also) - by_id.keys():
@@ -53,13 +55,15 @@ def standing_in(surveys: list[Survey], failing_jobs: Collection[int]) -> list[Su
     replaced: set[object] = set()
     cut = []
     for survey in surveys:
-        results, ran = {}, set()
+        results, ran = {}, set[object]()
+        namesakes = Counter(_test_of(job, match) for job, match in survey.matched)
         for job, match in survey.matched:
-            result, key = last_result(job), (job.name, match.golden or job.triggers, match.artifact)
+            result, test = last_result(job), _test_of(job, match)
+            key = (test, job.key) if namesakes[test] > 1 else test
             # What has expired is too old to be news, and ends no failure that is known.
             if result is None or (has_expired(result) and result.id not in failing_jobs):
                 continue
-            ran.add(key)
+            ran |= {test, (test, job.key)}
             # A newer run may give other parts, and so say nothing of one that is known to fail.
             if key not in replaced or (match.open_parts and failing_jobs):
                 results[result.id] = result
@@ -67,6 +71,11 @@ def standing_in(surveys: list[Survey], failing_jobs: Collection[int]) -> list[Su
         if results:
             cut.append(replace(survey, jobs=list(results.values()), triggers=[]))
     return cut
+
+
+def _test_of(job: Job, match: Match) -> tuple[object, ...]:
+    """It stays the same when a job moves under another trigger job and keeps its golden."""
+    return job.name, match.golden or job.triggers, match.artifact
 
 
 def has_expired(job: Job) -> bool:

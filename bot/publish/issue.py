@@ -46,6 +46,9 @@ class IssueMarker:
             {key: Began(int(good), int(bad)) for key, good, bad in began},
         )
 
+    def blank(self, until: int = 0) -> "IssueMarker":
+        return IssueMarker(self.branch, self.name, until=until)
+
     def over(self, text: str) -> str:
         fields = {
             "branch": self.branch,
@@ -69,7 +72,7 @@ class Kept(NamedTuple):
         return self.issue.description.partition("\n")[2].strip()
 
 
-def find(project: Project, wanted: IssueMarker) -> Kept | None:
+def find(project: Project, wanted: IssueMarker, title: str) -> Kept | None:
     """Return the branch's open issue, or else its last one. Close any duplicate."""
     # By author if someone took the label off, and by label if the token has been replaced.
     listed = [
@@ -80,8 +83,9 @@ def find(project: Project, wanted: IssueMarker) -> Kept | None:
     for _, issue in sorted({issue.iid: issue for issue in listed}.items()):
         marker = IssueMarker.read(own_notes.fields_of(issue.description, "watch") or {})
         is_about_it = (marker.branch, marker.name) == (wanted.branch, wanted.name)
-        if is_about_it and own_notes.may_be_a_bot(project, issue.author):
-            kept.append(Kept(issue, marker))
+        lost_its_marker = not marker.branch and issue.is_open and issue.title == title  # in an edit
+        if (is_about_it or lost_its_marker) and own_notes.may_be_a_bot(project, issue.author):
+            kept.append(Kept(issue, marker if is_about_it else wanted.blank()))
     still_open = [each for each in kept if each.issue.is_open]
     for duplicate in still_open[1:]:
         project.issues.close(duplicate.issue.iid, f"The same as {still_open[0].issue.url}")
@@ -94,7 +98,7 @@ def open_once(project: Project, title: str, marker: IssueMarker, text: str) -> K
     """Look before each try and after the last: an answer may be lost, or another bot at work."""
 
     def opened() -> Kept | None:
-        kept = find(project, marker)
+        kept = find(project, marker, title)
         return kept if kept and kept.issue.is_open else None
 
     try:

@@ -1,7 +1,9 @@
 """A refresh of a branch's own pipeline, which ends in a merge request to that branch."""
 
 import logging
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from bot.config import Config
@@ -22,6 +24,8 @@ from bot.render.issue import in_a_title
 
 log = logging.getLogger(__name__)
 WhyUnseen = Callable[[Result], str | None]
+# GitLab looks for "fixes #1" in a description's raw text, so a code span does not shield it.
+_ISSUE_NUMBER = re.compile(r"(?<![\\&])#(?=\d)")
 
 
 @dataclass
@@ -41,19 +45,14 @@ class Proposal:
         """Raise `Refusal` if nothing may be committed."""
         head = self._head()
         config = self._config_at(head)
-        guards.check_role(self.project, config or Config(), asker.user)
+        settings = config or Config()
+        guards.check_role(self.project, settings, asker.user)
         if made := self._commit_for(asker):
             return self._with_merge_request(self._outcome_of(made), made)
-        standing = Standing.of(self.pipeline.sha, [survey(self.project, self.pipeline, self.part)])
-        gathered = gather(standing, request, asker.asked_at, self.cache, self.part, None)
-        for path in list(gathered.plan.files):
-            if reason := next(filter(None, map(why_unseen, gathered.results_for(path))), None):
-                gathered.plan.skip(path, reason)
-        settings = config or Config()
+        gathered = self._gather(request, asker, why_unseen)
         commit.drop_regressions(gathered, self.project, settings, asker, request)
         new = commit.keep_what_may_be_written(gathered, self.project, config, head)
-        own_head = self._own_head()
-        if own_head:
+        if own_head := self._own_head():  # the commit goes on top of an earlier refresh
             head = own_head.sha
             self._drop_what_it_holds(gathered, head)
             new = commit.keep_what_may_be_written(gathered, self.project, config, head)
@@ -63,15 +62,30 @@ class Proposal:
         if not gathered.plan.files:
             return self._point_to_earlier(outcome, own_head)
         text = commit.message_for(gathered, outcome, asker, request, head, settings)
-        try:
+        with self._explained(request):
             made = self._commit_once(head, text, gathered, new, asker, new_branch=not own_head)
+        log.info("Committed %s to %s.", made.sha[:8], self._branch)
+        return self._with_merge_request(commit.committed(self.project, made, outcome), made)
+
+    def _gather(self, request: Request, asker: Asker, why_unseen: WhyUnseen) -> Gathered:
+        """Plan the refresh, without the goldens whose numbers the asker has not seen."""
+        standing = Standing.of(self.pipeline.sha, [survey(self.project, self.pipeline, self.part)])
+        gathered = gather(standing, request, asker.asked_at, self.cache, self.part, None)
+        for path in list(gathered.plan.files):
+            if reason := next(filter(None, map(why_unseen, gathered.results_for(path))), None):
+                gathered.plan.skip(path, reason)
+        return gathered
+
+    @contextmanager
+    def _explained(self, request: Request) -> Iterator[None]:
+        """If GitLab refuses the commit, say how to make it by hand."""
+        try:
+            yield
         except GitLabError as error:
             if error.transient or isinstance(error, TokenError):
                 raise
             reason = commit.why_refused(error)
             raise guards.cannot_push(reason, self.project, [self.pipeline.id], request) from None
-        log.info("Committed %s to %s.", made.sha[:8], self._branch)
-        return self._with_merge_request(commit.committed(self.project, made, outcome), made)
 
     def _head(self) -> str:
         """Return the head of the branch that the pipeline ran on, which may have moved on."""
@@ -180,7 +194,7 @@ class Proposal:
     def _with_merge_request(self, outcome: Outcome, made: Commit) -> Outcome:
         subject = made.message.partition("\n")[0]
         title = in_a_title(f"{subject} from pipeline {self.pipeline.id}")
-        description = markdown.reply(outcome)
+        description = _ISSUE_NUMBER.sub("\N{FULLWIDTH NUMBER SIGN}", markdown.reply(outcome))
 
         def existing() -> MergeRequest | None:
             return next((mr for mr in self._merge_requests() if mr.state == "opened"), None)

@@ -12,7 +12,7 @@ from bot.pipelines.part import WHOLE
 from bot.server.monitoring import JsonLines, Metrics
 from bot.server.tasks import Entry, Task
 from bot.visits.merge_request import visit
-from bot.visits.watch import Watcher, watched_branches
+from bot.visits.watch import visit_watched
 
 log = logging.getLogger(__name__)
 GATHER = 0.5  # seconds in which a burst of events becomes one visit
@@ -59,8 +59,9 @@ class TaskRunner:
                 visit(project, mr, self._cache, last_try=last_try)
             return []
         if task.kind == "watch":
-            for branch in watched_branches(project, WHOLE):
-                Watcher(project, branch, WHOLE, self._cache).visit(last_try=last_try)
+            failures = dict(visit_watched(project, WHOLE, self._cache, last_try=last_try))
+            if failures:  # one that another try may mend goes first
+                raise max(failures.values(), key=_may_go_away)
             return []
         if task.kind == "sweep":
             merge_requests, of_a_branch = project.merge_requests.open(), True

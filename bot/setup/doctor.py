@@ -13,6 +13,7 @@ from bot.config.resolve import OWN_JOBS
 from bot.errors import ConfigError, GitLabError, MrbotError, ReadError, TokenError
 from bot.gitlab import Connection, Job, Project
 from bot.gitlab.connection import OLDEST_VERSION
+from bot.gitlab.issues import TURNED_OFF
 from bot.limits import MB, Limits
 from bot.local import trees
 from bot.pipelines import find
@@ -25,6 +26,7 @@ from bot.pipelines.survey import Survey, survey
 from bot.refresh.guards import ROLES
 from bot.render import account
 from bot.text import count, listed
+from bot.visits.watch import watched_branches
 
 _SOON = 14  # days
 
@@ -58,6 +60,7 @@ def examine(
     try:
         if project:
             yield from _default_branch(project, parsed=not (config or Path(CONFIG_PATH).is_file()))
+            yield from _watch(project, loaded)
         if project and pipeline_id:
             yield from _pipeline(project, pipeline_id, loaded, given=config is not None)
     except MrbotError as error:
@@ -134,6 +137,23 @@ def _default_branch(project: Project, *, parsed: bool) -> Iterator[Diagnosis]:
     template = config and config.comment.template
     if template and project.repository.read(f"refs/heads/{branch}", template, MB) is None:
         yield Diagnosis(f"`comment.template` is `{template}`, which `{branch}` does not have.", 2)
+
+
+def _watch(project: Project, loaded: Config | None) -> Iterator[Diagnosis]:
+    wanted = loaded.watch.branches if loaded else []
+    watched = watched_branches(project, WHOLE)
+    if waiting := [name for name in wanted if name not in watched]:
+        where = f"`watch` is read from `{project.default_branch}`"
+        yield Diagnosis(f"{where}. Merge it, to have {listed(waiting)} watched.", remark=True)
+    if (wanted or watched) and not project.has_issues():
+        yield Diagnosis(TURNED_OFF, GitLabError.exit_code)
+        return
+    for name in dict.fromkeys([*watched, *wanted]):
+        if project.repository.branch(name) is None:
+            problem = f"`watch` names `{name}`, which is no branch. It takes plain names."
+            yield Diagnosis(problem, ConfigError.exit_code)
+        elif name in watched:
+            yield Diagnosis(f"`{name}` is watched: it has an issue while it fails.")
 
 
 def _shadowed(config: Config) -> Iterator[Diagnosis]:

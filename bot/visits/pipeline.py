@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 from bot.config import CONFIG_PATH
-from bot.errors import ConfigError, UsageError
+from bot.errors import ConfigError, Forbidden, UsageError
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.model import Report
 from bot.pipelines import baseline, commands, find
@@ -70,10 +70,18 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Rep
         for asked in visits:
             _visit(asked, cache)
         if is_watched:
-            Watcher(project, pipeline.ref, options.part, cache, reported).keep_current()
+            _keep_issue(Watcher(project, pipeline.ref, options.part, cache, reported))
     if problem := surveyed.config_error or unsaved:
         raise problem
     return visits[0].reported if visits else reported
+
+
+def _keep_issue(watcher: Watcher) -> None:
+    """The exit code is the verdict's, so a project with no issues does not turn its branch red."""
+    try:
+        watcher.keep_current()
+    except Forbidden as error:
+        log.warning("No issue is kept for `%s`. %s", watcher.branch, error)
 
 
 def _is_watched(project: Project, pipeline: Pipeline, part: Part) -> bool:

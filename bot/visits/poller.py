@@ -11,7 +11,7 @@ from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE, Part
 from bot.publish.stamp import TargetDigests
 from bot.visits.merge_request import visit
-from bot.visits.watch import Watcher, watched_branches
+from bot.visits.watch import visit_watched
 
 log = logging.getLogger(__name__)
 FULL_ROUND_EVERY = 900.0  # seconds; an edited comment leaves no sign on its merge request
@@ -54,13 +54,8 @@ class Poller:
         return failures + self._visit_watched_branches()
 
     def _visit_watched_branches(self) -> list[MrbotError]:
-        failures = []
-        for branch in watched_branches(self.project, self.part):
-            try:
-                Watcher(self.project, branch, self.part, self.cache).visit()
-            except Exception as error:
-                failures.append(_logged(branch, error))
-        return failures
+        errors = visit_watched(self.project, self.part, self.cache)
+        return [_logged(what, error) for what, error in errors]
 
     def _may_have_results(self, mr: MergeRequest, touched: set[int | str]) -> bool:
         # A fork's pipelines are not listed here, nor are children on an older GitLab.

@@ -5,19 +5,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.errors import Refusal, UsageError
-from bot.gitlab import MergeRequest, Note, Pipeline, Project
+from bot.gitlab import MergeRequest, Note, Project
 from bot.model.outcome import Outcome
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import source_commit
 from bot.pipelines.merges import mark_merges
 from bot.pipelines.part import Part
-from bot.pipelines.results import Result
 from bot.pipelines.standing import Standing
 from bot.pipelines.survey import survey
 from bot.pipelines.target import Target
 from bot.publish import own_notes
-from bot.publish.issue import Kept
 from bot.publish.marker import Marker
 from bot.refresh import branch, commit, disk
 from bot.refresh.guards import Asker
@@ -75,52 +73,6 @@ class OnBranch:
                 f"The report `{part.name}` was made with `--config`, which this bot was not given."
                 f" Commit that file as `{part.config_paths[0]}`, or give it to `mrbot poll` too."
             )
-
-
-@dataclass
-class InIssue:
-    """A command in the issue of a watched branch."""
-
-    project: Project
-    branch: str
-    kept: Kept  # as it was before this visit wrote anything
-    part: Part
-    cache: RunCache
-
-    def refresh(self, request: Request, asker: Asker) -> Outcome:
-        if not self.kept.issue.is_open:
-            raise Refusal("The issue is closed. Reopen it, or run `mrbot refresh --open-mr`.")
-        if request.name not in (None, self.part.name):
-            raise Refusal(f"This issue is not about `{request.name}`. Check `--name`.")
-        proposal = Proposal(self.project, self._pipeline(request), self.part, self.cache)
-        return proposal.refresh(replace(request, name=self.part.name), asker, self._why_unseen)
-
-    def already_done(self, asker: Asker) -> Outcome | None:
-        """Only the request names the branch to look at, so `refresh` finds an earlier commit."""
-        return None
-
-    def _pipeline(self, request: Request) -> Pipeline:
-        numbers = request.pipelines or self.kept.marker.pipelines
-        if len(numbers) != 1:
-            raise Refusal("Name one pipeline, with `--pipeline`. Each gets its own merge request.")
-        pipeline = find.pipeline_by_id(self.project, numbers[0])
-        if pipeline.ref != self.branch:
-            raise Refusal(f"Pipeline {numbers[0]} is not of `{self.branch}`. Check `--pipeline`.")
-        if not request.pipelines and self.kept.marker.offered != self.kept.marker.until:
-            raise Refusal("The issue has changed since you asked. Read it, then ask again.")
-        return pipeline
-
-    def _why_unseen(self, result: Result) -> str | None:
-        """A pipeline that is named, and that the issue does not show, is taken at its word."""
-        marker = self.kept.marker
-        if result.assignment.survey.pipeline.id not in marker.pipelines:
-            return None
-        if result.job.finished_ms > marker.offered:
-            return "the issue did not show these results yet; read it as it is now, then ask again"
-        fails = any(metric.failed for each in result.evidence for metric in each.metrics)
-        if fails and result.job.id not in marker.jobs:
-            return "the issue does not show this failure, since a newer pipeline has run the job"
-        return None
 
 
 def into_new_merge_request(

@@ -2,27 +2,28 @@
 
 import logging
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from bot.config import Config
-from bot.errors import ConfigError, GitLabError
+from bot.errors import ConfigError, Forbidden, GitLabError
 from bot.gitlab import Project
+from bot.gitlab.issues import TURNED_OFF
 from bot.model.watch import FailingPipeline
-from bot.pipelines import baseline, commands, suspects, watched
-from bot.pipelines.branch_runs import Identity
+from bot.pipelines import branch_failures, commands, suspects, watched
+from bot.pipelines.branch_failures import Failing, Failure, Judged, check_of
 from bot.pipelines.cache import RunCache
+from bot.pipelines.failures import last_end
 from bot.pipelines.part import Part
-from bot.pipelines.reporting import Reported, make_report
-from bot.pipelines.standing import Standing
+from bot.pipelines.reporting import Reported
 from bot.pipelines.survey import Survey, digest
-from bot.pipelines.suspects import Began, Failure
 from bot.publish import issue
 from bot.publish.comment import upload_plots
 from bot.publish.issue import IssueMarker, Kept
 from bot.render import issue as words
-from bot.visits.refreshing import InIssue
+from bot.visits.in_issue import InIssue
 from bot.visits.replies import TOO_OLD, Commands
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,56 @@ def watched_branches(project: Project, part: Part) -> list[str]:
     return list(dict.fromkeys(config.watch.branches)) if config else []
 
 
-class _Failing(NamedTuple):
-    reported: Reported
-    failures: list[Failure]
+def visit_watched(
+    project: Project, part: Part, cache: RunCache, *, last_try: bool = True
+) -> Iterator[tuple[str, Exception]]:
+    """Visit each watched branch, whatever happens to the others. Yield what failed, and why."""
+    try:
+        branches = watched_branches(project, part)
+    except GitLabError as error:
+        yield "watch", error
+        return
+    for branch in branches:
+        try:
+            Watcher(project, branch, part, cache).visit(last_try=last_try)
+        except Exception as error:
+            yield branch, error
+
+
+class _Results(NamedTuple):
+    """A branch's recent pipelines, newest first. Nothing of them has been downloaded."""
+
+    whole: list[Survey]
+    standing: list[Survey]  # cut down to each job's newest result
+    config: Config  # at the branch's head
+
+    @property
+    def digest(self) -> str:
+        return digest([(s.pipeline.id, [job.id for job in s.jobs]) for s in self.standing])
+
+    @property
+    def ended(self) -> dict[int, int]:
+        """Tell when the last compared job ended, of each pipeline with a result that stands."""
+        numbers = {survey.pipeline.id for survey in self.standing}
+        return {s.pipeline.id: last_end([s]) for s in self.whole if s.pipeline.id in numbers}
+
+    def to_read(self, old: IssueMarker) -> list[Survey]:
+        """Leave out what is older than every known failure, and has been dealt with."""
+        oldest_failing, ended = min(old.pipelines, default=math.inf), self.ended
+        return [
+            survey
+            for survey in self.standing
+            if survey.pipeline.id >= oldest_failing or ended[survey.pipeline.id] > old.until
+        ]
+
+    def unsettled(self, old: IssueMarker, judged: Judged) -> IssueMarker:
+        """Keep the failures whose job has vanished, as with a retried child, and not run since."""
+        listed = {a.id for s in self.whole for job in s.jobs for a in (*job.earlier, job)}
+        vanished = tuple(number for number in old.jobs if number not in listed)
+        began = {key: its for key, its in old.began.items() if check_of(key) not in judged.checks}
+        if vanished and began:
+            return replace(old, jobs=vanished, began=began)
+        return replace(old, jobs=(), began={})
 
 
 @dataclass
@@ -57,7 +105,7 @@ class Watcher:
 
     def visit(self, *, last_try: bool = True) -> None:
         """Commands go first, while the issue is as their authors saw it."""
-        kept = issue.find(self.project, self._first_marker)
+        kept = self._find()
         if kept and kept.issue.has_notes and _may_have_commands(kept):
             conversation = self.project.issues.conversation(kept.issue.iid)
             answerer = Commands(self.project, conversation, kept.issue.url)
@@ -68,128 +116,114 @@ class Watcher:
         self._keep_current(kept)
 
     def keep_current(self) -> None:
-        self._keep_current(issue.find(self.project, self._first_marker))
+        self._keep_current(self._find())
 
     @property
     def _first_marker(self) -> IssueMarker:
         return IssueMarker.first(self.branch, self.part.name)
 
+    @property
+    def _title(self) -> str:
+        return words.title(self.branch, self.part.name)
+
+    def _find(self) -> Kept | None:
+        return issue.find(self.project, self._first_marker, self._title)
+
     def _keep_current(self, kept: Kept | None) -> None:
-        opened = kept if kept and kept.issue.is_open else None
-        # Of a closed issue, all that counts is up to when it has dealt with results.
-        old = (
-            opened.marker
-            if opened
-            else replace(self._first_marker, until=kept.marker.until if kept else 0)
-        )
-        branch = self.project.repository.branch(self.branch)
-        if branch is None:
+        old, opened = self._first_marker, None
+        if kept and kept.issue.is_open:
+            old, opened = kept.marker, kept
+        elif kept:  # all that counts of a closed issue is up to when it has dealt with results
+            old = old.blank(kept.marker.until)
+        results = self._results(old)
+        if results is None:
             log.warning("There is no branch `%s` to watch.", self.branch)
             return
-        config = self._config_at(branch.head)
-        given = self.asked.standing.surveys if self.asked else []
-        surveys = watched.recent_surveys(
-            self.project, self.branch, old.pipelines, given, self.part, self.cache
-        )
-        ended = {s.pipeline.id: max((j.finished_ms for j in s.jobs), default=0) for s in surveys}
-        standing = watched.standing_in(surveys, old.jobs)
-        if config:
-            standing = watched.still_wanted(standing, self.project, branch.head, config, self.cache)
-        seen = digest([(each.pipeline.id, [job.id for job in each.jobs]) for each in standing])
         memo = self.project.id, self.branch, self.part
-        if opened and seen == old.seen:
-            if old.offered != old.until:
-                self._describe(opened, old, opened.text)
-            return
-        if not opened and seen == self.cache.watched.recall(memo):
-            return
-        oldest_failing = min(old.pipelines, default=math.inf)
-        failing = self._failing_in(
-            [
-                s
-                for s in standing
-                if s.pipeline.id >= oldest_failing or ended[s.pipeline.id] > old.until
-            ]
-        )
-        until = max([old.until, *(ended[each.pipeline.id] for each in standing)])
-        marker = replace(old, seen=seen, until=until, offered=until)
-        if failing:
-            self._publish(opened, failing, marker, config or Config())
-            return
-        if opened:
-            self._close(opened, marker)
-        self.cache.watched.keep(memo, seen)
+        if results.digest != (old.seen if opened else self.cache.watched.recall(memo)):
+            fails = self._take_in(results, opened, old)
+            self.cache.watched.keep(memo, "" if fails else results.digest)
+        elif opened and old.offered != old.until:  # the commands that saw less are answered
+            self._describe(opened, old, opened.text)
 
-    def _config_at(self, head: str) -> Config | None:
-        try:
-            return self.part.config_at(self.project, head)
-        except ConfigError:
+    def _results(self, old: IssueMarker) -> _Results | None:
+        project, cache = self.project, self.cache
+        branch = project.repository.branch(self.branch)
+        if branch is None:
             return None
+        try:
+            config = self.part.config_at(project, branch.head)
+        except ConfigError:
+            config = None
+        given = self.asked.standing.surveys if self.asked else []
+        whole = watched.recent_surveys(project, self.branch, old.pipelines, given, self.part, cache)
+        standing = watched.standing_in(whole, old.jobs)
+        if config:
+            standing = watched.still_wanted(standing, project, branch.head, config, cache)
+        return _Results(whole, standing, config or Config())
 
-    def _failing_in(self, surveys: list[Survey]) -> list[_Failing]:
-        """`surveys` are newest first, and each check counts in the first that has it."""
-        failing, judged = [], set[Identity]()
-        for survey in surveys:
-            standing = Standing.of(survey.pipeline.sha, [survey])
-            known = self.asked.results if self.asked else ()
-            reported = make_report(standing, self.cache, known=known)
-            if not reported.complete:  # it must neither open the issue nor close it
-                raise GitLabError(f"Pipeline {survey.pipeline.id} could not be read in full.")
-            identities = {
-                evidence.subject.name: Identity.of(result, evidence)
-                for result in reported.results
-                for evidence in result.evidence
-            }
-            report = reported.report
-            report.checks = [c for c in report.checks if identities.get(c.name) not in judged]
-            judged.update(identities.values())
-            reported = baseline.with_other_runs(reported, None, self.part, self.cache)
-            if failures := suspects.failures_of(reported):
-                failing.append(_Failing(reported, failures))
-        return failing
+    def _take_in(self, results: _Results, opened: Kept | None, old: IssueMarker) -> bool:
+        """Read the results, and open, update or close the issue. Tell whether the branch fails."""
+        known = self.asked.results if self.asked else []
+        judged = branch_failures.judge(results.to_read(old), known, self.part, self.cache)
+        until = max([old.until, *results.ended.values()])
+        marker = results.unsettled(old, judged)
+        marker = replace(marker, seen=results.digest, until=until, offered=until)
+        if judged.failing:
+            self._publish(opened, judged.failing, marker, results.config)
+        elif opened and marker.began:
+            self._describe(opened, marker, opened.text)
+        elif opened:
+            self._close(opened, marker)
+        return bool(judged.failing or marker.began)
 
     def _publish(
-        self, opened: Kept | None, failing: list[_Failing], marker: IssueMarker, config: Config
+        self, opened: Kept | None, failing: list[Failing], marker: IssueMarker, config: Config
     ) -> None:
-        began: dict[str, Began] = {}
-        new, shown = [], []
+        """`marker` holds only the unsettled failures yet."""
+        if opened is None and not self.project.has_issues():
+            raise Forbidden(TURNED_OFF, 403)
+        known = opened.marker.began if opened else {}
+        began, shown = dict(marker.began), []
         for reported, failures in failing:
             pipeline, report = reported.standing.newest.pipeline, reported.report
-            unknown = [failure for failure in failures if failure.key not in marker.began]
-            began |= {f.key: marker.began[f.key] for f in failures if f.key in marker.began}
+            began |= suspects.remembered(failures, known)
+            unknown = [failure for failure in failures if failure.key not in began]
             began |= suspects.look_back(unknown, self.project, pipeline, self.part, self.cache)
-            new += [failure for failure in unknown if not watched.has_expired(failure.job)]
             commands.offer_as_a_command(report, reported.standing, self.part.name, config.refresh)
             spans = suspects.spans_of(failures, began, self.project, pipeline)
             shown.append(FailingPipeline(report, spans))
+        failures = [failure for each in failing for failure in each.failures]
         marker = replace(
             marker,
             pipelines=tuple(each.reported.standing.newest.pipeline.id for each in failing),
-            jobs=tuple(sorted({f.job.id for each in failing for f in each.failures})),
+            jobs=tuple(sorted({*marker.jobs, *(failure.job.id for failure in failures)})),
             began=began,
         )
-        old_text, plots = opened.text if opened else "", config.comment.plots
+        text = self._description(shown, opened.text if opened else "", config)
+        if opened:
+            # The note goes first: once the description has a failure, it is no longer news.
+            self._announce(opened, failures)
+            self._describe(opened, marker, text)
+        elif made := issue.open_once(self.project, self._title, marker, text):
+            log.info("`%s` fails: %s", self.branch, made.issue.url)
+
+    def _description(self, shown: list[FailingPipeline], old_text: str, config: Config) -> str:
+        plots = config.comment.plots
         images = [upload_plots(self.project, e.report, old_text) if plots else {} for e in shown]
-        text = words.description(self.branch, shown, images)
-        if opened is None:
-            made = issue.open_once(
-                self.project, words.title(self.branch, self.part.name), marker, text
-            )
-            log.info(
-                "`%s` fails: %s", self.branch, made.issue.url if made else "its issue is closed"
-            )
-            return
-        # The note goes first: once the description has a failure, it is no longer news.
+        return words.description(self.branch, shown, images)
+
+    def _announce(self, opened: Kept, failures: list[Failure]) -> None:
+        unknown = (failure for failure in failures if failure.key not in opened.marker.began)
+        new = [failure for failure in unknown if not watched.has_expired(failure.job)]
         if new and self._is_as_read(opened):
             key = digest(sorted((failure.key, failure.job.id) for failure in new))
             note = words.news(self.branch, [failure.check for failure in new])
             issue.announce(self.project, opened.issue, key, note)
-        if text != opened.text or replace(marker, offered=0) != replace(opened.marker, offered=0):
-            self._describe(opened, marker, text)
 
     def _is_as_read(self, opened: Kept) -> bool:
         """Another bot may have written meanwhile, and about later results."""
-        now = issue.find(self.project, opened.marker)
+        now = self._find()
         return now is not None and now.issue.is_open and now.marker == opened.marker
 
     def _describe(self, opened: Kept, marker: IssueMarker, text: str) -> None:

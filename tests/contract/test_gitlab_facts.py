@@ -225,6 +225,50 @@ def test_a_retry_is_a_new_job_and_the_old_one_is_still_listed(server, changeable
     assert retry.earlier[-1].id == job.id
 
 
+def test_an_issue_is_found_by_its_author_and_its_label_and_keeps_its_marker(server):
+    issues, text = server.project.issues, "<!-- mrbot:contract -->\n\nA test of mrbot's."
+    made = issues.create("mrbot's contract test", text, "mrbot-contract")
+    issues.close(made.iid, f"{text} It is over.")
+    for filters in ({"author_id": server.project.connection.me.id}, {"labels": "mrbot-contract"}):
+        [listed] = [issue for issue in issues.newest(**filters) if issue.iid == made.iid]
+        assert (listed.is_open, listed.description) == (False, f"{text} It is over.")
+
+
+def test_a_project_tells_whether_it_has_issues(server):
+    assert server.project.look_up()["issues_enabled"] is True
+
+
+def test_a_range_of_commits_leaves_out_its_start(server, scratch):
+    between = server.project.repository.recent_commits(f"{scratch.base.sha}..{scratch.head.sha}")
+    assert [commit.sha for commit in between] == [scratch.head.sha]
+
+
+def test_a_commits_merge_requests_include_open_ones(server, scratch, mr):
+    path = f"/repository/commits/{scratch.head.sha}/merge_requests"
+    listed = server.eventually(lambda: server.request("GET", path).json())
+    assert [each["iid"] for each in listed] == [mr.iid]
+    assert server.project.merge_requests.that_merged(scratch.head.sha, scratch.target) == []
+
+
+def test_a_branchs_merge_requests_include_closed_ones(server, scratch, mr):
+    server.project.merge_requests.close(mr.iid)
+    listed = server.project.merge_requests.from_branch(scratch.source)
+    assert [(each.iid, each.state) for each in listed] == [(mr.iid, "closed")]
+
+
+def test_pipelines_are_filtered_by_their_source(server, pipeline):
+    source = server.request("GET", f"/pipelines/{pipeline.id}").json()["source"]
+    other = "push" if source == "schedule" else "schedule"
+    same_commit = {"sha": pipeline.sha, "ref": pipeline.ref}
+    assert pipeline.id in {p.id for p in server.project.pipelines(source=source, **same_commit)}
+    assert pipeline.id not in {p.id for p in server.project.pipelines(source=other, **same_commit)}
+
+
+def test_pipelines_can_be_ordered_by_their_last_change(server, pipeline):
+    times = [each.updated_ms for each in server.project.pipelines(20, order_by="updated_at")]
+    assert times and times == sorted(times, reverse=True)
+
+
 def test_the_whole_loop(server):
     diagnoses = []
     rehearsal.rehearse(server.project, None, diagnoses.append)

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from bot.demo.fake import DROP, Response
-from tests.support import CONFIG, LOSS, MRBOT, Rendered, curves, training, values_in
+from tests.support import CONFIG, LOSS, MRBOT, Rendered, curves, training, values_in, write
 
 WATCH = CONFIG + "watch: {branches: [main]}\ncomment: {plots: false}\n"
 SOUND = {"train-a": training(), "train-b": training()}
@@ -129,6 +129,138 @@ def test_another_part_of_the_job_closes_nothing(team):
         team.project.pipeline().start("eval").end({f"{gpu}/m.json": training(loss=loss)})
         team.poll()
         assert states(team) == [state]
+
+
+def test_a_run_with_parts_ends_the_failure_of_one_that_gave_none(team):
+    suite = '{jobs: "eval", artifact: "{gpu}/m.json", golden: "by-gpu/{gpu}.json"}'
+    config = f"suites: [{suite}]\nwatch: {{branches: main}}"
+    team.project.repository.push("main", {".mrbot.yml": config, "by-gpu/h100.json": training()})
+    team.project.pipeline().start("eval").end(None, "failed")
+    team.poll()
+    team.project.pipeline().start("eval").end({"h100/m.json": training()})
+    team.poll()
+    assert states(team) == ["closed"]
+
+
+def under(pipeline, trigger, **scaled):
+    pipeline.trigger(trigger).start("train-a").end({"results/metrics.json": training(**scaled)})
+    return pipeline
+
+
+@pytest.mark.parametrize(("loss", "state"), [(1, "closed"), (1.08, "opened")])
+def test_a_child_that_is_run_again_closes_nothing_until_its_job_has_passed(
+    team, gitlab, loss, state
+):
+    under(team.project.pipeline(), "tests")
+    failing = under(team.project.pipeline(), "tests", loss=1.08)
+    team.poll()
+    again = failing.trigger("tests").start("train-a")
+    team.poll()
+    assert states(team) == ["opened"]
+    gitlab.requests.clear()
+    team.poll()
+    assert not team.writes()
+    again.end({"results/metrics.json": training(loss=loss)})
+    team.poll()
+    assert states(team) == [state] and "new failure" not in str(news(team))
+
+
+def test_a_namesake_under_another_trigger_closes_nothing(team):
+    under(under(team.project.pipeline(), "lts", loss=1.08), "dev")
+    team.poll()
+    for trigger, state in (("dev", "opened"), ("lts", "closed")):
+        under(team.project.pipeline(), trigger)
+        team.poll()
+        assert states(team) == [state]
+
+
+def test_a_failure_keeps_its_beginning_while_its_run_has_expired(team):
+    good, bad = nightly(team, SOUND), nightly(team, HIGH)
+    good.jobs[0].expired = bad.jobs[0].expired = True
+    for runs in ({"train-b": training()}, HIGH):
+        nightly(team, runs)
+        assert (
+            f"last good run was in pipeline {good.id}" in Rendered(issue_of(team).description).text
+        )
+    assert news(team) == []
+
+
+def test_a_frequent_schedule_does_not_crowd_out_a_slow_nightly(team):
+    slow = team.project.pipeline("main", "schedule").start("train-a")
+    for _ in range(12):
+        team.on_main({"mirror": ""}, "schedule")
+    slow.end({"results/metrics.json": training(loss=1.08)})
+    team.poll()
+    assert states(team) == ["opened"]
+
+
+def test_a_later_job_of_the_pipeline_does_not_bring_back_what_was_closed_by_hand(team):
+    nightly(team, HIGH).start("deploy").end(None)
+    issue_of(team).state = "closed"
+    team.poll()
+    assert states(team) == ["closed"]
+
+
+def test_an_edit_that_loses_the_marker_makes_no_second_issue(team):
+    nightly(team, HIGH)
+    issue_of(team).description = f"I am on it.\n\n{issue_of(team).description}"
+    team.poll()
+    nightly(team, SOUND)
+    assert states(team) == ["closed"]
+
+
+def test_suspects_that_cannot_be_read_do_not_keep_the_issue_back(team, gitlab):
+    nightly(team, SOUND)
+    team.project.open().merge()
+    gitlab.fail("commits/.*/merge_requests", 403)
+    nightly(team, HIGH)
+    assert "What was merged between them is not known" in issue_of(team).description
+
+
+@pytest.mark.parametrize("list_refused", [False, True])
+def test_issues_that_are_turned_off_are_named_and_stop_nothing_else(
+    team, gitlab, mrbot, list_refused
+):
+    team.project.has_issues, team.mr.state = False, "opened"
+    if list_refused:
+        gitlab.fail("/issues", 403, 99)
+    failing = team.on_main(HIGH)
+    team.pipeline(SOUND)
+    results = [team.poll(), team.run(failing), mrbot("doctor")]
+    assert [result.code for result in results] == [4, 1, 4]
+    assert all("`watch` needs issues" in result.out + result.err for result in results)
+    assert team.comments()
+
+
+def test_doctor_says_what_is_watched_and_what_is_not(team, mrbot, tmp_path):
+    write(tmp_path, {".mrbot.yml": CONFIG + "watch: {branches: [main, 'release/*']}"})
+    result = mrbot("doctor")
+    said = " ".join(result.out.replace("`", "").split())
+    assert result.code == 2 and "main is watched" in said
+    assert "watch names release/*, which is no branch" in said
+
+
+def test_a_command_from_an_earlier_text_leaves_out_what_has_passed_since(team):
+    first = nightly(team, BOTH)
+    nightly(team, BOTH | {"train-a": training()})
+    assert "a newer pipeline has run the job" in ask(team, f"/refresh-golden --pipeline {first.id}")
+    [mr] = proposals(team)
+    assert mr.head.changed_since(mr.base) == ["golden/train-b.json"]
+
+
+def test_a_command_from_an_earlier_text_takes_no_retry_that_was_never_shown(team):
+    first = nightly(team, HIGH)
+    first.start("train-a").end({"results/metrics.json": training(loss=1.5)})
+    nightly(team, HIGH)
+    ask(team, f"/refresh-golden --pipeline {first.id}")
+    assert not proposals(team)
+
+
+def test_a_reason_closes_no_issue_through_the_merge_request(team):
+    nightly(team, HIGH)
+    ask(team, "/refresh-golden --reason 'fixes #12'")
+    [mr] = proposals(team)
+    assert "fixes" in mr.description and "#12" not in mr.description
 
 
 def test_a_deleted_golden_ends_its_failure(team):

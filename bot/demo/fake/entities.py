@@ -21,6 +21,7 @@ def project(project: Project) -> Json:
         "id": project.id,
         "path_with_namespace": project.path,
         "default_branch": "main",
+        "issues_enabled": project.has_issues,
     } | origin
 
 

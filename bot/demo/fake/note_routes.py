@@ -18,6 +18,8 @@ def _issues(call: Call) -> list[Json]:
 
 @route("POST /:project/issues")
 def _open_issue(call: Call) -> Json:
+    if not call.project.has_issues:
+        raise Refused(403, "403 Forbidden")
     body, issues = call.request.json, call.project.issues
     issue = Issue(
         call.project, len(issues) + 1, call.user, body["title"], body["description"].strip()

@@ -3,6 +3,7 @@
 import base64
 import email
 import itertools
+import operator
 import posixpath
 import re
 import secrets
@@ -109,10 +110,10 @@ def _upload(call: Call) -> Json:
 @route("GET /:project/pipelines")
 def _pipelines(call: Call) -> list[Json]:
     get = call.request.get
-    since = get("updated_after")
+    since, order = get("updated_after"), operator.attrgetter(get("order_by", "id"))
     return [
         entities.pipeline(pipeline, call.url)
-        for pipeline in reversed(list(call.project.pipelines.values()))
+        for pipeline in sorted(call.project.pipelines.values(), key=order, reverse=True)
         if pipeline.is_child == (get("source") == "parent_pipeline")
         and (call.version >= (17, 0) or not pipeline.is_child)
         and get("source") in ("", "parent_pipeline", pipeline.source)

@@ -212,6 +212,7 @@ class Project:
     pipelines: dict[int, Pipeline] = field(default_factory=dict, repr=False)
     jobs: dict[int, Job] = field(default_factory=dict, repr=False)
     former_path: str | None = None
+    has_issues: bool = True
     subject_rule: str = ""  # a push rule: what a commit's message must match
     uploads: dict[str, bytes] = field(default_factory=dict, repr=False)
     id: int = field(default_factory=next_id)

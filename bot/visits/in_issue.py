@@ -1,0 +1,73 @@
+"""A refresh from the issue of a watched branch: what had its asker seen?"""
+
+from dataclasses import dataclass, replace
+
+from bot.errors import Refusal
+from bot.gitlab import Pipeline, Project
+from bot.model.outcome import Outcome
+from bot.pipelines import find
+from bot.pipelines.branch_failures import check_of, key_of
+from bot.pipelines.branch_runs import Identity
+from bot.pipelines.cache import RunCache
+from bot.pipelines.part import Part
+from bot.pipelines.results import Result
+from bot.publish.issue import Kept
+from bot.refresh.guards import Asker
+from bot.refresh.new_branch import Proposal
+from bot.refresh.syntax import Request
+
+
+@dataclass
+class InIssue:
+    """A command in the issue of a watched branch."""
+
+    project: Project
+    branch: str
+    kept: Kept  # as it was before this visit wrote anything
+    part: Part
+    cache: RunCache
+
+    def refresh(self, request: Request, asker: Asker) -> Outcome:
+        if not self.kept.issue.is_open:
+            raise Refusal("The issue is closed. Reopen it, or run `mrbot refresh --open-mr`.")
+        if request.name not in (None, self.part.name):
+            raise Refusal(f"This issue is not about `{request.name}`. Check `--name`.")
+        proposal = Proposal(self.project, self._pipeline(request), self.part, self.cache)
+        return proposal.refresh(replace(request, name=self.part.name), asker, self._why_unseen)
+
+    def already_done(self, asker: Asker) -> Outcome | None:
+        """Only the request names the branch to look at, so `refresh` finds an earlier commit."""
+        return None
+
+    def _pipeline(self, request: Request) -> Pipeline:
+        numbers = request.pipelines or self.kept.marker.pipelines
+        if len(numbers) != 1:
+            raise Refusal("Name one pipeline, with `--pipeline`. Each gets its own merge request.")
+        pipeline = find.pipeline_by_id(self.project, numbers[0])
+        if pipeline.ref != self.branch:
+            raise Refusal(f"Pipeline {numbers[0]} is not of `{self.branch}`. Check `--pipeline`.")
+        if not request.pipelines and self.kept.marker.offered != self.kept.marker.until:
+            raise Refusal("The issue has changed since you asked. Read it, then ask again.")
+        return pipeline
+
+    def _why_unseen(self, result: Result) -> str | None:
+        """Only a pipeline that is named, and that the issue has not come to, is taken unseen."""
+        marker, job, number = self.kept.marker, result.job, result.assignment.survey.pipeline.id
+        is_ahead = number > max(marker.pipelines, default=0)
+        if is_ahead and job.finished_ms > marker.until and not job.earlier:
+            return None
+        if job.finished_ms > marker.offered:
+            return "the issue did not show these results yet; read it as it is now, then ask again"
+        is_shown = number in marker.pipelines
+        # A command from an earlier text holds for what still fails, if it can mean only one run.
+        if not is_shown and job.earlier:
+            return "its job was retried, and the issue now shows another pipeline; ask as it says"
+        fails = any(metric.failed for each in result.evidence for metric in each.metrics)
+        is_replaced = is_shown and job.id not in marker.jobs
+        if fails and (is_replaced or not self._still_fails(result)):
+            return "the issue does not show this failure, since a newer pipeline has run the job"
+        return None
+
+    def _still_fails(self, result: Result) -> bool:
+        failing = {check_of(key) for key in self.kept.marker.began}
+        return key_of(Identity.of(result, result.evidence[0])) in failing
