@@ -103,6 +103,8 @@ def _is_close(ours: MetricResult, theirs: MetricResult, rule: Rule) -> bool:
             return False
         kept = judged_steps(ours.curve.steps, rule)
         sides.append((theirs.curve.actual[kept], ours.curve.actual[kept]))
+        # In a resume check this side is the job's own first run, so it may differ too.
+        sides.append((theirs.curve.golden[kept], ours.curve.golden[kept]))
     if not sides or ours.status == "out-of-bounds":  # the peak may lie between the golden's steps
         sides.append((np.array([theirs.actual], float), np.array([ours.actual], float)))
     for there, here in sides:
