@@ -284,6 +284,19 @@ def test_more_tokens_than_on_the_target_are_not_inherited(after, tokens, cause):
     assert team.run(team.pipeline({"train-a": generated(tokens)})).check()["cause"] == cause
 
 
+@pytest.mark.parametrize(
+    ("peaks", "cause"),
+    [((120, 100), "inherited"), ((100, 120), "regression"), ((120, 120), "regression")],
+)
+def test_only_the_same_ranks_are_inherited(after, peaks, cause):
+    def table(*peaks):
+        rows = [{"config": "tp2", "rank": r, "peak_memory_mb": mb} for r, mb in enumerate(peaks)]
+        return json.dumps(rows)
+
+    team = after({"train-a": table(120, 100)}, files={"golden/train-a.json": table(100, 100)})
+    assert team.run(team.pipeline({"train-a": table(*peaks)})).check()["cause"] == cause
+
+
 def test_a_bound_that_fails_on_both_lets_no_missing_golden_through(after):
     runs = {"train-new": training()}
     team = after(runs, config=LENIENT + f"metrics: {{{PEAK}: {{max: 5}}}}")
