@@ -60,17 +60,24 @@ def _spellings(result: MetricResult) -> set[str]:
 
 
 def why_mixed(comparison: Comparison, scope: Scope) -> str | None:
-    """A pick takes no more than it names, but a setting moves only with all of its numbers."""
-    if scope.picked is None:
+    """A command takes no more than it names, but a setting moves only with all of its numbers."""
+    if scope.picked is None and not scope.metrics:
         return None
-    results = [result for _, results in comparison.judged for result in results]
+    results = [(pair, result) for pair, results in comparison.judged for result in results]
     for reach in sorted(set(settings.differing(comparison.seen, comparison.run).values())):
-        under = [result for result in results if settings.covers(reach, result.row or SCALAR)]
-        left = [r for r in under if not scope.takes(r) and r.status not in ("identical", "new")]
-        if left and any(map(scope.takes, under)):
+        taken, left = [], []
+        for pair, result in results:
+            if not settings.covers(reach, result.row or SCALAR):
+                continue
+            if scope.names(pair) and (scope.picked is None or scope.takes(result)):
+                taken.append(result)
+            elif result.status not in ("identical", "new"):
+                left.append(result)
+        if left and any(map(scope.takes, taken)):
             names = listed(f"{r.name} [{r.row}]" if r.row else r.name for r in left)
+            option = "--metric" if scope.picked is None else "--pick"
             return (
                 f"its settings changed, and {names} would keep the old settings' numbers;"
-                " pick those too, or refresh without `--pick`"
+                f" name those too, or refresh without `{option}`"
             )
     return None

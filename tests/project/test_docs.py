@@ -23,8 +23,8 @@ EVERYTHING = "\n".join(PAGES.values())
 
 
 def blocks(language, text=EVERYTHING):
-    found = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text)
-    return [body for name, body in found if re.fullmatch(language, name)]
+    fenced = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text)
+    return [body for name, body in fenced if re.fullmatch(language, name)]
 
 
 @pytest.fixture
@@ -43,7 +43,8 @@ def test_each_config_is_valid(config):
 def test_each_command_works(block, team, mrbot, files):
     for command in ("init", "add .", "commit -m Start"):
         git(*command.split())
-    pipeline = team.pipeline({"train-a": training(time=1.01)})
+    start = team.on_main if "--open-mr" in block else team.pipeline
+    pipeline = start({"train-a": training(time=1.01)})
     for line in re.findall("(?m)^mrbot (.*)", block.replace("1234", str(pipeline.id))):
         name, *arguments = shlex.split(line, comments=True)
         if name in ("serve", "worker"):  # they never end; test_server.py runs them

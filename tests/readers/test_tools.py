@@ -111,6 +111,17 @@ def test_of_google_benchmarks_repetitions_the_median_stands():
     assert values_in(json.dumps({"benchmarks": records})) == {"cpu_time": {"BM_a": 2}}
 
 
+def test_two_google_benchmarks_of_one_name_are_not_taken_for_repetitions(compare):
+    def results(*times):
+        same = {"name": "BM_a", "time_unit": "ns"}
+        records = [same | {"family_index": n, "cpu_time": time} for n, time in enumerate(times)]
+        return json.dumps({"benchmarks": records})
+
+    assert (
+        "Several benchmarks are named" in compare(results(1, 9), results(5, 9)).check()["problem"]
+    )
+
+
 def test_lm_evals_settings_move_with_its_scores(compare):
     def results(score, shots):
         return json.dumps({"results": {"quiz": {"acc,none": score}}, "n-shot": {"quiz": shots}})

@@ -199,6 +199,13 @@ def test_a_pick_takes_a_changed_setting_only_with_all_its_numbers(compare, tmp_p
     assert (tmp_path / "golden.json").read_text() == table(*written)
 
 
+def test_one_metric_is_not_taken_alone_under_a_changed_setting(compare, tmp_path):
+    golden = json.dumps({"dtype": "bf16", "loss": 1, "accuracy": 0.9})
+    run = json.dumps({"dtype": "fp8", "loss": 2, "accuracy": 0.5})
+    assert compare(golden, run, "--update", "--metric=loss").code == 1
+    assert (tmp_path / "golden.json").read_text() == golden
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

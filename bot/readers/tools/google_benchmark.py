@@ -78,6 +78,14 @@ class _GoogleBenchmark(Tool):
         for benchmark, row in run.rows.items():
             if row.record.get("error_occurred"):
                 run.broken.append(f"The benchmark `{benchmark}` ended in an error.")
+        # Their records would be taken for repetitions, and the median could hide one's slowdown.
+        places: dict[str, set[str]] = {}
+        for record in objects_in(content["benchmarks"]):
+            place = f"{record.get('family_index')} {record.get('per_family_instance_index')}"
+            places.setdefault(_benchmark_and_aggregate(record)[0], set()).add(place)
+        for benchmark, distinct in places.items():
+            if len(distinct) > 1:
+                run.broken.append(f"Several benchmarks are named `{benchmark}`. Rename one.")
 
 
 FORMAT = _GoogleBenchmark().as_format()
