@@ -120,6 +120,11 @@ class Finding:
     shared_sentence: str | None = None
     command: str | None = None  # it refreshes just these checks
     advice: str | None = None  # what to do, or what the command takes
+    left_out: str | None = None  # the part of `advice` on checks that the command leaves out
+
+    @property
+    def advice_on_any_command(self) -> str | None:
+        return self.advice and self.advice.replace(self.left_out or "", "").strip()
 
 
 @dataclass(slots=True)

@@ -48,10 +48,11 @@ def _offer(report: Report, finding: Finding, checks: list[Check], demands: Deman
     finding.command = _joined(report.command, _arguments(report, finding, wanted))
     advice = [finding.advice]
     if overruled:
-        advice.append(
+        finding.left_out = (
             "Checks that share a golden disagree, and it can hold only one run."
             f" The command leaves out {listed(overruled, 3)}."
         )
+        advice.append(finding.left_out)
     if needed := demands.of_regressions if finding.cause == "regression" else demands.always:
         advice.append(f"Accepting it takes {needed}.")
     finding.advice = " ".join(filter(None, advice)) or None

@@ -79,7 +79,7 @@ def _data(report: Report) -> dict[str, Any]:
     rows.sort(key=lambda row: (place(row), row["severity"]))
     for row in rows:
         del row["severity"]
-    advice = [_plain(finding.advice or "") for finding in report.findings]
+    advice = [_plain(finding.advice_on_any_command or "") for finding in report.findings]
     return {"command": report.command, "advice": advice, "checks": checks, "rows": rows}
 
 

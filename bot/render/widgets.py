@@ -19,12 +19,13 @@ def junit(report: Report) -> str:
     """Write a case for each check. What could not be compared is an error, and never green."""
     tally = Counter(check.status for check in report.checks)
     blocking = [_xml(account.sentence(entry)) for entry in report.unchecked if entry.strict]
+    let_through = [check for check in report.checks if check.status == "pass" and check.cause]
     for_strict = 1 if blocking else 0
     counts = {
         "tests": len(report.checks) + len(report.not_run) + for_strict,
         "failures": tally["fail"],
         "errors": len(report.checks) - tally["fail"] - tally["pass"] + for_strict,
-        "skipped": len(report.not_run),
+        "skipped": len(report.not_run) + len(let_through),
     }
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(
@@ -40,6 +41,9 @@ def junit(report: Report) -> str:
             tag = "failure" if check.status == "fail" else "error"
             element = ElementTree.SubElement(case, tag, type=check.status, message=reasons[0])
             element.text = "\n".join(reasons)
+        elif check.cause:
+            message = "It fails, but is let through, since the target branch fails in the same way."
+            ElementTree.SubElement(case, "skipped", message=message)
     for name in report.not_run:
         case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name=_xml(name))
         ElementTree.SubElement(case, "skipped")

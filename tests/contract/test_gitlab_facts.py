@@ -38,7 +38,7 @@ def test_a_former_path_reads_but_does_not_write(server):
 
 def test_blobs_gives_folders_too_and_leaves_out_only_what_is_missing(server, scratch):
     blobs = server.project.repository._blobs(scratch.head.sha, ["contract", A, "no"], "rawTextBlob")
-    assert {entry.path: (entry.is_folder, text) for entry, text in blobs} == {
+    assert {blob.entry.path: (blob.entry.is_folder, text) for blob, text in blobs} == {
         "contract": (True, ""),
         A: (False, "3"),
     }

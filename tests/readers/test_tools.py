@@ -1,6 +1,7 @@
 """With no rules, each tool's file passes when it is sound or better, and fails when it is worse."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -322,7 +323,9 @@ def test_what_dvclive_really_writes(mrbot):
 def test_what_pytest_benchmark_really_writes(mrbot):
     write(".", {"test_sum.py": "def test_sum(benchmark):\n    benchmark.pedantic(sum, [[1, 2]])\n"})
     command = [sys.executable, "-m", "pytest", "test_sum.py", "--benchmark-json=run.json"]
-    subprocess.run(command, check=True, capture_output=True)
+    # In a worker of xdist it would switch itself off.
+    environment = {key: value for key, value in os.environ.items() if "XDIST" not in key}
+    subprocess.run(command, check=True, capture_output=True, env=environment)
     [written] = json.loads(Path("run.json").read_text())["benchmarks"]
     assert extracted(mrbot, "run.json") == {
         f"stats/{name}": {"test_sum": written["stats"][name]} for name in ("min", "mean", "median")

@@ -166,12 +166,14 @@ def test_a_superseded_result_is_committed_only_if_it_was_shown(team, seen, memor
     assert team.golden() == curves(memory=memory)
 
 
-def test_the_offered_command_does_not_pick_between_the_branch_and_the_merge(team):
+def test_only_a_command_that_names_one_picks_between_the_branch_and_the_merge(team):
     team.project.repository.push("main", {"other.py": ""})
     team.pipeline(HEAVIER, "branch")
     team.pipeline({"train-a": training(memory=1.5)}, "merge")
     team.poll()
-    assert "disagree" in ask(team, team.offered_command())
+    both_pipelines, _, named = team.offered_command().partition(" --cause regression ")
+    assert named == "'train-a (merged)'" and "The command leaves out `train-a`" in team.comment
+    assert "disagree" in ask(team, both_pipelines)
     assert team.golden() == curves()
 
 

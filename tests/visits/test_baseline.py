@@ -146,6 +146,12 @@ def test_the_target_may_let_an_inherited_failure_through_in_plain_view(after):
     assert "Let through" in said(team) and "train-a" in said(team) and "✅" not in said(team)
 
 
+def test_junit_shows_what_is_let_through_as_skipped(after, tmp_path):
+    team = after(job(loss=1.08), config=LENIENT)
+    team.run(team.pipeline(job(loss=1.08)), "--output", "out")
+    assert '<skipped message="It fails, but' in (tmp_path / "out/junit.xml").read_text()
+
+
 def test_a_job_that_fails_only_here_is_not_let_through(after):
     team = after(job(loss=1.08), config=LENIENT)
     pipeline = team.pipeline(job(loss=1.08))

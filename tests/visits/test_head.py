@@ -26,7 +26,10 @@ def idle_requests(team):
     team.gitlab.requests.clear()
     team.poll()
     assert not team.writes()
-    return len(team.gitlab.seen("merge_requests/|pipelines|jobs|repository|graphql"))
+    for_the_round = 1  # the default branch's config, which says what is watched
+    return (
+        len(team.gitlab.seen("merge_requests/|pipelines|jobs|repository|graphql")) - for_the_round
+    )
 
 
 @pytest.mark.parametrize("by_run", [False, True])
