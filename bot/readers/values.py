@@ -61,6 +61,8 @@ def number(value: Any) -> float | None:
 
 def step(value: Any) -> int | None:
     text = str(value).strip()
+    if len(text) < 19 and text.isascii() and text.isdecimal():  # this only saves time
+        return int(text)
     if not _STEP.fullmatch(text):
         return None
     whole = int(text.partition(".")[0])
