@@ -101,3 +101,23 @@ def test_a_failing_curve_gets_the_band_of_the_targets_runs():
 
 def test_a_passing_curve_gets_no_band():
     assert with_target(judged(GOLDEN, GOOD), [check(BAD)]).curve.band is None
+
+
+@pytest.mark.parametrize(("their_leak", "alike"), [(None, False), (1.0, True)])
+def test_a_leak_fails_alike_only_with_a_leak(their_leak, alike):
+    ours, theirs = (replace(judged(GOLDEN, BAD), leak=leak) for leak in (1.0, their_leak))
+    assert fails_alike(ours, check_of(theirs)) == alike
+
+
+def test_a_failure_within_the_bound_does_not_excuse_one_past_it():
+    assert not fails_alike(judged(GOLDEN, [12.1] * 3, max=12), check(BAD, max=12))
+
+
+def test_a_higher_peak_between_the_goldens_steps_is_not_excused():
+    assert not fails_alike(judged(GOLDEN, [*GOLDEN, 30], max=11), check([*GOLDEN, 12], max=11))
+
+
+@pytest.mark.parametrize(("gate_signal", "alike"), [(False, True), (True, False)])
+def test_a_rule_that_gates_on_the_signal_wants_closer_runs(gate_signal, alike):
+    rule = {"kind": "memory", "gate_signal": gate_signal}
+    assert fails_alike(judged(GOLDEN, [12.2] * 3, **rule), check(BAD, **rule)) == alike

@@ -8,7 +8,7 @@ from bot.compare import Evidence, Subject, collapse, compare_runs, conclude, rep
 from bot.compare.ends import early_stop, steps_past_end
 from bot.compare.pairing import Pair
 from bot.compare.series import compare_series
-from bot.model import Metric, MetricResult, Row, Rule, Rules, Run
+from bot.model import Metric, MetricResult, Row, Rule, Rules, Run, Unchecked
 from bot.model.rule import Window
 
 NAN = math.nan
@@ -277,3 +277,44 @@ def test_a_platform_of_six_jobs_has_a_shift_of_its_own():
 
     report = report_of([job("h100", 1.5)] * 6 + [job("a100", 1.0)] * 5)
     assert report.platform_shifts == pytest.approx({"h100": 0.5})
+
+
+def test_a_golden_that_holds_nan_fails_although_its_other_steps_match():
+    assert judged([1, NAN], [1, 1]).status == "non-finite"
+
+
+def test_a_longer_sequence_is_judged_whole_by_a_rule_that_reduces_it():
+    golden, run = Metric("x", at(1), "sequence"), Metric("x", {1: 1.0, 2: 3.0}, "sequence")
+    assert compare_series(Pair("x", Rule(reduce="mean"), golden, run)).actual == 2
+
+
+def test_a_row_that_the_run_lacks_is_missing():
+    golden, run = (run_of(Metric("x", at(*rows), "table")) for rows in ("ab", "a"))
+    assert compare_runs(A, golden, run, Rules())[0].metrics[1].status == "missing"
+
+
+def test_a_number_on_the_runs_own_bound_does_not_gate_its_tolerance():
+    golden = run_of(Metric("latency", {"a": 1.0}, "table"))
+    run = run_of(Metric("latency", {"a": 2.0}, "table"), rows={"a": Row(bounds={"latency": 2})})
+    rules = Rules(config=({"latency": {"gate": False}},))
+    assert conclude(compare_runs(A, golden, run, rules)[0]).status == "pass"
+
+
+def test_a_metric_that_a_reader_left_out_is_still_a_name_that_a_rule_may_use():
+    run = run_of(metric([1]), unchecked=[Unchecked("metric", "left out", reason="It is text.")])
+    assert compare_runs(A, run_of(metric([1])), run, Rules())[0].names == {"x", "left out"}
+
+
+def timed(*seconds):
+    results = [judged([1.0] * 12, [each] * 12, kind="time") for each in seconds]
+    return report_of([Evidence(A, [result]) for result in results])
+
+
+@pytest.mark.parametrize(("jobs", "signal"), [(5, "worse"), (6, None)])
+def test_it_takes_five_peers_to_explain_a_slower_job(jobs, signal):
+    assert timed(*[1.5] * jobs).checks[0].metrics[0].signal == signal
+
+
+@pytest.mark.parametrize(("jobs", "shift"), [(5, None), (6, pytest.approx(0.5))])
+def test_it_takes_six_jobs_to_tell_a_shift_of_the_pipeline(jobs, shift):
+    assert timed(*[1.5] * jobs).pipeline_shift == shift

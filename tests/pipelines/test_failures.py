@@ -19,6 +19,7 @@ from bot.pipelines.failures import (
     _verdicts,
     earlier_surveys,
     open_failures,
+    to_watch,
     with_failures,
 )
 from bot.pipelines.reporting import Reported
@@ -143,3 +144,17 @@ def test_jobs_with_no_golden_are_confusable_only_by_their_name(other, shared):
     first = standing.assignments[0]
     [verdict] = _verdicts(standing, [Result(first, first.match)], [], RunCache())
     assert verdict.of.shared == shared
+
+
+@pytest.mark.parametrize(("skipped", "words"), [(False, "It failed"), (True, "It was skipped")])
+def test_a_carried_failure_says_what_happened(skipped, words):
+    [check] = with_failures(Report(), [FAILURE._replace(skipped=skipped)]).checks
+    assert check.problem.startswith(words)
+
+
+def test_a_carried_failure_names_its_job():
+    assert with_failures(Report(), [FAILURE]).checks[0].job == "train"
+
+
+def test_a_pipeline_with_no_children_need_not_be_watched():
+    assert to_watch([survey(FAILURE.pipeline, job(status="failed"))], [FAILURE]) == ()

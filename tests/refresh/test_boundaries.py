@@ -259,3 +259,38 @@ def test_a_commit_in_a_fork_is_never_taken_for_the_bots_own(team):
     team.mr.push({"golden/train-a.json": training(memory=2)}, forged)
     team.poll()
     assert "is in a fork" in team.replies(again)[0]
+
+
+def test_the_newest_pipeline_that_the_report_has_come_to_is_not_taken_unseen():
+    asker = guards.Asker(None, "", shown=Offer((2,), 2))
+    assert "did not show" in guards.why_unseen(asker, Request(pipelines=(2,)), 2, job())
+
+
+def test_a_whole_job_that_was_shown_is_taken_from_an_older_pipeline():
+    run = job()
+    asker = guards.Asker(None, "", shown=Offer((2, 1), 2, frozenset([run.id])))
+    assert guards.why_unseen(asker, Request(pipelines=(1,)), 1, run) is None
+
+
+def test_a_suites_golden_may_be_written_for_a_job_that_the_target_does_not_know():
+    config = survey(1).config
+    assert guards.why_not_golden("golden/train-a.json", [job("fit")], config, "ci.yml") is None
+
+
+def test_an_unmatched_word_after_a_metric_may_be_the_rest_of_its_name():
+    with pytest.raises(Refusal, match="in quotes"):
+        plan.refuse_unmatched(Request(jobs=("loss",), metrics=("lm",)), ["train-a"], [])
+
+
+def test_a_token_that_expires_at_the_commit_is_an_error_and_no_refusal(team, mrbot):
+    pipeline = team.pipeline(HEAVIER)
+    team.gitlab.fail("POST .*/repository/commits", 401)
+    result = mrbot("refresh", "--pipeline", pipeline.id, MRBOT_DEBUG="")
+    assert "did not take the commit" not in result.out + result.err
+
+
+def test_a_branch_that_is_deleted_during_a_refresh_is_not_made_again(team, mrbot):
+    pipeline, branches = team.pipeline(HEAVIER), team.project.repository.branches
+    team.gitlab.on("/artifacts", lambda _: branches.pop(team.mr.branch))
+    result = mrbot("refresh", "--pipeline", pipeline.id)
+    assert "to `deleted`" in result.out + result.err
