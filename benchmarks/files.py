@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import long_files, measure
+from bot.demo.fake import FakeGitLab
+from tests.support import Team, training
 
 _RUNS = 3
 _MB = 2**20
@@ -156,6 +158,21 @@ def _versions_one_by_one(path: Path) -> None:
         json.loads(subprocess.check_output(blob, cwd=path.parent))
 
 
+def _many_goldens() -> Iterator[Row]:
+    """The goldens are padded with spaces, so that only their loading counts."""
+    peaks = {}
+    with FakeGitLab() as gitlab:
+        padded = (training() + " " * (60 * _MB)).encode()
+        for jobs in (16, 32):
+            runs = {f"train-{number}": training() for number in range(jobs)}
+            team = Team(gitlab, {f"golden/{name}.json": padded for name in runs}, f"ml/of-{jobs}")
+            command = ["-m", "bot", "run", "--pipeline", team.pipeline(runs).id]
+            peaks[jobs] = measure.process(*command, environment=team.environment).megabytes
+    measured = f"{peaks[16]:.0f} MB for the whole process; {peaks[32]:.0f} MB for 32"
+    name = "Peak memory, 16 padded goldens of 60 MB in one pipeline"
+    yield name, "bounded (at most 1.5x for 32)", measured, _met(peaks[32] <= 1.5 * peaks[16])
+
+
 def _rows(folder: Path, words: list[str]) -> Iterator[Row]:
     def chosen(name: str) -> bool:
         return not words or any(word.lower() in name.lower() for word in words)
@@ -165,6 +182,8 @@ def _rows(folder: Path, words: list[str]) -> Iterator[Row]:
             yield from _formats(folder, case)
     if chosen("size limit"):
         yield from _largest_csv(folder)
+    if chosen("goldens"):
+        yield from _many_goldens()
     if chosen("history"):
         yield from _history(folder)
 
