@@ -133,3 +133,12 @@ def test_failing_percentiles_share_one_plot(name):
     write(".", {".mrbot.yml": 'metrics: {"*": {gate: true}}'})
     [plot] = plots.for_findings(bot.compare_files("golden", "run")).values()
     assert plot.x == ["p50", "p90", "p99.9"]
+
+
+@pytest.mark.parametrize("verdict", ["### All good\n", "{{ super() }}"])
+def test_a_template_with_its_own_verdict_still_says_that_the_report_is_out_of_date(verdict):
+    report = Report(checks=[], out_of_date=["A golden changed on the target branch."])
+    source = '{% extends "comment.md.j2" %}{% block verdict %}' + verdict + "{% endblock %}"
+    text = markdown.comment(report, template=("own.md.j2", source))
+    assert "is not used" not in text
+    assert text.count("\n> ⚠️ **Out of date.** A golden changed on the target branch.") == 1
