@@ -181,12 +181,12 @@ def polling(folder: Path) -> Iterator[Row]:
             poller.once(watch=True)
         gitlab.requests.clear()
         process("-m", "bot", "poll", "--once", environment=gitlab.environment(project))
-        shared = len(gitlab.seen(r"(/user|/merge_requests|projects/[^/]+)$"))
+        shared = len(gitlab.seen(r"(/user|/merge_requests|projects/[^/]+|mrbot.yml/raw)$"))
         each, costly = (
             (len(gitlab.requests) - shared) / 200,
             len(gitlab.seen("artifacts|^P|^DELETE")),
         )
-        measured = f"{each:g} each and {shared} in all; {costly} downloads or writes"
+        measured = f"{each:g} each, and {shared} more for the round; {costly} downloads or writes"
         target = "3 requests each; no download or write"
         yield row(
             "`poll --once`, 200 unchanged merge requests",

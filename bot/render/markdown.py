@@ -111,6 +111,9 @@ def _for_size_of(report: Report, limits: Limits) -> Limits:
 
 def _by_own_template(source: str, context: dict[str, Any], reserved: int) -> str:
     text = fitted(environment().from_string(source), context, reserved=reserved)
+    if _WARNING_STARTS not in text:  # it does not extend the built-in one
+        warnings = [f"{_WARNING_STARTS} {escape.text(r)}" for r in context["report"].out_of_date]
+        text = "\n\n".join([*warnings, text])
     if len(text) + reserved >= GITLAB_LIMIT:
         raise ConfigError(f"its output is past the limit of {GITLAB_LIMIT:,} characters")
     return text

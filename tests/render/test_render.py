@@ -142,3 +142,9 @@ def test_a_template_with_its_own_verdict_still_says_that_the_report_is_out_of_da
     text = markdown.comment(report, template=("own.md.j2", source))
     assert "is not used" not in text
     assert text.count("\n> ⚠️ **Out of date.** A golden changed on the target branch.") == 1
+
+
+def test_a_template_that_extends_nothing_gets_the_warning_too():
+    report = Report(checks=[], out_of_date=["A golden changed."])
+    text = markdown.comment(report, template=("own.md.j2", "All good"))
+    assert text == "> ⚠️ **Out of date.** A golden changed.\n\nAll good"
