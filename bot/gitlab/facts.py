@@ -1,7 +1,7 @@
 """What GitLab says, as typed values."""
 
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any, Self
 
 Json = dict[str, Any]
@@ -150,6 +150,11 @@ class Job:
     @property
     def finished_ms(self) -> int:
         return _milliseconds(self.finished_at)
+
+    @property
+    def is_past_expiry(self) -> bool:
+        """Its archive may still be there, if "keep latest" holds it."""
+        return self.archive_expires_at is not None and self.archive_expires_at < datetime.now(UTC)
 
     @property
     def key(self) -> tuple[str, ...]:

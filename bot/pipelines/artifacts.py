@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
-from datetime import UTC, datetime
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -45,8 +44,7 @@ class Artifacts:
         return self._opened
 
     def _gone(self) -> ReadError:
-        expires_at = self._job.archive_expires_at
-        if expires_at and expires_at < datetime.now(UTC):
+        if self._job.is_past_expiry:
             return ReadError(
                 "The job's artifacts have expired. Run it again, or raise `artifacts:expire_in`."
             )

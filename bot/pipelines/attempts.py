@@ -17,38 +17,41 @@ DISAGREE = "Another attempt on this commit passed."
 _MOST_READ = 3  # of one job's other attempts
 
 
-def others_of(result: Result, standing: Standing) -> list[Job]:
-    """List the job's other runs with a result, in any pipeline of its commit, newest first."""
-    sha, own = result.assignment.survey.pipeline.sha, result.job
-    jobs = {
-        attempt.id: attempt
-        for survey in standing.surveys
-        if survey.pipeline.sha == sha
-        for job in survey.jobs
-        if job.key == own.key
-        for attempt in (*job.earlier, job)
-    }
-    return [
-        job for _, job in sorted(jobs.items(), reverse=True) if job.has_result and job.id != own.id
-    ]
+class _Attempts:
+    """Every run, in any pipeline of the standing, by its commit and its job."""
+
+    def __init__(self, standing: Standing) -> None:
+        self._runs: dict[object, dict[int, Job]] = {}
+        for survey in standing.surveys:
+            for job in survey.jobs:
+                runs = self._runs.setdefault((survey.pipeline.sha, job.key), {})
+                runs.update((attempt.id, attempt) for attempt in (*job.earlier, job))
+
+    def beside(self, result: Result) -> list[Job]:
+        """List the job's other runs with a result on the same commit, newest first."""
+        own = result.job
+        runs = self._runs.get((result.assignment.survey.pipeline.sha, own.key), {})
+        newest_first = (runs[number] for number in sorted(runs, reverse=True))
+        return [job for job in newest_first if job.has_result and job.id != own.id]
 
 
 def add_attempts(checks: Sequence[Check], results: Sequence[Result], standing: Standing) -> None:
     """A passing job's other attempts are not read, so that it costs no request."""
     by_name = {e.subject.name: result for result in results for e in result.evidence}
+    attempts = _Attempts(standing)
     for check in checks:
         if result := by_name.get(check.name):
             check.attempts = 1 + len(result.job.earlier)
-            others = others_of(result, standing) if check.status == "pass" else []
+            others = attempts.beside(result) if check.status == "pass" else []
             if any(job.status == "failed" for job in others):
                 check.notes.append(PASSED_ON_RETRY)
 
 
 def passed_elsewhere(results: Sequence[Result], standing: Standing, reader: Reader) -> set[object]:
     """Return the job's key and the identity of each check that passed in another attempt."""
-    assignments = {}
+    attempts, assignments = _Attempts(standing), {}
     for result in results:
-        for job in others_of(result, standing)[:_MOST_READ]:
+        for job in attempts.beside(result)[:_MOST_READ]:
             assignments[job.id, id(result.assignment.match)] = result.assignment._replace(job=job)
     counted = {
         survey: replace(survey, home=reader.project.of(survey.home.id))

@@ -4,7 +4,6 @@ import functools
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from bot.compare import Evidence, Subject, conclude
@@ -139,7 +138,7 @@ def _is_verdict(result: Result) -> bool:
     if result.transient or not job.has_result:
         return False
     unread = any(evidence.error for evidence in result.evidence[:1])
-    expired = job.archive_expires_at is not None and job.archive_expires_at < datetime.now(UTC)
+    expired = job.is_past_expiry
     return job.status == "failed" or not (unread and expired)
 
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from bot.config import Config, Match
 from bot.gitlab import Job, Project
@@ -79,8 +78,7 @@ def _test_of(job: Job, match: Match) -> tuple[object, ...]:
 
 
 def has_expired(job: Job) -> bool:
-    expires_at = job.archive_expires_at
-    return job.archive_size is None and expires_at is not None and expires_at < datetime.now(UTC)
+    return job.archive_size is None and job.is_past_expiry
 
 
 def still_wanted(

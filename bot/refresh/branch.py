@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 from bot.errors import GitLabError, Refusal, TokenError, UsageError
 from bot.gitlab import MergeRequest, Pipeline, Project
@@ -11,6 +12,7 @@ from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import MergeRequestPipelines
 from bot.pipelines.merges import mark_merges, without_replaced
 from bot.pipelines.part import Part
+from bot.pipelines.results import Result
 from bot.pipelines.staleness import changed_on_target
 from bot.pipelines.standing import Standing
 from bot.pipelines.target import Target, head_of, merged_with_former_target
@@ -48,7 +50,7 @@ def refresh(
     guards.check_tested(target, standing, head)
     _check_target(project, mr, pipelines, cache)
     gathered = gather(standing, request, asker.asked_at, cache, part, target)
-    commit.drop_unseen(gathered, asker, request)
+    commit.drop_unseen(gathered, partial(_why_unseen, asker, request))
     _drop_changed_on_target(gathered, project, mr, cache)
     commit.drop_regressions(gathered, project, target.settings, asker, request)
     new = commit.keep_what_may_be_written(gathered, project, target.config, head)
@@ -67,6 +69,12 @@ def refresh(
         raise guards.cannot_push(commit.why_refused(error), project, ids, request) from None
     log.info("Committed %s to %s.", made.sha[:8], mr.source_branch)
     return commit.committed(project, made, outcome)
+
+
+def _why_unseen(asker: Asker, request: Request, result: Result) -> str | None:
+    pipeline = result.assignment.survey.pipeline.id
+    is_a_part = bool(result.assignment.match.open_parts)
+    return guards.why_unseen(asker, request, pipeline, result.job, is_a_part=is_a_part)
 
 
 def _chosen(

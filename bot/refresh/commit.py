@@ -1,5 +1,6 @@
 """The one commit of a refresh: what may go into it, making it once, and owning up to it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -17,16 +18,14 @@ from bot.refresh.guards import Asker
 from bot.refresh.syntax import Request
 from bot.text import listed
 
+WhyUnseen = Callable[[Result], str | None]
 
-def drop_unseen(gathered: Gathered, asker: Asker, request: Request) -> None:
+
+def drop_unseen(gathered: Gathered, why_unseen: WhyUnseen) -> None:
     """The report showed one set of numbers, and a retry or a late job may have brought another."""
     for path in list(gathered.plan.files):
         for result in gathered.results_for(path):
-            pipeline = result.assignment.survey.pipeline.id
-            is_a_part = bool(result.assignment.match.open_parts)
-            if reason := guards.why_unseen(
-                asker, request, pipeline, result.job, is_a_part=is_a_part
-            ):
+            if reason := why_unseen(result):
                 gathered.plan.skip(path, reason)
                 break
 

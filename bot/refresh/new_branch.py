@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -12,7 +12,6 @@ from bot.gitlab import Commit, MergeRequest, Pipeline, Project
 from bot.model.outcome import Outcome
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import Part
-from bot.pipelines.results import Result
 from bot.pipelines.standing import Standing
 from bot.pipelines.survey import survey
 from bot.refresh import commit, guards, message
@@ -23,7 +22,6 @@ from bot.render import markdown
 from bot.render.issue import in_a_title
 
 log = logging.getLogger(__name__)
-WhyUnseen = Callable[[Result], str | None]
 # GitLab looks for "fixes #1" in a description's raw text, so a code span does not shield it.
 _ISSUE_NUMBER = re.compile(r"(?<![\\&])#(?=\d)")
 
@@ -41,7 +39,7 @@ class Proposal:
     def _branch(self) -> str:
         return "-".join(filter(None, [f"mrbot/refresh-{self.pipeline.id}", self.part.name]))
 
-    def refresh(self, request: Request, asker: Asker, why_unseen: WhyUnseen) -> Outcome:
+    def refresh(self, request: Request, asker: Asker, why_unseen: commit.WhyUnseen) -> Outcome:
         """Raise `Refusal` if nothing may be committed."""
         head = self._head()
         config = self._config_at(head)
@@ -49,7 +47,9 @@ class Proposal:
         guards.check_role(self.project, settings, asker.user)
         if made := self._commit_for(asker):
             return self._with_merge_request(self._outcome_of(made), made)
-        gathered = self._gather(request, asker, why_unseen)
+        standing = Standing.of(self.pipeline.sha, [survey(self.project, self.pipeline, self.part)])
+        gathered = gather(standing, request, asker.asked_at, self.cache, self.part, None)
+        commit.drop_unseen(gathered, why_unseen)
         commit.drop_regressions(gathered, self.project, settings, asker, request)
         new = commit.keep_what_may_be_written(gathered, self.project, config, head)
         if own_head := self._own_head():  # the commit goes on top of an earlier refresh
@@ -66,15 +66,6 @@ class Proposal:
             made = self._commit_once(head, text, gathered, new, asker, new_branch=not own_head)
         log.info("Committed %s to %s.", made.sha[:8], self._branch)
         return self._with_merge_request(commit.committed(self.project, made, outcome), made)
-
-    def _gather(self, request: Request, asker: Asker, why_unseen: WhyUnseen) -> Gathered:
-        """Plan the refresh, without the goldens whose numbers the asker has not seen."""
-        standing = Standing.of(self.pipeline.sha, [survey(self.project, self.pipeline, self.part)])
-        gathered = gather(standing, request, asker.asked_at, self.cache, self.part, None)
-        for path in list(gathered.plan.files):
-            if reason := next(filter(None, map(why_unseen, gathered.results_for(path))), None):
-                gathered.plan.skip(path, reason)
-        return gathered
 
     @contextmanager
     def _explained(self, request: Request) -> Iterator[None]:

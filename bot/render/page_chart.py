@@ -9,10 +9,10 @@ from bot.compare.tolerance import Array, judge, judged_steps, past_warmup
 from bot.model import Curve, MetricResult
 from bot.model.severity import BROKEN
 from bot.render import numbers
+from bot.render.plot_data import LARGEST_DRAWN
 from bot.text import one_line
 
 _STRETCHES = 400
-_LARGEST_DRAWN = 1e300  # an axis beyond it overflows
 
 
 def chart(result: MetricResult) -> dict[str, Any] | None:
@@ -20,7 +20,7 @@ def chart(result: MetricResult) -> dict[str, Any] | None:
     if result.curve is None:
         return None
     steps, golden, actual = _whole(result.curve)
-    if len(steps) < 2 or np.nanmax(np.abs([golden, actual])) > _LARGEST_DRAWN:
+    if len(steps) < 2 or np.nanmax(np.abs([golden, actual])) > LARGEST_DRAWN:
         return None
     divisor, unit = numbers.scale(result.rule.unit, float(np.abs(golden).max()))
     differs, missed = actual != golden, _missed(result, result.curve, steps)
@@ -135,4 +135,4 @@ def _thinned(steps: Array, golden: Array, actual: Array, missed: Array, marked: 
 
 
 def _listed(values: Array) -> list[float | None]:
-    return [value if abs(value) <= _LARGEST_DRAWN else None for value in values.tolist()]
+    return [value if abs(value) <= LARGEST_DRAWN else None for value in values.tolist()]

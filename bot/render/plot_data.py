@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+LARGEST_DRAWN = 1e300  # an axis beyond it overflows
+
 
 @dataclass
 class PlotData:

@@ -10,12 +10,11 @@ from bot.model.report import Curve
 from bot.render import numbers
 from bot.render.finding_views import views_of
 from bot.render.lines import Line, rank_of
-from bot.render.plot_data import PlotData
+from bot.render.plot_data import LARGEST_DRAWN, PlotData
 from bot.text import one_line, shorten
 
 MOST_PLOTS = 6
 _MOST_TRIES = 20  # of one finding: a table may have any number of failing rows, and no plot
-_LARGEST_DRAWN = 1e300  # an axis beyond it overflows
 _PERCENTILE = re.compile(
     r"(?i)(?<![\d.])(\d\d?(?:\.\d+)?)(?:th)? percentile|(?<![a-z])p(\d\d(?:\.\d+)?)(?!\d)"
 )
@@ -91,7 +90,7 @@ def _sizes(plot: Plot) -> list[float]:
 def _can_be_drawn(plot: Plot) -> bool:
     sizes = _sizes(plot)
     others = [abs(value) for point in plot.on_target for value in point] + plot.band
-    return bool(sizes) and not any(size > _LARGEST_DRAWN for size in sizes + others)
+    return bool(sizes) and not any(size > LARGEST_DRAWN for size in sizes + others)
 
 
 def _convert_unit(plot: Plot, metric_unit: str | None) -> None:
