@@ -142,6 +142,7 @@ class RuleConfig(Tolerance):
         | None
     ) = None
     trim: tuple[NonNegativeInt, NonNegativeInt] | None = None
+    guard: Annotated[Number, Field(gt=1)] | None = None
     drift: Tolerance | None = None
     gate_signal: bool | None = None
     kind: Kind | None = None

@@ -49,7 +49,7 @@ def settings_of(
     if suite:
         from_preset = any(suite is other for other in preset.suites)
         (below if from_preset else own).append(_layer(suite.metrics))
-    over_format = Rules((), tuple(own))
+    over_format = Rules((), tuple(own), adopts_format=bool(preset.metrics))
     switches = {"resume": bool(suite and suite.resume), "skip": False}
     of_test: dict[str, str] = {}
     if spec := test_config_of(file, preset, suite):

@@ -8,6 +8,7 @@ from bot.model.kinds import TRAITS, Kind, Traits
 
 Direction = Literal["lower", "higher", "none"]
 Reduce = Literal["steps", "max", "min", "mean", "median", "last"]
+Chooser = Literal["preset", "config"] | None  # None for a default, of the name or of the format
 
 
 class Misses(NamedTuple):
@@ -51,6 +52,7 @@ class RuleKeys(TypedDict, total=False):
     relative_to: Literal["golden", "mean"]
     window: tuple[Window, ...]
     trim: tuple[int, int]
+    guard: float | None
     drift: "RuleKeys | None"
     gate_signal: bool
     gate_bounds: bool
@@ -79,11 +81,23 @@ class Rule:
     relative_to: Literal["golden", "mean"] = "golden"
     window: tuple[Window, ...] = ()
     trim: tuple[int, int] = (0, 0)
+    guard: float | None = None  # a factor that no single step may be off by
     drift: RuleKeys | None = None
     gate_signal: bool = False
     gate_bounds: bool = False  # `min` and `max` gate, although the metric's default does not
     kind: Kind = "other"
     rows: Mapping[str, RuleKeys] = field(default_factory=dict)  # further keys, by a glob over rows
+    tolerance_by: Chooser = None
+    gate_by: Chooser = None
+
+    @property
+    def is_chosen(self) -> bool:
+        """Somebody said how much may change, so mrbot does not judge by the evidence."""
+        return self.tolerance_by is not None or self.is_switched_off
+
+    @property
+    def is_switched_off(self) -> bool:
+        return not self.gate and self.gate_by is not None
 
     @property
     def traits(self) -> Traits:

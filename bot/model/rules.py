@@ -7,10 +7,11 @@ from typing import Any, NamedTuple, cast
 
 from bot import allowance, patterns
 from bot.model.defaults import default_rule
-from bot.model.rule import Rule, RuleKeys
+from bot.model.rule import Chooser, Rule, RuleKeys
 
 Layer = Mapping[str, RuleKeys]  # by metric name or glob
 _FORMAT = "the format"
+_TOLERANCE = frozenset({"rtol", "atol", "rtol_better", "relative_to", "misses"})
 
 
 class Setting(NamedTuple):
@@ -18,7 +19,7 @@ class Setting(NamedTuple):
 
     keys: RuleKeys
     origin: str
-    is_own: bool = False  # the project wrote it, and not a preset or a format
+    chooser: Chooser = None
 
 
 def loosely(name: str) -> str:
@@ -37,17 +38,24 @@ class Rules:
     preset: tuple[Layer, ...] = ()
     config: tuple[Layer, ...] = ()
     over_format: tuple[Layer, ...] = ()  # the part of a preset that beats the format's rules
+    adopts_format: bool = False  # the preset takes the format's rules as its own choice
 
     def for_metric(
         self, name: str, from_format: Mapping[str, Any] | None = None, row: str | None = None
     ) -> Rule:
         allowance.check()
         keys, own = RuleKeys(), RuleKeys()
+        tolerance_by: Chooser = "preset" if self.adopts_format else None
+        gate_by = tolerance_by
         for setting in self._settings(name, from_format, row):
             keys.update(setting.keys)
-            if setting.is_own:
+            if setting.chooser == "config":
                 own.update(setting.keys)
-        rule = replace(default_rule(name), **keys)
+            if setting.chooser and not _TOLERANCE.isdisjoint(setting.keys):
+                tolerance_by = setting.chooser
+            if setting.chooser and "gate" in setting.keys:
+                gate_by = setting.chooser
+        rule = replace(default_rule(name), tolerance_by=tolerance_by, gate_by=gate_by, **keys)
         if ("min" in own or "max" in own) and "gate" not in own:
             rule = replace(rule, gate_bounds=True)
         if rule.floor and (rule.rtol == 0 or "atol" in own):  # the rule says what is small
@@ -67,15 +75,15 @@ class Rules:
         settings = []
         for layer in self.preset:
             for pattern in _matching(layer, name):
-                settings.append(Setting(layer[pattern], f"the preset's rule `{pattern}`"))
+                settings.append(Setting(layer[pattern], f"the preset's rule `{pattern}`", "preset"))
         if from_format:
             settings += _of_format(cast(RuleKeys, from_format), row)
         for layer in self.over_format:
             for pattern in _matching(layer, name):
-                settings.append(Setting(layer[pattern], "the test's own config"))
+                settings.append(Setting(layer[pattern], "the test's own config", "preset"))
         for layer in self.config:
             for pattern in _matching(layer, name):
-                settings.append(Setting(layer[pattern], f"the rule `{pattern}`", is_own=True))
+                settings.append(Setting(layer[pattern], f"the rule `{pattern}`", "config"))
         if row is None:
             return settings
         for_row = []
