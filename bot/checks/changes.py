@@ -32,9 +32,9 @@ class Scope:
     def takes(self, result: MetricResult) -> bool:
         if self.picked is not None:
             return (result.name, result.row) in self.picked
-        if self.every_difference or result.status == "new":
+        if self.every_difference or result.needs_refresh:
             return True
-        return not result.passed if self.metrics else result.failed
+        return bool(self.metrics) and not result.passed
 
 
 @dataclass

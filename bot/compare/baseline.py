@@ -80,6 +80,8 @@ def fails_alike(ours: MetricResult, run: Check) -> bool:
         return False
     if ours.leak and not theirs.leak:
         return False
+    if ours.past_factor != theirs.past_factor:
+        return False
     if ours.note != theirs.note:  # such as more tokens than the golden's
         return False
     if (ours.status == "out-of-bounds") != (theirs.status == "out-of-bounds"):

@@ -3,7 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from bot.compare.movement import SHIFT, SPIKE, manner, movement, rounds
+import numpy as np
+
+from bot.compare import guard
+from bot.compare.movement import SPIKE, manner, movement, rounds
+from bot.compare.shift import ROUNDING
+from bot.compare.tolerance import past_warmup
 from bot.model import MetricResult
 from bot.model.report import Cause
 
@@ -18,9 +23,11 @@ def cause_of_metric(result: MetricResult) -> Cause:
         return "broken" if in_the_run else "regression"
     if result.status in ("new", "out-of-bounds") or result.note or result.leak:
         return "regression"
+    if result.rule.watches_training:
+        return "regression"  # a third of real bugs lower the loss
     if manner(result) == "rounding":
         return "numerics"
-    return "improvement" if _is_better(result) else "regression"
+    return "improvement" if _is_better(result) and not is_too_good(result) else "regression"
 
 
 def _is_better(result: MetricResult) -> bool:
@@ -28,12 +35,24 @@ def _is_better(result: MetricResult) -> bool:
     moved, rule = movement(result), result.rule
     if moved is None or manner(result) != rule.direction:
         return False
-    if not rule.two_sided:  # then it failed where it is worse
+    if not (rule.two_sided or result.past_factor):  # then it failed where it is worse
         return False
     gain = 1 if rule.direction == "higher" else -1
     worst = min(gain * moved.highest, gain * moved.lowest)
-    least = SHIFT if rounds(result) else 0
+    least = ROUNDING if rounds(result) else 0
     return gain * moved.mean > 0 and gain * moved.lasting > least and worst >= -SPIKE
+
+
+def is_too_good(result: MetricResult) -> bool:
+    """Tell whether it is ten times better, is zero, or has changed its sign."""
+    curve, rule = result.curve, result.rule
+    if curve is not None and rule.reduce == "steps":
+        kept = past_warmup(curve.steps, rule)
+        golden, actual = curve.golden[kept], curve.actual[kept]
+    else:
+        golden, actual = np.array([[result.golden], [result.actual]], float)
+    is_better = actual > golden if rule.direction == "higher" else actual < golden
+    return bool((is_better & (guard.factors(golden, actual, rule) >= guard.TOO_GOOD)).any())
 
 
 def cause_of(failed: Sequence[MetricResult]) -> Cause:

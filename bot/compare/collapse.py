@@ -7,16 +7,13 @@ import numpy as np
 from bot.compare.pairing import Pair
 from bot.compare.tolerance import Array
 from bot.model import Rule
-from bot.model.defaults import words_of
+from bot.model.defaults import is_difference, is_spread, words_of
 from bot.model.packed import numbers_of
 
 # A number is well above zero from this share of the golden's highest, but within these limits.
 _SHARE, _AT_LEAST, _AT_MOST = 0.02, 0.01, 0.1
 _FAINT = 0.001  # enough, when the run holds nothing but exact zeros
-_DIFFERENCES_AND_COUNTS = frozenset(
-    {"delta", "diff", "difference", "change", "growth", "increase", "gap", "leak", "leaked", "std"}
-    | {"num", "count", "retries", "ooms", "swap", "fragmentation"}
-)
+_COUNTS = frozenset({"num", "count", "retries", "ooms", "swap", "fragmentation"})
 _PEAK = frozenset({"peak", "max"})
 _MAIN_LOSS = frozenset(
     {"loss", "ppl", "perplexity", "nll", "lm", "total", "train", "training"}
@@ -32,7 +29,7 @@ def way_out(lowest: float) -> str:
 def stays_positive(name: str, rule: Rule) -> bool:
     if not rule.traits.stays_positive or (rule.min is not None and rule.min <= 0):
         return False
-    return _DIFFERENCES_AND_COUNTS.isdisjoint(words_of(name))
+    return _COUNTS.isdisjoint(words_of(name)) and not (is_difference(name) or is_spread(name))
 
 
 def first_collapse(name: str, rule: Rule, golden: Array, actual: Array) -> int | None:

@@ -15,7 +15,8 @@ NEVER_REFRESHED = ("broken", "inherited", "flaky")
 # An outlier changed by over 20%, and by ten times as much as is usual among four or more.
 _OUTLIER_SIZE, _OUTLIER_TIMES, _OUTLIER_AMONG = 0.2, 10, 4
 _MOST_OUTLIERS = 3  # more than that are a finding together
-Start = Literal["differs", "equal", "close"]
+Start = Literal["differs", "equal", "close", "late"]
+_EARLY = 3  # a warm-up from a rate of zero keeps the first steps equal
 
 
 class Key(NamedTuple):
@@ -84,7 +85,9 @@ def start_of(result: MetricResult) -> Start | None:
         return None
     if abs(moved.start) > UNGROWN:
         return "differs"
-    return "close" if moved.start else "equal"
+    if moved.equal_steps > _EARLY:
+        return "late"
+    return "close" if moved.start and not moved.equal_steps else "equal"
 
 
 def _outliers(members: list[Member]) -> list[Member]:

@@ -12,11 +12,13 @@ from bot.compare.pairing import Judged, Pair, pair_up
 from bot.compare.series import compare_series
 from bot.compare.table import changed_settings, compare_rows
 from bot.model import MetricResult, Rules, Run
+from bot.model.defaults import is_spread
 
 
 def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple[Evidence, Judged]:
     """Return the evidence, and each pair of metrics with its results."""
     judged = [(pair, _results(pair, golden, run, rules)) for pair in pair_up(golden, run, rules)]
+    _gate_speeds_if_nothing_does(judged)
     stop_notes = _fail_early_stop(judged)
     evidence = Evidence(
         subject,
@@ -33,6 +35,21 @@ def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple
         has_numbers=any(pair.run and pair.run.values for pair, _ in judged),
     )
     return evidence, judged
+
+
+def _gate_speeds_if_nothing_does(judged: Judged) -> None:
+    every = [result for _, results in judged for result in results]
+    with_golden = [result for result in every if result.status != "new"] or every
+    if any(result.rule.gate or result.rule.gate_bounds for result in with_golden):
+        return
+    for result in every:
+        rule = result.rule
+        if rule.traits.is_speed and not (
+            rule.is_switched_off or is_spread(result.name, result.row)
+        ):
+            result.gate = True
+            if result.status == "regressed" and not rule.guard:
+                result.past_factor = None  # its tolerance is the nearer limit now
 
 
 def _fail_early_stop(judged: Judged) -> list[str]:

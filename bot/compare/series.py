@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bot.compare import collapse
+from bot.compare import collapse, guard
 from bot.compare.pairing import Pair
+from bot.compare.shift import shift_of
 from bot.compare.tolerance import (
     Array,
     Judgement,
@@ -56,6 +57,7 @@ def fail(result: MetricResult, status: MetricStatus, note: str | None = None) ->
     result.note = note
     result.passed = False
     result.drifted = False
+    result.past_factor = None
 
 
 def fail_whatever_the_gate(result: MetricResult, status: MetricStatus, note: str | None) -> None:
@@ -86,8 +88,12 @@ def _against_golden(result: MetricResult, pair: Pair, golden: Metric, run: Metri
     usable = kept[sound[kept]]
     if len(usable):
         judge_points(result, steps[usable], expected[usable], actual[usable])
-        if rule.reduce == "steps":
-            result.curve.tolerance = tolerance_at(result.curve.golden, result.curve.actual, rule)
+        curve = result.curve
+        if result.rule.reduce == "steps":
+            curve.tolerance = tolerance_at(curve.golden, curve.actual, result.rule)
+        if rule.guard:
+            guarded = warm & sound
+            guard.check_guard(result, steps[guarded], expected[guarded], actual[guarded])
     if not len(kept):
         fail(result, "short", "the golden has no step in the rule's window")
     if golden.shape == "sequence" and len(run.values) > len(keys):
@@ -116,6 +122,36 @@ def _longer_sequence(result: MetricResult, expected: Array, run: Metric) -> None
 
 def judge_points(result: MetricResult, steps: Array | None, golden: Array, actual: Array) -> None:
     """Set the status and the figures from finite numbers. A table's row has no `steps`."""
+    is_loss = result.rule.traits.tells_of_training and not guard.hovers(result.name, golden)
+    if is_loss and result.rule.watches_training:
+        result.rule = replace(result.rule, two_sided=True)
+    compared = _against_tolerance(result, steps, golden, actual)
+    if result.status == "identical":
+        return
+    if is_loss:
+        _against_shift(result, steps, golden, actual)
+    guard.check_twice_or_half(result, *compared)
+
+
+def _against_shift(result: MetricResult, steps: Array | None, golden: Array, actual: Array) -> None:
+    result.shift = shift = shift_of(steps, golden, actual)
+    if shift is None or not result.passed:
+        return
+    is_better = result.rule.direction == ("higher" if shift.change > 0 else "lower")
+    if not result.rule.watches_training:
+        result.signal, result.signal_change = "better" if is_better else "worse", shift.change
+        return
+    # Tables and plots then show the limit that it failed by.
+    result.rule = replace(result.rule, rtol=shift.limit, reduce="steps", drift=None)
+    _against_tolerance(result, steps, golden, actual)
+    result.passed, result.fails_by_shift = False, True
+    result.status = "changed" if is_better else "regressed"
+
+
+def _against_tolerance(
+    result: MetricResult, steps: Array | None, golden: Array, actual: Array
+) -> tuple[Array | None, Array, Array]:
+    """Return the steps and the numbers that were compared, which the rule may have reduced."""
     rule = result.rule
     points = judge(golden, actual, rule)
     worst = _worst_point(points, golden, actual)
@@ -128,10 +164,11 @@ def judge_points(result: MetricResult, steps: Array | None, golden: Array, actua
         result.worst_step = None if identical else int(steps[worst])
     if rule.reduce != "steps":
         golden, actual = (np.array([reduced(side, rule.reduce)]) for side in (golden, actual))
-        points, worst = judge(golden, actual, rule), 0
+        points, worst, steps = judge(golden, actual, rule), 0, None
     _decide(result, points, golden, actual, worst)
     if identical:
         result.status = "identical"
+    return steps, golden, actual
 
 
 def _worst_point(points: Judgement, golden: Array, actual: Array) -> int:
@@ -156,8 +193,10 @@ def _decide(
     result.drifted = looser is not None and _holds(judge(golden, actual, looser).missed, looser)
     if result.drifted or rule.direction == "none":
         result.status = "changed"
+    elif points.worse.any():
+        result.status = "regressed"
     else:
-        result.status = "regressed" if points.worse.any() else "improved"
+        result.status = "changed" if rule.watches_training else "improved"
 
 
 def _holds(missed: Array, rule: Rule) -> bool:

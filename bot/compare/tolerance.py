@@ -83,6 +83,15 @@ def relative_change(golden: float, actual: float) -> float | None:
     return (actual - golden) / abs(golden) if golden else None
 
 
+def changes_along(golden: Array, actual: Array) -> Array:
+    """A step at which the golden passes through zero must not dwarf all the others."""
+    sizes = np.abs(golden)
+    least = 0.001 * np.median(sizes[sizes > 0]) if sizes.any() else 0
+    with np.errstate(all="ignore"):
+        changes = (actual - golden) / np.fmax(sizes, least)
+    return np.where(actual == golden, 0.0, changes)
+
+
 def spread(values: Array) -> float:
     """Return the median absolute deviation, scaled to match a standard deviation."""
     return 1.4826 * float(np.median(np.abs(values - np.median(values))))

@@ -91,6 +91,15 @@ _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=AU[CR]|F1|R2|MAE|
 _CONDITION = re.compile(r"(?<= )at ((best|max|min|peak) \w+|\d+ (qps|rps|ms)|latency) $")
 _TIMER = re.compile(r"(?i)(^|/)(timing[^/]*|timers?|time)/")  # as in `timing_s/reward`
 _HF_MEMORY = re.compile(r"_mem_[cg]pu(_(alloc|peaked)_delta)?$")  # Hugging Face's, in bytes
+_DIFFERENCES = frozenset(
+    {"delta", "diff", "difference", "change", "growth", "increase", "gap", "leak", "leaked"}
+    | {"advantage", "advantages"}
+)
+_SPREAD = re.compile(
+    r" (std|stdev|stddev|stderr|sem|iqr|mad|cv|jitter|var|(?<!explained )variance"
+    r"|standard (deviation|error)) "
+)
+_TAIL = re.compile(r" (p9\d+|p100|9\d(th)?( \d+)? (percentile|pct)|max|maximum|worst|slowest) ")
 _UNITS = {
     "memory": {"kb": "KB", "kib": "KiB", "mb": "MB", "mib": "MiB", "gb": "GB", "gib": "GiB"}
     | dict.fromkeys(("kilo bytes", "k bytes"), "KB")
@@ -123,6 +132,23 @@ def default_rule(name: str) -> Rule:
 
 def why_default(name: str) -> str:
     return f"from its name, which says {_family(name).noun}"
+
+
+def is_difference(name: str) -> bool:
+    return not _DIFFERENCES.isdisjoint(words_of(name))
+
+
+def is_spread(name: str, row: str | None = None) -> bool:
+    return bool(_SPREAD.search(_words(name)) or _SPREAD.fullmatch(_last_of(row)))
+
+
+def is_tail(name: str, row: str | None = None) -> bool:
+    return bool(_TAIL.search(_words(name)) or _TAIL.fullmatch(_last_of(row)))
+
+
+def _last_of(row: str | None) -> str:
+    """A table of statistics has them as rows."""
+    return _words((row or "").rpartition("/")[2])
 
 
 def words_of(name: str) -> list[str]:

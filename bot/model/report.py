@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from bot.model.rule import Rule
 from bot.model.unchecked import Unchecked
@@ -42,6 +42,15 @@ class Curve:
         return Curve(self.steps[kept], *sides, tolerance, self.unmatched, band)
 
 
+class Shift(NamedTuple):
+    """The mean change of a loss over some steps, and the most that chance explains."""
+
+    change: float
+    limit: float
+    first_step: int
+    last_step: int
+
+
 @dataclass(slots=True)
 class MetricResult:
     name: str
@@ -68,10 +77,24 @@ class MetricResult:
     on_target: float | None = None
     fails_on_target: bool = False
     excused: bool = False  # its gate is off, since the target branch fails in the same way
+    shift: Shift | None = None
+    fails_by_shift: bool = False  # `rule` then holds the shift's limit
+    past_factor: float | None = None  # it fails for being this many times off
 
     @property
     def failed(self) -> bool:
         return self.gate and not self.passed
+
+    @property
+    def is_gain(self) -> bool:
+        """It passes and is better. Until its golden says so, a fall back would pass too."""
+        is_better = self.gate and self.passed and self.status == "improved"
+        return is_better and not self.rule.traits.is_speed and self.rule.tolerance_by != "preset"
+
+    @property
+    def needs_refresh(self) -> bool:
+        """The bare command takes it."""
+        return self.failed or self.is_gain or self.status == "new"
 
 
 @dataclass(slots=True)

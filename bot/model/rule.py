@@ -96,6 +96,11 @@ class Rule:
         return self.tolerance_by is not None or self.is_switched_off
 
     @property
+    def watches_training(self) -> bool:
+        """A loss for which nobody chose fails when it has moved, either way."""
+        return self.traits.tells_of_training and not self.is_chosen
+
+    @property
     def is_switched_off(self) -> bool:
         return not self.gate and self.gate_by is not None
 

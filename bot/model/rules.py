@@ -51,7 +51,7 @@ class Rules:
             keys.update(setting.keys)
             if setting.chooser == "config":
                 own.update(setting.keys)
-            if setting.chooser and not _TOLERANCE.isdisjoint(setting.keys):
+            if setting.chooser and _is_tolerance(setting.keys):
                 tolerance_by = setting.chooser
             if setting.chooser and "gate" in setting.keys:
                 gate_by = setting.chooser
@@ -108,6 +108,10 @@ class Rules:
         """Give each metric's name in the run, where that differs."""
         rules = ((name, self.for_metric(name)) for name in self.named())
         return {name: rule.alias for name, rule in rules if rule.alias}
+
+
+def _is_tolerance(keys: RuleKeys) -> bool:
+    return not _TOLERANCE.isdisjoint(keys) or keys.get("two_sided") is False
 
 
 def _of_format(keys: RuleKeys, row: str | None) -> list[Setting]:

@@ -27,14 +27,20 @@ def title(report: Report) -> str:
         return "⚠️ This report is out of date"
     if report.verdict == "incomplete":
         return "⚠️ Metrics are not fully checked"
-    reservation = why_no_match(report)
-    return f"⚠️ {reservation}" if reservation else "✅ Metrics match their goldens"
+    if reservation := why_no_match(report):
+        return f"⚠️ {reservation}"
+    return f"✅ {gains(report) or 'Metrics match their goldens'}"
+
+
+def gains(report: Report) -> str | None:
+    names = {result.name for check in report.checks for result in check.metrics if result.is_gain}
+    return f"{count(len(names), 'metric')} improved: refresh to lock that in" if names else None
 
 
 def is_clean(report: Report) -> bool:
     """Tell whether there is nothing to read in it: so far, if some jobs are still running."""
     results = [result for check in report.checks for result in check.metrics]
-    notable = any(not r.passed or r.signal == "worse" or r.status == "new" for r in results)
+    notable = any(not r.passed or r.signal == "worse" or r.needs_refresh for r in results)
     quiet = all(c.status in ("pass", "pending") and not c.notes for c in report.checks)
     remarks = report.unchecked or report.golden_changes or report.notes or report.under_target_rules
     shifted = (report.pipeline_shift or 0) > 0.03

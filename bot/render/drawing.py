@@ -58,7 +58,7 @@ def _curve(figure: Figure, plot: PlotData) -> Any:
                 color=GOLDEN,
                 alpha=0.14,
                 linewidth=0,
-                label="tolerance",
+                label=plot.band_label,
             )
         if plot.first_step is not None:
             axes.axvline(

@@ -1,13 +1,14 @@
 """Each group of failing checks in words: how many, how much, from where, and what to do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from bot.compare import shared
-from bot.compare.causes import regressions_beside
+from bot.compare.causes import is_too_good, regressions_beside
 from bot.compare.grouping import Group, groups_of
 from bot.compare.movement import UNGROWN, Movement, manner, movement
 from bot.model import Check, Finding, MetricResult, Report
 from bot.render import numbers, offers
+from bot.render.lines import shift_in_words
 from bot.text import count, listed
 
 _ADVICE = {
@@ -57,6 +58,7 @@ def _finding(group: Group) -> Finding:
             where = f"{count(len(rows), 'rank' if rows[0].ranked else 'row')} of {where}"
         verb = _VERBS.get(key.manner or manner(leads[0]), "differs")
         sentences = [
+            "Training changed." if _is_training(group) else None,
             f"`{key.metric}` {verb} in {where}{_how_much(group, rows)}.",
             "That is far beyond the others." if group.is_outlier else None,
             _start(group, leads),
@@ -65,10 +67,36 @@ def _finding(group: Group) -> Finding:
     sentences += _most_said([check.why_cause for check in checks])
     summary = " ".join(filter(None, sentences))
     metric = key.metric or (leads[0].name if leads else None)
-    advice = _ADVICE.get(key.cause)
+    advice = " ".join(filter(None, [_ADVICE.get(key.cause), *_way_out(group, leads)])) or None
     if key.manner in ("short", "missing") and all(check.golden for check in checks):
         advice = f"{advice} If it logs less on purpose, name it with `--allow-shrink` in a refresh."
     return Finding(key.cause, [check.name for check in checks], summary, metric, advice=advice)
+
+
+def _is_training(group: Group) -> bool:
+    lead = group.members[0].lead
+    if lead is None or group.key.cause != "regression" or group.key.resumed:
+        return False
+    return lead.rule.watches_training and lead.status in ("regressed", "changed")
+
+
+def _way_out(group: Group, leads: list[MetricResult]) -> Iterator[str]:
+    """Say why a default fails it, and how to choose otherwise."""
+    if not leads or group.key.cause not in ("regression", "improvement"):
+        return
+    lead = leads[0]
+    failed = [result for member in group.members for result in member.check.at_fault]
+    if _is_training(group):
+        if group.key.manner == "lower":
+            yield "Bugs lower a loss too, as leaked labels do."
+        yield "If the job is meant to vary, give the loss an `rtol`, or let `mrbot tune` fit one."
+    elif group.key.manner == lead.rule.direction and is_too_good(lead):
+        yield "That is too good to be true: check its unit, and that the job did all its work."
+    elif lead.past_factor and not lead.rule.guard:
+        yield "A change this large needs a look, whichever way it goes."
+    if all(result.rule.traits.is_speed and not result.rule.gate_by for result in failed):
+        names = listed(dict.fromkeys(result.name for result in failed), 3)
+        yield f"On a noisy machine, the rule `gate: false` for {names} stops this."
 
 
 def _rows_like_the_leads(group: Group) -> list[MetricResult]:
@@ -155,11 +183,13 @@ def _how_much(group: Group, leads: list[MetricResult]) -> str:
 def _worst_step(group: Group, lead: MetricResult, moves: list[Movement]) -> str:
     """Tell of a single step where the mean and the end do not explain the cause."""
     direction = lead.rule.direction
+    whole = max(max(abs(moved.mean), abs(moved.end)) for moved in moves)
+    if lead.fails_by_shift and lead.shift and whole <= lead.shift.limit:
+        return f", but {shift_in_words(lead.shift)}"
     if group.key.manner == direction and group.key.cause == "regression":
         worse = [moved.highest if direction == "lower" else -moved.lowest for moved in moves]
         if max(worse) > UNGROWN:
             return f", but {_unsigned(max(worse))} worse at one step"
-    whole = max(max(abs(moved.mean), abs(moved.end)) for moved in moves)
     furthest = max((moved.furthest for moved in moves), key=abs)
     stands_out = group.is_outlier or abs(furthest) > _STANDS_OUT * whole
     if stands_out or group.key.manner in ("spike", "mixed"):
@@ -184,6 +214,10 @@ def _range(changes: list[float]) -> str:
 def _start(group: Group, leads: list[MetricResult]) -> str | None:
     """Only the step before any update of the weights tells the forward pass from the rest."""
     firsts = {moved.first_step for moved in map(movement, leads) if moved}
+    if group.key.start == "late":
+        begins = {moved.begins for moved in map(movement, leads) if moved and moved.begins}
+        later = " or later" if len(begins) > 1 else ""
+        return f"It is equal at first, and differs from step {min(begins, default=0)}{later}."
     if not group.key.start or group.key.resumed or not firsts <= {0, 1}:
         return _first_miss(group, leads)
     step = f"step {firsts.pop()}" if len(firsts) == 1 else "the first step"

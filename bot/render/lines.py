@@ -6,10 +6,11 @@ from functools import cached_property
 from statistics import median
 
 from bot.compare.causes import cause_of_metric
-from bot.compare.movement import changes_along, manner
-from bot.compare.tolerance import judged_steps
+from bot.compare.movement import levels, manner
+from bot.compare.tolerance import changes_along, judged_steps
 from bot.model import Check, MetricResult
 from bot.model.defaults import FIRST_STEADY_STEP
+from bot.model.report import Shift
 from bot.model.severity import severity
 from bot.render import numbers
 from bot.text import count
@@ -41,9 +42,7 @@ class Line:
 
     @property
     def _by_level(self) -> bool:
-        return (
-            self._moved and self.result.rule.traits.is_chaotic and manner(self.result) != "rounding"
-        )
+        return self._moved and self.result.rule.traits.is_chaotic
 
     @cached_property
     def _furthest_step(self) -> int | None:
@@ -54,7 +53,7 @@ class Line:
         result, curve, rule = self.result, self.result.curve, self.result.rule
         if curve is None or not self._moved or not rule.two_sided or rule.reduce != "steps":
             return None
-        if rule.traits.is_chaotic:
+        if rule.traits.is_chaotic or result.past_factor:
             return None
         judged = judged_steps(curve.steps, rule)
         changes = changes_along(curve.golden[judged], curve.actual[judged])
@@ -76,7 +75,8 @@ class Line:
                 curve.actual[self._furthest_step]
             )
         if self._by_level and curve is not None:
-            return median(curve.golden.tolist()), median(curve.actual.tolist())
+            curve = curve.since(result.rule.warmup)
+            return levels(curve.golden, curve.actual)
         timed = result.rule.traits.is_speed and result.rule.reduce == "steps"
         if curve is None or not (timed and result.passed and result.signal):
             return result.golden, result.actual
@@ -130,13 +130,17 @@ class Line:
             side = "at most" if result.actual > result.bound else "at least"
             bound, _ = numbers.amounts([result.bound, result.actual], result.rule.unit)
             return f"{side} {bound}"
-        return numbers.limit(result.rule)
+        if result.past_factor:
+            return f"a factor of {result.past_factor:g}"
+        return numbers.limit(result.rule) + (" on average" if result.fails_by_shift else "")
 
     @property
     def verb(self) -> str:
         """Say what happened, in the words that tell a refresh from a fix."""
         result = self.result
         if self._moved and not result.passed:
+            if result.fails_by_shift:
+                return "shifted"
             cause = cause_of_metric(result)
             if cause == "numerics":
                 return "kept its level" if result.rule.traits.is_chaotic else "differs by rounding"
@@ -157,11 +161,15 @@ class Line:
         what = f"{self.verb}: {result.note}" if result.note else self.verb
         differs = result.status in ("regressed", "changed", "improved")
         has_steps = result.first_step is not None and result.name != _TEXT
-        if differs and has_steps and not self._by_level:
+        if self._by_level and manner(result) == "rounding":
+            what += f" (single steps differ: {result.misses:,} of {result.compared:,})"
+        elif differs and has_steps and not self._by_level:
             what += f" {self._where()}"
         parts = [what]
         if result.leak:
             parts.append(f"leak of {numbers.amount(result.leak, result.rule.unit)} a step")
+        elif result.shift and (result.fails_by_shift or result.signal):
+            parts.append(shift_in_words(result.shift))
         elif result.signal == "worse" and result.passed and not result.rule.traits.is_memory:
             parts.append(
                 f"{numbers.percent(result.signal_change)} beyond the other jobs and the noise"
@@ -175,14 +183,14 @@ class Line:
         result = self.result
         if not result.rule.traits.has_distance:
             return f"from token {result.first_step}"
+        if result.past_factor and result.rule.reduce == "steps" and not result.rule.gate:
+            return f"from step {result.first_step}"
         spread = f"{result.misses:,} of {result.compared:,}"
         worst = result.worst_step
         if self._furthest_step is not None and result.curve is not None:
             worst = int(result.curve.steps[self._furthest_step])
         if result.rule.reduce == "steps" and worst != result.first_step:
             spread += f", worst at {worst}"
-        if result.rule.traits.is_chaotic and manner(result) == "rounding":
-            return f"(single steps differ: {spread})"
         return f"from step {result.first_step} ({spread})"
 
     def _ranks(self) -> Iterator[str]:
@@ -218,6 +226,11 @@ class Line:
         curve = curve.since(self.result.rule.warmup)
         pairs = zip(curve.actual.tolist(), curve.golden.tolist(), strict=True)
         return numbers.sparkline([actual - golden for actual, golden in pairs])
+
+
+def shift_in_words(shift: Shift) -> str:
+    change = numbers.percent(shift.change, shift.limit)
+    return f"{change} on average over steps {shift.first_step} to {shift.last_step}"
 
 
 def rank_of(result: MetricResult) -> str:

@@ -79,7 +79,7 @@ def _disagree(one: Check, other: Check) -> bool:
     theirs = {(result.name, result.row): result for result in other.metrics}
     for result in one.metrics:
         rival = theirs.get((result.name, result.row))
-        is_written = rival and (_is_taken(result) or _is_taken(rival))
+        is_written = rival and (result.needs_refresh or rival.needs_refresh)
         if rival and is_written and _numbers(result) != _numbers(rival):
             return True
     return False
@@ -87,10 +87,6 @@ def _disagree(one: Check, other: Check) -> bool:
 
 def _numbers(result: MetricResult) -> list[float | None]:
     return [result.actual, *(result.curve.actual.tolist() if result.curve else [])]
-
-
-def _is_taken(result: MetricResult) -> bool:
-    return result.failed or result.status == "new"
 
 
 def _joined(command: str, arguments: list[str]) -> str:
@@ -122,7 +118,7 @@ def _arguments(report: Report, finding: Finding, wanted: list[Check]) -> list[st
 
 
 def _for_others(report: Report, wanted: list[Check]) -> list[str]:
-    """These are the new goldens, and the new metrics of checks that pass."""
+    """These are the new goldens, and the new and improved metrics of checks that pass."""
     overruled = _overruled(wanted)
     wanted = [check for check in wanted if check.name not in overruled]
     names = {check.name for check in wanted}
@@ -166,6 +162,6 @@ def _names_just(wanted: list[Check], others: list[Check]) -> bool:
 def _picks(checks: list[Check]) -> Iterator[str]:
     for check in checks:
         for result in check.metrics:
-            if _is_taken(result):
+            if result.needs_refresh:
                 metric = f"{result.name} [{result.row}]" if result.row else result.name
                 yield f"--pick={typable(check.name)}={typable(metric)}"

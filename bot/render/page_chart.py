@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bot.compare.guard import factors
 from bot.compare.tolerance import Array, judge, judged_steps, past_warmup
 from bot.model import Curve, MetricResult
 from bot.model.severity import BROKEN
@@ -48,10 +49,18 @@ def chart(result: MetricResult) -> dict[str, Any] | None:
         drawn["onTarget"] = [_listed(edge[kept]) for edge in edges]
     return drawn | {
         "actual": _listed(actual[kept]),
-        "reduce": None if result.rule.reduce == "steps" else result.rule.reduce,
+        "reduce": _limited(result),
         "missed": np.flatnonzero(missed[kept]).tolist(),
         "gap": "no finite number" if result.status == "non-finite" else "not in the run",
     }
+
+
+def _limited(result: MetricResult) -> str | None:
+    """Name the number that the limit is about, if that is not each step."""
+    if result.fails_by_shift:
+        return "mean"
+    by_step = result.rule.reduce == "steps" or (result.past_factor and result.rule.guard)
+    return None if by_step else result.rule.reduce
 
 
 def _whole(curve: Curve) -> tuple[Array, Array, Array]:
@@ -68,6 +77,9 @@ def _whole(curve: Curve) -> tuple[Array, Array, Array]:
 
 def _missed(result: MetricResult, curve: Curve, steps: Array) -> Array:
     """Return a mask of the steps that count against the run."""
+    if result.past_factor and _limited(result) is None:
+        is_past = factors(curve.golden, curve.actual, result.rule) >= result.past_factor
+        return np.isin(steps, curve.steps[is_past]) & past_warmup(steps, result.rule)
     if curve.tolerance is None or not result.misses:
         return np.zeros(len(steps), bool)
     with np.errstate(all="ignore"):
@@ -79,11 +91,15 @@ def _limits(result: MetricResult, curve: Curve, steps: Array) -> tuple[Array, Ar
     """Return the lowest and the highest value that passes, or NaN where any does."""
     rule = result.rule
     below, above = np.full((2, len(steps)), np.nan)
-    if curve.tolerance is not None:
+    if curve.tolerance is not None or (result.past_factor and rule.guard):
         golden, actual = curve.golden, curve.actual
     elif rule.reduce != "steps" and result.compared and result.status not in BROKEN:
         golden, actual = (np.full(len(curve.steps), s) for s in (result.golden, result.actual))
     else:
+        return below, above
+    shared = np.isin(steps, curve.steps)
+    if factor := result.past_factor:
+        below[shared], above[shared] = np.sort([golden / factor, golden * factor], axis=0)
         return below, above
     lenient = rule if rule.rtol_better is None else replace(rule, rtol=rule.rtol_better)
     with np.errstate(all="ignore"):
@@ -91,7 +107,6 @@ def _limits(result: MetricResult, curve: Curve, steps: Array) -> tuple[Array, Ar
         better = judge(golden, actual, lenient).tolerance if rule.two_sided else np.nan
         room = {"lower": (better, worse), "higher": (worse, better), "none": (worse, worse)}
         down, up = room[rule.direction]
-        shared = np.isin(steps, curve.steps)
         below[shared], above[shared] = golden - down, golden + up
     unjudged = np.ones(len(steps), bool)
     unjudged[judged_steps(steps, rule)] = False

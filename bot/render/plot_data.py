@@ -15,6 +15,7 @@ class PlotData:
     golden: list[float]
     actual: list[float]
     band: list[float] = field(default_factory=list)  # the tolerance at each step
+    band_label: str = "tolerance"
     on_target: list[tuple[float, float, float]] = field(default_factory=list)  # step, low, high
     first_step: int | None = None
     bound: float | None = None

@@ -71,6 +71,8 @@ def _of_curve(title: str, result: MetricResult, curve: Curve) -> Plot:
     else:
         band = curve.tolerance.tolist()
     plot = Plot("curve", title, "", curve.steps.tolist(), golden, curve.actual.tolist(), band)
+    if result.fails_by_shift:
+        plot.band_label = "limit of the mean"
     plot.first_step = result.first_step
     plot.bound = result.bound
     if curve.band:

@@ -117,6 +117,8 @@ def show_report(out: Console, report: Report) -> None:
     say(out, verdict, f"bold {_COLOURS[report.verdict]}")
     if report.verdict == "pass" and (reservation := account.why_no_match(report)):
         say(out, f"{reservation}.", "yellow")
+    if gains := account.gains(report):
+        say(out, f"{gains}.", "green")
     for note in report.notes + parts.shifts:
         say(out, note)
     for view in parts.findings:
@@ -137,7 +139,7 @@ def show_report(out: Console, report: Report) -> None:
         _lines(out, "Within tolerance", _unremarkable(report.checks), "green")
     if report.other_command:
         out.print()
-        say(out, f"To accept only the new goldens and new metrics: {report.other_command}")
+        say(out, f"To accept only what is new or improved: {report.other_command}")
     elif report.command and report.refreshable and report.offers_bare_command:
         out.print()
         say(out, f"To accept the new numbers as golden: {report.command}")
