@@ -68,6 +68,7 @@ def _train(
     leak: float = 0,
     diverges: int = _NEVER,
     rounding: float = 0,
+    shift: float = 0,
 ) -> DemoJob:
     kept = {
         tag: step_series.entry_for(Metric(tag, {s: round(v, 5) for s, v in values.items()}))
@@ -77,6 +78,7 @@ def _train(
     run, noise = _training(name, size, leak=leak, diverges=diverges, run=1), random.Random(0)
     for step in STEPS:  # rounding errors grow as training goes on
         run["lm loss"][step] += noise.gauss(0, rounding * (step - 1))
+        run["lm loss"][step] *= 1 + shift * min(1, (step - 1) / 30)
     events = event_files.of_series(run)
     artifacts: dict[str, bytes | str] = {f"tensorboard/{event_files.NAME}": events}
     return DemoJob(name, f"golden/{name}.json", json.dumps(kept, indent=4) + "\n", artifacts)
@@ -116,7 +118,9 @@ def demo_jobs() -> list[DemoJob]:
     return [
         _train("train-gpt-tp2", 31, leak=0.0009),
         _train("train-moe-ep8", 44, diverges=55),
-        _train("train-bert", 12, without="mem-max-allocated-bytes"),
+        # With no rule, a loss that is 0.8% lower fails, and one that differs by rounding passes.
+        _train("train-llama", 26, shift=-0.008),
+        _train("train-bert", 12, without="mem-max-allocated-bytes", rounding=2e-5),
         _train("train-t5", 18, rounding=2e-5),
         DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": _inference(1.12)}),
         DemoJob(ranks, f"golden/{ranks}.csv", _ranks(1), {"peak_memory.csv": _ranks(1.1)}),
@@ -129,6 +133,7 @@ def nightly_jobs(*, slow: bool) -> list[DemoJob]:
     return [
         _train("train-gpt-tp2", 31),
         _train("train-moe-ep8", 44),
+        _train("train-llama", 26),
         _train("train-t5", 18),
         DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": latencies}),
         DemoJob(ranks, f"golden/{ranks}.csv", _ranks(1), {"peak_memory.csv": _ranks(1)}),

@@ -35,11 +35,11 @@ def cause(compare):
 CURVES = {
     "no change": ([0] * 40, None),
     "jitter": (SPREAD, "numerics"),
-    "mean under the limit": ([0] + [0.00204] * 29 + [0.0019] * 10, "numerics"),
+    "mean under the limit": ([0] + [0.00199] * 29 + [0.0019] * 10, "numerics"),
     "mean over the limit": ([0] + [0.0028] * 29 + [0] * 10, "regression"),
     "end under the limit": ([0] * 30 + [0.0019] * 10, "numerics"),
     "end over the limit": ([0] * 30 + [0.0021] * 10, "regression"),
-    "before the last quarter": ([0] * 20 + [0.003] * 10 + [0.0019] * 10, "numerics"),
+    "before the last quarter": ([0] * 20 + [0.003] * 10 + [0.0019] * 10, "regression"),
     "every step a little higher": ([0.0009] * 40, "numerics"),
     "every step higher": ([0.0011] * 40, "regression"),
     "every step a little lower": ([-0.0009] * 40, "numerics"),
@@ -93,7 +93,7 @@ def test_a_shift_is_judged_by_what_the_metric_is(cause, name, change, expected):
 
 
 def test_single_steps_of_a_chaotic_metric_say_nothing(cause):
-    assert cause({ZEROS: [9, -0.9, 0, 0] * 10}) == "numerics"
+    assert cause({ZEROS: [0.9, -0.9, 0, 0] * 10}) == "numerics"
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,8 @@ import bot
 from bot.demo import event_files
 from tests.support import LOSS, PEAK, STEPS, TIME, curves, series, training, write
 
+UNGATED = "metrics: {time: {gate: false}}"
+
 
 def one(values, name="m"):
     return series({name: dict(enumerate(values, 1))})
@@ -36,7 +38,7 @@ def test_a_curve_names_its_first_and_worst_step(compare):
     [
         ("", [100], [105], "within", 0),
         ("", [100], [94], "changed", 1),
-        ("direction: lower", [100], [50], "improved", 0),
+        ("direction: lower", [100], [60], "improved", 0),
         ("direction: lower, two_sided: true", [100], [50], "improved", 1),
         ("direction: higher", [100], [90], "regressed", 1),
         ("direction: lower", [-10], [-9], "regressed", 1),
@@ -78,11 +80,11 @@ def test_each_rule_key(compare, rule, golden, run, status, code):
     ("name", "factor", "status", "code"),
     [
         ("train_loss", 1.06, "regressed", 1),
-        ("train_loss", 0.9, "improved", 0),
+        ("train_loss", 0.9, "changed", 1),
         ("num-zeros", 1.19, "within", 0),
         ("peak_memory_mb", 1.06, "regressed", 1),
-        ("step_time", 1.5, "regressed", 0),
-        ("tokens_per_second", 0.5, "regressed", 0),
+        ("step_time", 1.5, "regressed", 1),
+        ("tokens_per_second", 0.5, "regressed", 1),
         ("loss-scale", 0.5, "changed", 1),
     ],
 )
@@ -178,12 +180,12 @@ def test_a_bound_on_a_time_gates_unless_told_not_to(compare, rule, code):
 
 
 def test_a_check_that_cannot_fail_says_so(compare):
-    [note] = compare('{"time": 1}', '{"time": 2}').check()["notes"]
+    [note] = compare('{"time": 1}', '{"time": 2}', config=UNGATED).check()["notes"]
     assert "cannot fail" in note
 
 
 def test_a_short_run_of_an_ungated_metric_is_named_as_short(compare):
-    result = compare('{"time": [1, 1, 1, 1, 1, 1]}', '{"time": [1, 1]}')
+    result = compare('{"time": [1, 1, 1, 1, 1, 1]}', '{"time": [1, 1]}', config=UNGATED)
     assert result.code == 3 and "the run lacks" in result.check()["problem"]
 
 
@@ -207,4 +209,5 @@ def test_a_tree_is_read_through_links_and_a_test_may_be_called_config(mrbot):
 
 @pytest.mark.parametrize("name", ["tokens/second", "sec_per_step", "s/it"])
 def test_more_names_of_speeds_are_not_gated(compare, name):
-    assert compare(f'{{"{name}": 1}}', f'{{"{name}": 2}}').metric(name)["gate"] is False
+    golden, run = (json.dumps({"loss": 2, name: value}) for value in (1, 1.5))
+    assert compare(golden, run).metric(name)["gate"] is False

@@ -125,7 +125,7 @@ def inference(tokens=(5, 6, 7), logprob=-0.5, throughput=100, memory=1000, laten
 @pytest.mark.parametrize(
     ("change", "code"),
     [
-        ({"logprob": -0.5009, "throughput": 119, "memory": 1049, "latency": 50}, 0),
+        ({"logprob": -0.5009, "throughput": 119, "memory": 1049, "latency": 1.9}, 0),
         ({"tokens": (5, 6, 8)}, 1),
         ({"tokens": (5, 6, 7, 8)}, 1),
         ({"logprob": -0.502}, 1),
@@ -183,3 +183,8 @@ def test_an_inference_test_gates_what_it_lists(compare, test_config, code):
 def test_a_job_that_never_writes_metrics_is_left_alone(job):
     preset = Config().with_preset("megatron")
     assert not preset.matches(job, "gpt", ["functional:run_dev_dgx_h100"])
+
+
+@pytest.mark.parametrize(("preset", "code"), [("default", 1), ("megatron", 0)])
+def test_a_preset_keeps_upstreams_verdict_on_a_latency_that_it_does_not_gate(compare, preset, code):
+    assert compare(inference(), inference(latency=50), "--preset", preset).code == code

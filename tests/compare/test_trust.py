@@ -55,7 +55,7 @@ def test_a_sound_run_leaves_nothing_unchecked():
 
 
 def test_steps_past_the_end_are_named_once_and_extend_takes_them_on_the_grid():
-    run = curves(loss=1.01, steps=range(1, 63))
+    run = curves(loss=1.001, steps=range(1, 63))
     comparison = compared(curves(), run)
     assert named(comparison) == [("steps", LOSS)]
     assert "goes on to step 62" in comparison.evidence.unchecked[0].reason
@@ -173,7 +173,7 @@ def test_a_run_that_says_it_is_broken_fails_and_gives_no_golden(golden):
 )
 def test_a_collapse_to_zero(name, golden, run, rule, collapsed):
     comparison = compared({name: golden}, {name: run}, {name: rule})
-    assert comparison.check.status == ("fail" if collapsed else "pass")
+    assert (comparison.check.cause == "broken") == collapsed
     assert (comparison.check.metrics[0].status == "invalid") == collapsed
     assert bool(comparison.why_broken(Scope(every_difference=True))) == collapsed
 

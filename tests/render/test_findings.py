@@ -39,8 +39,9 @@ SUMMARIES = [
     (
         run_of([0] * 20 + [-0.04] * 20),
         "`lm loss` is lower in `a.json`: -2.0% on average, -4.0% at the end."
-        " Step 1 is equal: the backward pass or the optimiser.",
+        " It is equal at first, and differs from step 21.",
     ),
+    (run_of(with_step(HIGHER, 1, 0)), "Step 1 is equal: the backward pass or the optimiser."),
     (run_of(with_step(HIGHER, 1, 0.0009)), "Step 1 is within 0.1%"),
     (run_of(with_step(HIGHER, 1, 0.0011)), "It differs from step 1"),
     (run_of(with_step(HIGHER, 9, 0.18)), "at the end, and +18.0% at the worst step."),
