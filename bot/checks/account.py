@@ -10,6 +10,7 @@ from bot.config import Config, Suite
 from bot.config.schema import RuleConfig
 from bot.model import Unchecked
 from bot.model.rules import loosely, names_metric
+from bot.text import listed
 
 SWITCHED_OFF = "has comparison switched off by its test's config"
 
@@ -23,25 +24,40 @@ class UnderSuite(NamedTuple):
 
 def by_policy(entry: Unchecked, config: Config, *suites: Suite | None) -> Unchecked:
     """Mark the entry as `strict` if any of the suites that it concerns is strict about its kind."""
-    strict = any(entry.kind in config.strict_about(suite) for suite in suites or (None,))
+    strict = any(config.is_strict_about(entry, suite) for suite in suites or (None,))
     return replace(entry, strict=strict)
 
 
 def within_checks(judged: Sequence[UnderSuite], config: Config) -> list[Unchecked]:
-    return [
+    entries = (
         by_policy(replace(entry, check=evidence.subject.name), config, suite)
         for evidence, suite in judged
-        for entry in evidence.unchecked
-    ]
+        for entry in (*evidence.unchecked, *_without_golden(evidence))
+    )
+    # A report lists new metrics anyway, so here they matter only if they keep it from passing.
+    return [entry for entry in entries if entry.strict or entry.kind != "new"]
+
+
+def _without_golden(evidence: Evidence) -> Iterator[Unchecked]:
+    """Name the gated metrics and rows that a check's golden lacks."""
+    if evidence.subject.golden is None or evidence.no_golden:
+        return
+    rows: dict[str, list[str | None]] = {}
+    for result in evidence.metrics:
+        if result.status == "new" and result.gate and result.passed:
+            rows.setdefault(result.name, []).append(result.row)
+    for name, its_rows in rows.items():
+        where = f" in {listed(filter(None, its_rows), 3)}" if any(its_rows) else ""
+        yield Unchecked("new", name, f"has no golden value yet{where}; a refresh adds it")
 
 
 def useless_rules(
-    judged: Sequence[UnderSuite], config: Config, *, partial: bool
+    judged: Sequence[UnderSuite], config: Config, *, partial: bool, every_golden: bool
 ) -> list[Unchecked]:
     """Name the project's own rules that matched nothing.
 
     In a `partial` report a rule may be meant for a job that is not there, so it is named only if
-    it looks like a misspelling.
+    it looks like a misspelling. `every_golden` says that each golden in reach has a check.
     """
     entries = []
     scopes = [(None, config.file.metrics), *((s, s.metrics) for s in config.file.suites)]
@@ -49,7 +65,8 @@ def useless_rules(
         evidence = [each for each, its_suite in judged if suite in (None, its_suite)]
         unread = any(each.pending or each.error or each.passed_before for each in evidence)
         for entry in _useless(rules, evidence, only_misspelt=partial or unread):
-            entries.append(by_policy(entry, config, suite))
+            in_doubt = replace(entry, maybe_elsewhere=unread or not every_golden)
+            entries.append(by_policy(in_doubt, config, suite))
     return entries
 
 

@@ -82,6 +82,8 @@ def run(
     )
     reported = run_pipeline(options.project(url, ca_file, project), pipeline_id, asked)
     verdict = reported.report.verdict
+    if verdict == "pass" and reported.lacks_gate:
+        verdict = "incomplete"
     sys.exit(options.EXIT_CODES[verdict] if reported.complete or verdict == "fail" else 4)
 
 

@@ -9,7 +9,7 @@ from bot.config.schema import ConfigFile, Suite
 from bot.config.settings import Settings, settings_of, test_config_of
 from bot.config.suites import Match
 from bot.limits import Limits
-from bot.model.unchecked import UncheckedKind
+from bot.model.unchecked import STRICT_BY_DEFAULT, Unchecked
 
 OWN_JOBS = "mrbot*"
 
@@ -52,8 +52,11 @@ class Config:
                 return [m for m in matches if suites.take_the_same_jobs(m.suite, matches[0].suite)]
         return []
 
-    def strict_about(self, suite: Suite | None) -> list[UncheckedKind]:
-        return self.file.strict if suite is None or suite.strict is None else suite.strict
+    def is_strict_about(self, entry: Unchecked, suite: Suite | None) -> bool:
+        chosen = self.file.strict if suite is None or suite.strict is None else suite.strict
+        if chosen is None:
+            return entry.kind in STRICT_BY_DEFAULT and not entry.maybe_elsewhere
+        return entry.kind in chosen
 
     def may_match_under(self, triggers: Sequence[str]) -> bool:
         """Tell whether a child of these trigger jobs could hold a job that a suite takes."""

@@ -275,7 +275,7 @@ class RefreshConfig(Model):
 class CommentConfig(Model):
     when: Literal["always", "needed"] = "always"
     plots: bool = True
-    commit_status: bool = False
+    commit_status: bool | None = None  # unset: on, unless GitLab refuses it or mrbot's job may fail
     template: str | None = None
 
 
@@ -299,7 +299,7 @@ class ConfigFile(Model):
 
     version: Annotated[Literal[1], BeforeValidator(lambda given: 1 if given == "1" else given)] = 1
     preset: Literal["default", "megatron", "megatron-2025-01"] = "default"
-    strict: Strict = []
+    strict: Strict | None = None
     suites: list[Suite] = []
     metrics: dict[str, RuleConfig] = {}
     table: TableConfig | None = None

@@ -133,7 +133,7 @@ def compare(
     # A config with suites is for many jobs, of which one file is only one.
     partial = bool(switched_off) or (bool(config.suites) and not in_trees)
     report.unchecked = [
-        *account.useless_rules(judged, config, partial=partial),
+        *account.useless_rules(judged, config, partial=partial, every_golden=not partial),
         *account.within_checks(judged, config),
         *switched_off,
     ]

@@ -163,6 +163,10 @@ def _only_by_strict(report: Report, results: list[Result], config: Config) -> li
         owners: list[Suite | None] = [*config.suites_of(entry.name)] or [of_check]
         if not entry.strict and account.by_policy(entry, config, *owners).strict:
             names.append(entry.name)
+    judged = [account.UnderSuite(e, r.match.suite) for r in results for e in r.evidence]
+    named = {entry.name for entry in report.unchecked if entry.kind == "new"}
+    by_target = account.within_checks(judged, config)
+    names += [entry.name for entry in by_target if entry.kind == "new" and entry.name not in named]
     if not names:
         return []
     problem = f"`strict` lets no report pass while this is unchecked: {listed(names, 3)}."

@@ -28,6 +28,7 @@ class Reported:
     results: list[Result]
     complete: bool = True  # False if GitLab failed on some part, so it is worth making again
     causes_known: bool = True  # False if it failed on the other runs, which costs only the causes
+    lacks_gate: bool = False  # the head does not pass, and GitLab refused the status that says so
 
 
 def make_report(
@@ -131,8 +132,9 @@ def _add_account(
         unchecked_goldens = [account.by_policy(entry, config, None, *config.suites)]
         listed_goldens = False
     report.not_run = list(dict.fromkeys(entry.name for entry in jobs))
+    partial = bool(jobs or unchecked_goldens)
     report.unchecked = [
-        *account.useless_rules(judged, config, partial=bool(jobs or unchecked_goldens)),
+        *account.useless_rules(judged, config, partial=partial, every_golden=not unchecked_goldens),
         *account.within_checks(judged, config),
         *jobs,
         *_in_other_projects(standing, config),

@@ -221,6 +221,9 @@ def _jobs(surveyed: Survey, config: Config) -> Iterator[Diagnosis]:
         yield Diagnosis(account.sentence(entry), remark=True)
     if unchecked.folded:
         yield Diagnosis(f"Not checked in all: {unchecked.summary}.", remark=True)
+    if blocking := [entry.name for entry in (*unchecked.shown, *unchecked.folded) if entry.strict]:
+        problem = f"No report passes while this is unchecked: {listed(dict.fromkeys(blocking))}."
+        yield Diagnosis(problem, ReadError.exit_code)
 
 
 def _shadowed_for(job: Job, applied: list[Suite], config: Config) -> Iterator[Diagnosis]:

@@ -29,6 +29,7 @@ from bot.text import count, listed
 
 _EVERY_JOB = b'suites: [{jobs: "*", artifact: "*", golden: "{job}"}]'
 _MOST_PATHS = 20_000
+_MAY_BE_MEANT = ("golden", "job")  # a pipeline may run only some of the jobs
 _MEGATRON = "This is a Megatron-LM tree, so the preset knows its jobs, artifacts and goldens."
 _CHECK = "`mrbot doctor --pipeline N` checks it against a real pipeline."
 
@@ -86,7 +87,7 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
     draft = Config.parse(proposal.config_text(findings, others, triggers).encode(), "init", limits)
     trial = surveyed.under(draft)
     report = make_report(Standing.of(pipeline.sha, [trial]), RunCache()).report
-    lenient_about = {entry.kind for entry in report.unchecked}
+    lenient_about = {entry.kind for entry in report.unchecked if entry.kind in _MAY_BE_MEANT}
 
     matched = {job.id for job, _ in trial.matched}
     left_out = [entry for each in looked for entry in each.left_out]
@@ -155,8 +156,10 @@ def _why_no_result(job: Job) -> str:
 
 def _doubts(report: Report) -> list[str]:
     """Say what the config's first report would object to."""
-    unchecked = [LeftOut(entry.name, entry.reason) for entry in report.unchecked]
-    kinds = listed(dict.fromkeys(entry.kind for entry in report.unchecked), 6)
+    meant = [entry for entry in report.unchecked if entry.kind in _MAY_BE_MEANT]
+    unchecked = [LeftOut(entry.name, entry.reason) for entry in meant]
+    blocking = [LeftOut(e.name, e.reason) for e in report.unchecked if e not in meant]
+    kinds = listed(dict.fromkeys(entry.kind for entry in meant))
     errors = [
         LeftOut(check.name, f"is taken, but not compared: {(check.problem or '').rstrip('.')}")
         for check in report.checks
@@ -164,6 +167,7 @@ def _doubts(report: Report) -> list[str]:
     ]
     return [
         *_section(f"`strict` leaves out {kinds} until these are mended:", unchecked),
+        *_section("No report passes until these are mended:", blocking),
         *_section("To look at:", errors),
     ]
 

@@ -21,11 +21,7 @@ _STRICT = (
     "# If merge requests run only some of the jobs, leave out `golden` and `job`.\n"
 )
 _KINDS = get_args(UncheckedKind)
-MEGATRON = (
-    "version: 1\npreset: megatron\n"
-    "# Merge requests run only some of the tests, so a `golden` or a `job` may go unchecked.\n"
-    "strict: [file, rule]\n"
-)
+MEGATRON = "version: 1\npreset: megatron\n"
 _PARALLEL = re.compile(r"(.*?)(?:(: \[.*\])| \d+/\d+)")
 
 

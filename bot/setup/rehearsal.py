@@ -98,7 +98,8 @@ class _Rehearsal:
     def commit_golden(self) -> str:
         suite = {"jobs": made_up.JOB, "artifact": made_up.ARTIFACT, "golden": GOLDEN}
         refresh = {"subject": self._settings.subject, "signoff": self._settings.signoff}
-        config = json.dumps({"suites": [suite], "refresh": refresh}).encode()
+        comment = {"commit_status": False}  # GitLab does not know the made-up pipelines
+        config = json.dumps({"suites": [suite], "refresh": refresh, "comment": comment}).encode()
         golden = made_up.metrics(1)
         commit = self.scratch.start({GOLDEN: golden, CONFIG_PATH: config})
         _expect(self._golden_at(commit.sha) == golden, "It reads back as other bytes.")

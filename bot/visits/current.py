@@ -39,6 +39,7 @@ class Asked(NamedTuple):
     reported: Reported
     target: Target
     full_report: str | None  # the address of `report.html`
+    may_fail: bool = False  # it runs in a job with `allow_failure`
 
 
 class Gate(NamedTuple):
@@ -74,6 +75,7 @@ class Updater:
         self._replaced: dict[str, list[Survey]] = {}
         self._earlier: dict[str, list[Survey]] = {}
         self._children_at = 0
+        self.lacks_gate = False  # GitLab refused the head's `failed`
         self._lazy_target = self.asked.target if self.asked else None
 
     @property
@@ -251,15 +253,20 @@ class Updater:
         newest_job = max((job.id for job in jobs), default=0)
         return Order(surveys[0].pipeline.id, newest_job, sum(job.ended for job in jobs))
 
+    @property
+    def _wants_status(self) -> bool | None:
+        """The target decides. Only if it has no usable config does the merge request's count."""
+        own = (each.config for surveys in self._tested.values() for each in surveys)
+        config = self._target.config or next(filter(None, own), None)
+        return config.comment.commit_status if config else None
+
     def _state(self, reported: Reported, voided: bool) -> State | None:
-        """A broken config on the target does not open the gate."""
         report, standing = reported.report, reported.standing
-        config = standing.config if self._target.config_error else self._target.config
         has_a_say = (
             self.asked or report.pending or any(s.relevant or s.matched for s in standing.surveys)
         )
         carries = any(check.golden for check in report.checks)
-        if not (config and config.comment.commit_status and (has_a_say or carries)):
+        if self._wants_status is False or not (has_a_say or carries):
             return None
         if report.pending:
             return "pending"
@@ -267,7 +274,7 @@ class Updater:
 
     def _gate_of_untested_head(self, marker: Marker) -> Gate:
         assert self._head
-        still_failing = marker.status is not None and bool(marker.history.failures)
+        still_failing = marker.history.failures and self._wants_status is not False
         return Gate(self._tested[self._head], "failed" if still_failing else None, SEE_THE_COMMENT)
 
     def _mark_outdated(self, stored: Marker) -> None:
@@ -322,9 +329,14 @@ class Updater:
         retried = not self.asked and commit_status.rerun_report_jobs(gated)
         pipelines, surveys = self._pipelines.pipelines, self._surveys
         touched: dict[int, Survey] = {}
+        required = self._wants_status is True
+        creates = required or not (self.asked and self.asked.may_fail)
+        writer = commit_status.StatusWriter(self._target, required, creates)
         for of_commit, state, text in gates:
-            if state and commit_status.set_commit_status(self._target, of_commit, state, text):
+            if state and writer.write(of_commit, state, text):
                 touched |= {each.pipeline.id: each for each in of_commit}
+            if state == "failed" and any(each in writer.refused for each in of_commit):
+                self.lacks_gate = True
         if touched:
             self.listed = self.project.merge_requests.pipelines(self.mr.iid)
             # A commit with no config has its jobs listed only by the target's.
@@ -334,11 +346,9 @@ class Updater:
             if any(each.jobs_digest != touched[key].jobs_digest for key, each in again.items()):
                 return None
             pipelines = [again[p.id].pipeline if p.id in again else p for p in pipelines]
-        return (
-            None
-            if retried
-            else stamp.stamp_of(self._digest_of(pipelines), surveys, self._children_at)
-        )
+        if retried or not creates:  # the next visit has work to do
+            return None
+        return stamp.stamp_of(self._digest_of(pipelines), surveys, self._children_at)
 
 
 def _offer(reported: Reported, history: History, stored: Marker | None) -> Offer:

@@ -66,14 +66,15 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Rep
     is_watched = _is_watched(project, pipeline, options.part)
     if not merge_requests and not is_watched:
         log.info("Pipeline %d has no open merge request, so nothing is posted.", pipeline.id)
+    lacks_gate = False
     if not options.dry_run:
         for asked in visits:
-            _visit(asked, cache)
+            lacks_gate = _visit(asked, cache) or lacks_gate
         if is_watched:
             _keep_issue(Watcher(project, pipeline.ref, options.part, cache, reported))
     if problem := surveyed.config_error or unsaved:
         raise problem
-    return visits[0].reported if visits else reported
+    return replace(visits[0].reported, lacks_gate=lacks_gate) if visits else reported
 
 
 def _keep_issue(watcher: Watcher) -> None:
@@ -98,14 +99,29 @@ def _for_merge_request(
     # A train's commit may be squashed, and then names no head.
     if head and head != standing.commit and not standing.newest.pipeline.on_train:
         own.report.notes.append(NOT_THE_HEAD)
-    return Asked(own, target, options.full_report)
+    return Asked(own, target, options.full_report, _may_fail(standing.newest, options.own_job))
 
 
-def _visit(asked: Asked, cache: RunCache) -> None:
+def _may_fail(surveyed: Survey, own_job: int | None) -> bool:
+    if own_job is None:
+        return False
+    jobs = surveyed.jobs or surveyed.home.jobs(surveyed.pipeline)  # a broken config lists none
+    return any(job.id == own_job and job.allow_failure for job in jobs)
+
+
+def _visit(asked: Asked, cache: RunCache) -> bool:
+    """Return True if the merge request does not pass, and no status says so."""
     project, mr, part = asked.target.project, asked.target.mr, asked.target.part
     notes = project.merge_requests.conversation(mr.iid).notes()
-    Updater(project, mr, notes, part, cache, {}, asked).keep_current()
+    updater = Updater(project, mr, notes, part, cache, {}, asked)
+    updater.keep_current()
     log.info("The report is on %s", mr.url)
+    if updater.lacks_gate and asked.reported.report.verdict == "pass":
+        log.warning(
+            "This pipeline passes, but !%d does not. No commit status says so, so this run fails.",
+            mr.iid,
+        )
+    return updater.lacks_gate
 
 
 def _survey_when_ready(project: Project, pipeline: Pipeline, options: RunOptions) -> Survey:
