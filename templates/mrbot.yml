@@ -23,7 +23,9 @@ spec:
           when: never
         - when: always
     allow-failure:
-      description: Whether the pipeline passes although the report is not green.
+      description: >-
+        Whether the report job may fail. It then sets no commit status either.
+        A poller does, unless .mrbot.yml has `comment: {commit_status: false}`.
       type: boolean
       default: false
     wait-minutes:

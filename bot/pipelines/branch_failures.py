@@ -6,7 +6,7 @@ from bot.compare import Evidence
 from bot.compare.causes import lead
 from bot.errors import GitLabError
 from bot.gitlab import Job
-from bot.model import Check
+from bot.model import Check, Report
 from bot.pipelines import baseline
 from bot.pipelines.branch_runs import Identity, Wanted
 from bot.pipelines.cache import RunCache
@@ -71,9 +71,19 @@ def judge(surveys: list[Survey], known: list[Result], part: Part, cache: RunCach
         for result in reported.results:
             newer.update([_as_a_whole(result), *(_wanted(result, e) for e in result.evidence)])
         reported = baseline.with_other_runs(reported, None, part, cache)
+        _count_unchecked(reported.report)
         if failures := _failures_of(reported):
             failing.append(Failing(reported, failures))
     return Judged(failing, {key_of(each.identity) for each in newer})
+
+
+def _count_unchecked(report: Report) -> None:
+    """A check that keeps a report from passing must open the issue too, and not close it."""
+    for check in report.checks:
+        blocking = [e for e in report.unchecked if e.strict and e.check == check.name]
+        if blocking and check.status == "pass":
+            check.status = "error"
+            check.problem = " ".join(f"`{e.name}` {e.reason.rstrip('.')}." for e in blocking[:3])
 
 
 def _wanted(result: Result, evidence: Evidence) -> Wanted:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from bot.checks import account
 from bot.compare import Evidence, report_of
 from bot.config import Match
 from bot.errors import OverBudget
@@ -46,6 +47,7 @@ class BranchRun(NamedTuple):
     job: Job
     check: Check
     transient: bool  # reading it again may give more
+    in_part: bool  # it left something unchecked with which no report passes
 
 
 class _Read(NamedTuple):
@@ -96,6 +98,14 @@ def last_result(job: Job) -> Job | None:
     return next((each for each in (job, *reversed(job.earlier)) if each.has_result), None)
 
 
+def _leaves_unchecked(result: Result, evidence: Evidence) -> bool:
+    config, judged = (
+        result.assignment.survey.config,
+        account.UnderSuite(evidence, result.match.suite),
+    )
+    return config is not None and any(e.strict for e in account.within_checks([judged], config))
+
+
 class Reader:
     """It serves one look-up, and counts the requests of that alone.
 
@@ -130,7 +140,8 @@ class Reader:
         runs: dict[Identity, list[BranchRun]] = {}
         unread: list[tuple[Result, BranchRun]] = []
         for (result, evidence), check in zip(pairs, checks, strict=True):
-            run = BranchRun(surveyed.pipeline, result.job, check, result.transient)
+            in_part = _leaves_unchecked(result, evidence)
+            run = BranchRun(surveyed.pipeline, result.job, check, result.transient, in_part)
             runs.setdefault(Identity.of(result, evidence), []).append(run)
             if evidence.error and not evidence.metrics:
                 unread.append((result, run))

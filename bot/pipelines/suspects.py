@@ -82,6 +82,8 @@ def _fails(failure: Failure, run: BranchRun) -> bool | None:
     if run.transient or has_expired(run.job):
         return None
     if failure.metric is None:
+        if check.status == "pass":
+            return run.in_part
         return check.status == "error" or (check.status == "fail" and not check.at_fault)
     judged = [metric for metric in check.metrics if metric.name == failure.metric]
     if check.status not in ("pass", "fail") or not judged:

@@ -94,3 +94,85 @@ def test_a_fork_that_refuses_it_does_not_fail_every_pass(team):
     team.gitlab.fail("POST .*/statuses", 403, times=99)
     assert (team.poll().code, team.poll().code) == (0, 0) and team.comments(mr)
     assert len(team.gitlab.seen("POST .*/statuses")) == 1
+
+
+@pytest.fixture
+def unset(make_team):
+    return make_team({".mrbot.yml": CONFIG})
+
+
+@pytest.mark.parametrize(("runs", "state"), [(SAME, "success"), (HEAVIER, "failed")])
+def test_run_and_poll_set_it_with_no_config(unset, runs, state):
+    unset.run(by_run := unset.pipeline(runs))
+    unset.mr.push({"train.py": "again"})
+    by_poll = unset.pipeline(runs)
+    unset.poll()
+    assert (states(by_run), states(by_poll)) == ([state], [state])
+
+
+def test_it_can_be_turned_off_but_only_by_the_target(make_team):
+    off = CONFIG + "comment: {commit_status: false}"
+    team = make_team({".mrbot.yml": CONFIG})
+    team.mr.push({".mrbot.yml": off})
+    team.run(before := team.pipeline(HEAVIER))
+    team.project.repository.push("main", {".mrbot.yml": off})
+    team.mr.push({"train.py": "again"})
+    team.run(after := team.pipeline(HEAVIER))
+    assert (states(before), states(after)) == (["failed"], [])
+
+
+@pytest.mark.parametrize("refusal", [400, 403, 404, 422])
+@pytest.mark.parametrize(("runs", "code"), [(SAME, 0), (HEAVIER, 1)])
+def test_a_refusal_is_a_warning_if_nobody_asked_for_the_status(unset, refusal, runs, code):
+    unset.gitlab.on("POST .*/statuses", lambda _: Response.of({"message": "no"}, refusal), 99)
+    result = unset.run(unset.pipeline(runs))
+    assert result.code == code and "gets no commit status" in result.err and unset.comment
+    assert unset.poll().code == 0
+
+
+@pytest.mark.parametrize(("refusals", "code", "set_to"), [(0, 0, ["failed"]), (99, 3, [])])
+def test_an_open_failure_blocks_by_the_status_or_else_by_the_job(unset, refusals, code, set_to):
+    unset.run(unset.pipeline(HEAVIER))
+    unset.mr.push({"train.py": "other"})
+    if refusals:
+        unset.gitlab.fail("POST .*/statuses", 403, refusals)
+    pipeline = unset.pipeline({"train-b": SAME["train-a"]})
+    assert (unset.run(pipeline).code, states(pipeline)) == (code, set_to)
+
+
+def run_in_a_job_that_may_fail(team, pipeline):
+    job = pipeline.start("mrbot-report", ".post")
+    job.allow_failure = True
+    result = team.run(pipeline, CI_JOB_ID=job.id)
+    job.end(None, "failed" if result.code else "success")
+    return result.code
+
+
+@pytest.mark.parametrize(("config", "set_to"), [(CONFIG, []), (GATED, ["failed"])])
+def test_a_job_that_may_fail_sets_none_unless_the_config_asks(make_team, config, set_to):
+    team = make_team({".mrbot.yml": config})
+    pipeline = team.pipeline(HEAVIER)
+    assert (run_in_a_job_that_may_fail(team, pipeline), states(pipeline)) == (1, set_to)
+
+
+def test_a_job_that_may_fail_sets_none_for_a_broken_config(unset):
+    unset.mr.push({".mrbot.yml": CONFIG + "metrix: {}"})
+    pipeline = unset.pipeline(SAME)
+    assert (run_in_a_job_that_may_fail(unset, pipeline), states(pipeline)) == (2, [])
+
+
+def test_a_job_that_may_fail_corrects_a_pollers_status_after_a_retry(unset):
+    pipeline = unset.pipeline(HEAVIER)
+    run_in_a_job_that_may_fail(unset, pipeline)
+    unset.poll()
+    pipeline.start("train-a").end({"results/metrics.json": SAME["train-a"]})
+    run_in_a_job_that_may_fail(unset, pipeline)
+    assert states(pipeline) == ["failed", "success"]
+
+
+@pytest.mark.parametrize(("version", "of_branch"), [((16, 10), []), ((16, 11), ["success"])])
+def test_it_does_not_hand_an_old_gitlabs_merge_to_the_branch_pipeline(unset, version, of_branch):
+    unset.gitlab.site.version = version
+    branch, own = unset.pipeline(SAME, "branch"), unset.pipeline(SAME)
+    unset.poll()
+    assert (states(branch), states(own)) == (of_branch, ["success"])

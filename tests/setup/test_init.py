@@ -239,7 +239,7 @@ def test_a_matrix_jobs_golden_is_found_under_either_name(adopt, name):
 def test_strict_leaves_out_what_the_pipeline_would_trip_and_says_so(adopt):
     jobs = {name: {"metrics.json": training()} for name in ("train-a", "train-c")}
     out, result = adopt(jobs, goldens={f"golden/train-{x}.json": training() for x in "ab"})
-    assert written()["strict"] == ["job", "file", "metric", "steps", "rule"]
+    assert written()["strict"] == ["job", "file", "metric", "steps", "rule", "new"]
     assert "`golden/train-b.json` was checked by no job." in out
     assert result.report["verdict"] == "pass"
 

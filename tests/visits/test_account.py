@@ -210,3 +210,52 @@ def test_every_change_to_a_passing_pipeline_fails_or_is_named(make_team, change,
         page = Rendered(team.comment)
     assert "✅" not in page.in_view or "Not checked" in page.in_view
     assert job in page.in_view
+
+
+@pytest.mark.parametrize(
+    ("strict", "runs", "code"), [("", BOTH, 3), ("", SAME, 0), ("strict: [rule]", SAME, 3)]
+)
+def test_by_default_a_rule_counts_only_if_every_golden_was_compared(make_team, strict, runs, code):
+    team = make_team({".mrbot.yml": f"{CONFIG}metrics: {{lm_loss: {{rtol: 0}}}}\n{strict}"})
+    team.mr.push({".mrbot.yml": f"{CONFIG}metrics: {{lm_loss: {{rtol: 1%}}}}\n{strict}"})
+    result = team.run(team.pipeline(runs))
+    assert (result.code, result.report["under_target_rules"]) == (code, [])
+    assert ("rule", "lm_loss") in unchecked(result)
+
+
+@pytest.mark.parametrize("preset", ["default", "megatron"])
+def test_by_default_steps_past_the_goldens_end_are_no_pass(compare, preset):
+    golden, run = ({LOSS: curves(steps=steps)[LOSS]} for steps in (STEPS, [*STEPS, 55, 60]))
+    run[LOSS][60] = 900.0
+    others = {"num-zeros": dict.fromkeys(STEPS, 5.0)}
+    result = compare(series(golden | others), series(run | others), "--preset", preset)
+    assert (result.code, unchecked(result)) == (3, [("steps", LOSS)])
+
+
+@pytest.mark.parametrize(
+    ("config", "code", "entries"),
+    [
+        ("", 0, []),
+        ("strict: true", 3, [("new", "accuracy")]),
+        ("strict: true\nmetrics: {accuracy: {gate: false}}", 0, []),
+    ],
+)
+def test_a_gated_metric_with_no_golden_value(compare, config, code, entries):
+    result = compare('{"loss": 2.0}', '{"loss": 2.0, "accuracy": 0.9}', config=config)
+    assert (result.code, unchecked(result)) == (code, entries)
+
+
+def test_new_rows_share_an_entry(compare):
+    golden = "model,accuracy\na,0.9\nb,0.8\n"
+    result = compare(golden, golden + "c,0.7\nd,0.6\n", config="strict: [new]", suffix=".csv")
+    [entry] = result.report["unchecked"]
+    assert entry["reason"] == "has no golden value yet in `c`, `d`; a refresh adds it"
+
+
+def test_the_command_on_offer_gives_a_new_metric_its_golden(make_team):
+    team = make_team({".mrbot.yml": CONFIG + "strict: true"})
+    runs = BOTH | {"train-a": series(curves() | {"accuracy": dict.fromkeys(STEPS, 0.9)})}
+    assert team.run(team.pipeline(runs)).code == 3
+    team.say(team.offered_command())
+    team.poll()
+    assert team.run(team.pipeline(runs)).code == 0

@@ -422,3 +422,13 @@ def test_two_bots_at_once_leave_one_open_issue(team):
     )
     team.poll()
     assert states(team) == ["opened", "closed"]
+
+
+def test_a_run_that_is_checked_only_in_part_keeps_an_issue_open(team):
+    longer = SOUND | {"train-a": training(steps=[1, *range(5, 61, 5)])}
+    good, bad = team.on_main(SOUND, "schedule"), team.on_main(longer, "schedule")
+    nightly(team, longer)
+    text = Rendered(issue_of(team).description).text
+    assert "goes on to step 60" in text and str(good.id) in text and str(bad.id) in text
+    nightly(team, SOUND)
+    assert states(team) == ["closed"]
