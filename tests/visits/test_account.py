@@ -154,8 +154,8 @@ def test_a_golden_edit_is_judged_by_the_targets_rules(team):
 @pytest.mark.parametrize(
     ("golden", "run", "said"),
     [
-        ('{"time": 1}', '{"time": 1}', "Nothing is gated"),
-        (training(), training(time=2), "1 ungated metric got far worse"),
+        ('{"widgets": 1}', '{"widgets": 1}', "Nothing is gated"),
+        (training(), training(time=1.6), "1 ungated metric got far worse"),
         (training(), training(time=1.12), "Metrics match"),
     ],
 )

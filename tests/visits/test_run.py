@@ -76,7 +76,8 @@ def test_the_last_match_in_numeric_order_stands(team):
     pipeline = team.mr.pipeline()
     files = {"iteration=10/metrics.json": training(), "iteration=9/metrics.json": training(loss=2)}
     pipeline.start("train-a").end(files)
-    assert team.run(pipeline).code == 0
+    result = team.run(pipeline)
+    assert (result.code, result.statuses) == (3, {"train-a": "pass"})  # the other is unchecked
 
 
 def test_a_folder_of_event_files_in_an_archive(make_team):
@@ -153,10 +154,10 @@ def test_two_runs_at_once_leave_one_comment(team):
 
 def test_a_merge_request_is_judged_by_its_own_rules_and_told_so_but_grants_itself_nothing(team):
     team.mr.push(
-        {".mrbot.yml": CONFIG + "metrics: {'*': {rtol: 50%}}\ncomment: {commit_status: true}"}
+        {".mrbot.yml": CONFIG + "metrics: {'*': {rtol: 50%}}\ncomment: {commit_status: false}"}
     )
     pipeline = team.pipeline(HEAVIER)
-    assert team.run(pipeline).code == 0 and not pipeline.statuses
+    assert team.run(pipeline).code == 0 and pipeline.statuses
     assert "changes .mrbot.yml" in Rendered(team.comment).in_view
 
 
