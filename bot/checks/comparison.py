@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from bot import patterns, readers
+from bot import patterns, readers, secrets
 from bot.checks.broken import why_broken, why_not_compared
 from bot.checks.changes import Scope, changes
 from bot.compare import Evidence, Judged, Subject, compare_runs, conclude
@@ -111,7 +111,7 @@ def compare(
     rules = settings.rules_over_format if golden.own_rules or run.own_rules else settings.rules
     evidence, judged = compare_runs(subject, seen, run, rules)
     comparison = Comparison(evidence, options, golden, seen, run, judged, settings.prefix)
-    evidence.settings = dict(settings.of_test)
+    evidence.settings = secrets.hide_values(settings.of_test)
     evidence.why_no_refresh = comparison.why_broken(Scope())
     if not evidence.why_no_refresh and any(m.failed or m.status == "new" for m in evidence.metrics):
         evidence.would_change = bool(changes(judged, seen, Scope()))

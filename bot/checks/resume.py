@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from bot import secrets
 from bot.checks.comparison import wanted
 from bot.compare import Evidence, Subject, compare_resumed
 from bot.config import Settings
@@ -27,7 +28,7 @@ def compare_resume(
     limits: Limits,
 ) -> Evidence:
     subject = Subject(f"{first.name} (resume)", first.job, url=first.url)
-    rules = replace(settings.rules, config=(*settings.rules.config, _ALWAYS_RESUMED))
+    rules = replace(settings.rules, preset=(*settings.rules.preset, _ALWAYS_RESUMED))
     options = ReadOptions(settings.format, settings.keys, (), wanted(rules), limits)
     try:
         both = read_both(options)
@@ -37,6 +38,6 @@ def compare_resume(
         return Evidence(subject, error=NO_SECOND_RUN)
     evidence = compare_resumed(subject, *both, rules)
     evidence.rules = settings.rules  # nobody wrote the others
-    evidence.settings = dict(settings.of_test)
+    evidence.settings = secrets.hide_values(settings.of_test)
     evidence.why_no_refresh = "a resume check has no golden"
     return evidence

@@ -44,7 +44,7 @@ Judged = list[tuple[Pair, list[MetricResult]]]
 
 
 def picks_default(name: str) -> bool:
-    """Whether a tag is worth showing when nothing names any. Megatron logs most of them twice."""
+    """Whether a tag is worth showing though nothing names it. Megatron logs most of them twice."""
     return default_rule(name).kind != "other" and not name.endswith(OTHER_AXIS)
 
 
@@ -104,13 +104,22 @@ def _unless_ignored(pair: Pair, rules: Rules) -> Pair | None:
 
 
 def shown(run: Run, metrics: Iterable[Metric], rules: Rules, *, have_some: bool) -> list[Metric]:
-    """Of a run with very many metrics, keep those that a rule names, or else the usual ones."""
+    """Of a run with very many metrics, keep the usual ones and those that a rule names.
+
+    The usual ones are those of a golden, else those that the preset names, else the well-known.
+    """
     if not run.selective:
         return list(metrics)
     metrics = list(metrics)
     asked = [loosely(name) for name in (*rules.named(), *rules.aliases().values())]
-    named = [metric for metric in metrics if patterns.matches_any(asked, loosely(metric.name))]
-    return named if named or have_some else [m for m in metrics if picks_default(m.name)]
+    by_preset = [loosely(name) for layer in rules.preset for name in layer if name != "*"]
+    have_some = have_some or any(patterns.matches_any(by_preset, loosely(m.name)) for m in metrics)
+    return [
+        metric
+        for metric in metrics
+        if patterns.matches_any(asked, loosely(metric.name))
+        or (not have_some and picks_default(metric.name))
+    ]
 
 
 def _aligned(pair: Pair, precision: Precision) -> Pair:

@@ -12,6 +12,7 @@ from bot.limits import MB, Limits
 from bot.model import Metric, Run, default_rule
 from bot.model.rules import loosely, names_metric
 from bot.readers.document import Document
+from bot.readers.redaction import redacted
 from bot.text import listed
 
 
@@ -68,8 +69,8 @@ class ReadOptions:
 
 
 def open_document(name: str, data: bytes, options: ReadOptions) -> Document:
-    """Return the file's text, or the part of it that `select` names."""
-    document = Document(name, data, options.limits)
+    """Return the file's text with no credentials, or the part of it that `select` names."""
+    document = redacted(Document(name, data, options.limits))
     if options.select is None:
         return document
     part = document.part(options.select)
@@ -85,7 +86,7 @@ def load_document(source: Source, options: ReadOptions) -> Document:
     if source.size > options.limits.file_mb * MB:
         raise ReadError(f"`{source.name}` {options.limits.explain('file_mb')}.")
     with source.open() as stream:
-        return Document(source.name, stream.read(source.size), options.limits)
+        return redacted(Document(source.name, stream.read(source.size), options.limits))
 
 
 class Edit(NamedTuple):

@@ -4,17 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bot.errors import NoMetrics
 from bot.model import default_rule
 from bot.readers import values
-from bot.readers.base import ReadOptions
 from bot.readers.document import Document
 from bot.readers.omissions import WRAPPED
 from bot.readers.settings import as_text, is_incidental
 from bot.readers.values import plain_name
 from bot.text import listed
+
+if TYPE_CHECKING:
+    from bot.readers.base import ReadOptions
 
 Record = Mapping[str, Any]
 _RANK = re.compile(r"((global|local)_)?rank(_id)?|(gpu|device)_(id|index)")
@@ -53,7 +55,7 @@ def label(record: Record, keys: Sequence[str]) -> str:
 
 
 def infer(
-    records: Sequence[Record], document: Document, options: ReadOptions, may_count: bool
+    records: Sequence[Record], document: Document, options: "ReadOptions", may_count: bool
 ) -> Columns:
     """Give each column its role. With `may_count`, rows that nothing names count from 1."""
     names = list(dict.fromkeys(name for record in records for name in record))

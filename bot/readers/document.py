@@ -51,17 +51,17 @@ class Document:
         self._old_mac = "\r" in self.text and "\n" not in self.text
         if self._old_mac:
             self.text = self.text.replace("\r", "\n")
-        self._above = self._below = ""
+        self.above = self.below = ""
         if (above := _ABOVE_JSON.match(self.text)) and _OPENS_JSON.match(self.text, above.end()):
             fence = self.text.rfind("```", above.end()) if "```" in above[0] else -1
             end = fence if fence > 0 else len(self.text)
-            self._above, self._below = above[0], self.text[end:]
+            self.above, self.below = above[0], self.text[end:]
             self.text = self.text[above.end() : end]
         self.looks_like_json = bool(_OPENS_JSON.match(self.text))
 
     def encode(self, text: str) -> bytes:
         """Encode the text as this file was saved."""
-        text = self._above + text + self._below
+        text = self.above + text + self.below
         if self._old_mac:
             text = text.replace("\n", "\r")
         return self._mark + text.encode(self._encoding)
@@ -79,7 +79,7 @@ class Document:
         start, end = span
         part = copy.copy(self)
         part.text = self.text[start:end]
-        part._above, part._below = self._above + self.text[:start], self.text[end:] + self._below
+        part.above, part.below = self.above + self.text[:start], self.text[end:] + self.below
         part.is_json_lines, part.first_record = False, None
         part.json = self.parse(part.text)
         return part
@@ -99,7 +99,7 @@ class Document:
     def error(self, problem: str, line: int | None = None) -> ReadError:
         if not line:
             return ReadError(f"`{self.name}`: {problem}.")
-        line += self._above.count("\n")
+        line += self.above.count("\n")
         return ReadError(f"`{self.name}`, line {line}: {problem}.")
 
     @cached_property

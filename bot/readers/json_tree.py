@@ -43,6 +43,12 @@ def _describes_the_run(key: str, value: Any) -> bool:
     return values.is_setting(key) or is_word or isinstance(value, bool)
 
 
+def _is_text(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_is_text, value))
+    return isinstance(value, str) and not _is_point(value)
+
+
 def _relisted(old: list[Any], metric: Metric) -> list[Any]:
     return values.relisted(old, metric.values, range(1, max(len(old), *metric.values) + 1))
 
@@ -57,6 +63,7 @@ class _Tree:
         self.writers: dict[str, Writer] = {}
         self.tables: list[tuple[bool, set[str], Writer]] = []  # is it a series; its rows
         self.objects: dict[str, dict[str, Any]] = {}  # by row
+        self.remarks: list[tuple[dict[str, Any], str]] = []  # text that no report shows
         self._visit(self.root, "", ())
 
     def _visit(self, parent: dict[str, Any], key: str, path: Path) -> None:
@@ -102,6 +109,8 @@ class _Tree:
                 omissions.pass_over(self.run, key, value)
                 if _describes_the_run(key, value):
                     described[key] = settings.as_text(value)
+                elif _is_text(value) and key not in unit_fields:
+                    self.remarks.append((node, key))
 
     def _visit_list(self, parent: dict[str, Any], key: str, path: Path) -> None:
         node = parent[key]
@@ -114,6 +123,8 @@ class _Tree:
             self._series(parent, key, path, enumerate(node, 1), partial(_relisted, node))
         else:
             omissions.pass_over(self.run, "/".join(path), node)
+            if path and _is_text(node):
+                self.remarks.append((parent, key))
 
     def _long_series(self, parent: dict[str, Any], key: str, path: Path) -> None:
         node, points = parent[key], Metric(key)
@@ -254,4 +265,11 @@ def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
     return json_edit.rewrite(document.text, tree.apply(edit))
 
 
-FORMAT = Format("json", lambda document: document.json is not None, _read, _write)
+def _trim(document: Document, options: ReadOptions) -> str:
+    tree = _Tree(copy.deepcopy(document.json), document, options)
+    for home, key in tree.remarks:
+        del home[key]
+    return json_edit.rewrite(document.text, tree.root[""]) if tree.remarks else document.text
+
+
+FORMAT = Format("json", lambda document: document.json is not None, _read, _write, _trim)

@@ -171,3 +171,15 @@ def test_a_first_golden_keeps_the_digits_of_small_numbers(mrbot):
     write(".", {event_files.NAME: event_files.of_series(run)})
     mrbot("compare", "golden.json", event_files.NAME, "--update")
     assert values_in(golden()) == run
+
+
+@pytest.mark.parametrize(
+    ("preset", "usual"), [("default", {LOSS, "val/loss"}), ("megatron", {LOSS})]
+)
+def test_a_rule_only_adds_to_a_first_golden(mrbot, preset, usual):
+    logged = dict.fromkeys((LOSS, "val/loss", "step_time", "world-size"), curves()[LOSS])
+    config = f"version: 1\npreset: {preset}\nmetrics: {{step_time: {{gate: true}}}}"
+    write(".", {"golden.json": "", "c.yml": config})
+    write("r", {event_files.NAME: event_files.of_series(logged)})
+    mrbot("compare", "golden.json", "r", "--config", "c.yml", "--update")
+    assert set(values_in(golden())) == usual | {"step_time"}

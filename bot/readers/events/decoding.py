@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from bot import secrets
 from bot.readers.events import checksum, message
 from bot.readers.events.framing import FOOTER, HEADER, Array, Chunk
 from bot.readers.events.layout import Layout
@@ -47,7 +48,7 @@ class Decoder:
     def _tag(self, raw: bytes) -> str | None:
         """Return the tag as text, or None if it is not wanted."""
         if raw not in self._tags:
-            tag = raw.decode(errors="replace")
+            tag = secrets.hide(raw.decode(errors="replace"))
             self._tags[raw] = tag if self._wanted is None or self._wanted(tag) else None
         return self._tags[raw]
 
