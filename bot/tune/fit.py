@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bot.compare.tolerance import Array, judge, judged_steps, reduced
+from bot.compare import guard
+from bot.compare.tolerance import Array, changes_along, judged_steps, past_warmup, reduced
 from bot.model import Rule
 from bot.tune import noise
 from bot.tune.samples import Track
 
 _WORTH_EACH_STEP = 1.5  # it sees a spike too, so its tolerance may be this much wider
 _WORTH_THE_MEDIAN = 2  # it misses a few bad steps, so it must be this much keener than the mean
-_FAR = 1e6  # tolerances; it stands for any miss of an exact rule
+_FAR = 1e6  # it stands for any change of a golden of zero
+_GUARD_ROOM = 2  # times the farthest step of any sound run
+_BLOW_UP = 4  # times the farthest step of a typical run
 _REDUCED = {"max": "the peak", "min": "the lowest value", "last": "the last value"}
 
 
@@ -25,6 +28,16 @@ class Level(NamedTuple):
     golden: float
     runs: Array
 
+    @property
+    def is_ratio(self) -> bool:
+        """A busy machine multiplies a time, so the noise of a speed is that of its logarithm."""
+        return self.rule.traits.is_speed and min(self.golden, self.runs.min()) > 0
+
+    @property
+    def offsets(self) -> Array:
+        """How far each run lies from the golden."""
+        return np.log(self.runs / self.golden) if self.is_ratio else self.runs - self.golden
+
 
 class Fit(NamedTuple):
     keys: dict[str, Any]  # as they are written in the config
@@ -32,33 +45,33 @@ class Fit(NamedTuple):
     width: float  # the tolerance, as a share of the golden
 
 
-def is_steady(tracks: Sequence[Track]) -> bool:
-    """Tell whether the present rule has room for these runs, and for the next."""
-    used = np.array([_share_used(track) for track in tracks])
-    if not np.isfinite(used).all():
-        return False
-    return noise.reach(used, 0, 1) <= 1
+def odd_runs(tracks: Sequence[Track]) -> list[int]:
+    """Find a few runs that lie far from the others, as a whole or at some steps."""
+    if odd := noise.outliers(level_of(tracks).offsets):
+        return odd
+    if tracks[0].rule.traits.is_speed:  # a single slow step says nothing
+        return []
+    failing = [index for index, track in enumerate(tracks) if not track.is_steady]
+    if set(failing) <= set(noise.outliers(np.array([_widest_gap(track) for track in tracks]))):
+        return failing
+    factors = np.array([_farthest_step(track) for track in tracks])
+    blown_up = np.isfinite(factors) & (factors > _BLOW_UP * np.median(factors))
+    return [int(index) for index in np.flatnonzero(blown_up)]
 
 
-def lone_failures(tracks: Sequence[Track]) -> list[int]:
-    """Find a few runs that leave a rule by far, while it has room for all the others."""
-    used = np.array([_share_used(track) for track in tracks])
-    odd = noise.outliers(np.fmin(used, _FAR))
-    others = [track for index, track in enumerate(tracks) if index not in odd]
-    return odd if is_steady(others) else []
+def _widest_gap(track: Track) -> float:
+    """Return the largest change of a step, as a share of the golden, beyond the allowed misses."""
+    kept = judged_steps(track.steps, track.rule)
+    shares = np.abs(changes_along(track.golden[kept], track.actual[kept]))
+    return min(float(np.sort(shares)[-1 - track.rule.misses.allowed(len(shares))]), _FAR)
 
 
-def _share_used(track: Track) -> float:
-    """Return how much of its tolerance a run takes, on either side, beyond the allowed misses."""
-    rule = track.rule
-    kept = judged_steps(track.steps, rule)
-    golden, actual = track.golden[kept], track.actual[kept]
-    if rule.reduce != "steps":
-        golden, actual = (np.array([reduced(side, rule.reduce)]) for side in (golden, actual))
-    gaps = np.abs(actual - golden)
-    with np.errstate(all="ignore"):
-        shares = np.where(gaps == 0, 0, gaps / judge(golden, actual, rule).tolerance)
-    return float(np.sort(shares)[-1 - rule.misses.allowed(len(shares))])
+def _farthest_step(track: Track) -> float:
+    """Return by what factor a step is off at most, as a guard measures it."""
+    warm = past_warmup(track.steps, track.rule)
+    if guard.hovers(track.name, track.golden[warm]):
+        return math.inf
+    return float(guard.factors(track.golden[warm], track.actual[warm], track.rule).max())
 
 
 def level_of(tracks: Sequence[Track]) -> Level:
@@ -87,31 +100,35 @@ def _level(tracks: Sequence[Track], rule: Rule) -> Level:
 def fit(tracks: Sequence[Track], metrics: int) -> Fit:
     """`metrics` counts the check's noisy metrics, each of which may raise a false alarm."""
     present, level = tracks[0].rule, level_of(tracks)
-    reach = noise.reach(level.runs, level.golden, metrics)
+    reach = noise.reach(level.offsets, metrics)
     width = reach / abs(level.golden) if level.golden else math.inf
     where = ""
     keys: dict[str, Any] = {}
     if level.rule != present:
-        at_each_step = _width_at_each_step(tracks, metrics)
-        if at_each_step <= min(width * _WORTH_EACH_STEP, 1):
+        at_each_step = noise.reach(np.array([_widest_gap(track) for track in tracks]), metrics)
+        if not level.is_ratio and at_each_step <= min(width * _WORTH_EACH_STEP, 1):
             width, where = max(width, at_each_step), " at any step"
         else:
             keys["reduce"] = level.rule.reduce
             if level.rule.trim != present.trim:
                 keys["trim"] = list(level.rule.trim)
-    if width < 1:
-        percent = _rounded_up(width * 100)
-        keys["rtol"] = f"{percent:g}%"
-        smallest = f"{percent:g}%" + (f" plus {present.atol:g}" if present.atol else "")
+    if level.is_ratio:
+        up, down = math.expm1(reach), -math.expm1(-reach)
+        width, better = (down, up) if present.direction == "higher" else (up, down)
+        keys |= {"rtol": _percent(width), "rtol_better": _percent(better)}
+    elif width < 1:
+        keys["rtol"] = _percent(width)
         if present.rtol_better is not None and present.rtol_better < width:
             keys["rtol_better"] = keys["rtol"]
-        if present.relative_to != "golden":
-            keys["relative_to"] = "golden"
     else:  # a share of a golden this near zero would not outlast a refresh
         keys |= {"rtol": 0, "atol": _rounded_up(max(reach, present.atol))}
-        smallest = f"{keys['atol']:g}"
-    # A curve that is far better than all sound runs is a bug too, such as a leak of the labels.
-    if level.rule != present and present.direction != "none" and not present.two_sided:
+    if present.relative_to != "golden":
+        keys["relative_to"] = "golden"
+    atol = keys.get("atol", present.atol)
+    smallest = " plus ".join(str(part) for part in (keys["rtol"], atol) if part) or "0"
+    # A loss or a curve that is far better than all sound runs is a bug too, such as leaked labels.
+    is_suspect = present.kind == "loss" or (level.rule != present and not present.traits.is_speed)
+    if is_suspect and present.direction != "none" and not present.two_sided:
         keys["two_sided"] = True
     both_ways = keys.get("two_sided") or present.two_sided or present.direction == "none"
     reason = (
@@ -119,13 +136,12 @@ def fit(tracks: Sequence[Track], metrics: int) -> Fit:
         f" {level.runs.max():.4g}, and the golden's is {level.golden:.4g}. The smallest change"
         f" that this sees{where} is {smallest}, {'either way' if both_ways else 'for the worse'}."
     )
+    farthest = max(map(_farthest_step, tracks))
+    if math.isfinite(farthest) and (present.guard or not present.traits.is_speed):
+        is_kept = present.guard and farthest < present.guard
+        keys["guard"] = present.guard if is_kept else _rounded_up(farthest * _GUARD_ROOM)
+        reason += f" No step may be off by a factor of {keys['guard']:g}."
     return Fit(keys, reason, width)
-
-
-def _width_at_each_step(tracks: Sequence[Track], metrics: int) -> float:
-    exact = replace(tracks[0].rule, rtol=1.0, atol=0.0, relative_to="golden")
-    worst = np.array([_share_used(track._replace(rule=exact)) for track in tracks])
-    return noise.reach(worst, 0, metrics) if np.isfinite(worst).all() else math.inf
 
 
 def _what(track: Track, rule: Rule) -> str:
@@ -133,6 +149,10 @@ def _what(track: Track, rule: Rule) -> str:
     if len(steps) == 1:
         return "the value"
     return f"{_REDUCED.get(rule.reduce, f'the {rule.reduce}')} of steps {steps[0]} to {steps[-1]}"
+
+
+def _percent(share: float) -> str:
+    return f"{_rounded_up(share * 100):g}%"
 
 
 def _rounded_up(number: float) -> float:

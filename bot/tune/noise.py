@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Literal
 
 import numpy as np
 
@@ -32,11 +33,11 @@ def _next_run_within(runs: int, chance: float) -> float:
     return student(runs - 1, chance) * math.sqrt(1 + 1 / runs)
 
 
-def reach(values: Array, golden: float, metrics: int) -> float:
+def reach(offsets: Array, metrics: int) -> float:
     """Return how far from the golden the next sound run may be, if `metrics` are this noisy."""
-    deviations = max(_next_run_within(len(values), _FALSE_ALARMS / metrics), _FEWEST_DEVIATIONS)
-    expected = abs(float(values.mean()) - golden) + deviations * _deviation(values)
-    return max(expected, float(np.abs(values - golden).max()))
+    deviations = max(_next_run_within(len(offsets), _FALSE_ALARMS / metrics), _FEWEST_DEVIATIONS)
+    expected = abs(float(offsets.mean())) + deviations * _deviation(offsets)
+    return max(expected, float(np.abs(offsets).max()))
 
 
 def is_apart(value: float, others: Array, metrics: int) -> bool:
@@ -49,31 +50,47 @@ def _exceeds(gap: float, limit: float, values: Array) -> bool:
     return abs(gap) > limit + _ROUNDING * float(np.abs(values).max())
 
 
-def step_change(values: Array, metrics: int) -> range | None:
-    """Find two or more runs in a row that lie clear of all the others, and start after them."""
+def change(values: Array, metrics: int) -> range | Literal["creep"] | None:
+    """Find what explains the runs better than chance: a steady creep, or a step change.
+
+    That is two or more runs in a row that lie clear of all the others, and start after the first.
+    """
     runs = len(values)
+    order = np.arange(runs)
     stretches = [
         range(start, stop)
         for start in range(1, runs - 1)
         for stop in range(start + 2, runs + 1)
         if stop - start <= runs - 2
     ]
-    chance = _BY_CHANCE / (len(stretches) * metrics)
+    found: dict[range | Literal["creep"], float] = {}
+    if (strength := _strength(values, order)) > min(
+        student(runs - 2, _BY_CHANCE / metrics), _PLAIN_GAP
+    ):
+        found["creep"] = strength
     for stretch in stretches:
         inside, outside = values[stretch], np.delete(values, stretch)
         if inside.min() <= outside.max() and outside.min() <= inside.max():
             continue
-        pooled = math.sqrt((len(inside) * inside.var() + len(outside) * outside.var()) / (runs - 2))
-        deviations = student(runs - 2, chance) * math.sqrt(1 / len(inside) + 1 / len(outside))
-        if _exceeds(inside.mean() - outside.mean(), min(deviations, _PLAIN_GAP) * pooled, values):
-            return stretch
-    return None
+        by_chance = student(runs - 2, _BY_CHANCE / (len(stretches) * metrics))
+        plain = _PLAIN_GAP / math.sqrt(1 / len(inside) + 1 / len(outside))
+        if (strength := _strength(values, np.isin(order, stretch))) > min(by_chance, plain):
+            found[stretch] = strength
+    return max(found, key=found.__getitem__, default=None)
+
+
+def _strength(values: Array, shape: Array) -> float:
+    """Return Student's t for how closely the values follow the shape."""
+    if not _exceeds(float(np.ptp(values)), 0, values):
+        return 0
+    explained = float(np.corrcoef(values, shape)[0, 1]) ** 2
+    return math.sqrt((len(values) - 2) * explained / max(1 - explained, _ROUNDING))
 
 
 def outliers(values: Array) -> list[int]:
-    """Find up to a quarter of the runs, and at least one, that lie far from all the rest."""
+    """Find up to half of the runs that lie far from all the rest."""
     farthest_first = np.argsort(-np.abs(values - np.median(values)), kind="stable")
-    for number in range(max(len(values) // 4, 1), 0, -1):
+    for number in range(len(values) // 2, 0, -1):
         rest = values[farthest_first[number:]]
         deviations = max(_next_run_within(len(rest), _BY_CHANCE), _PLAIN_GAP)
         gap = values[farthest_first[number - 1]] - rest.mean()

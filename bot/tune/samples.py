@@ -15,10 +15,12 @@ Label = tuple[str, str | None]  # a metric's name, and its row
 class Track(NamedTuple):
     """A metric of one run, at its golden's steps. A table's row has one step."""
 
+    name: str
     rule: Rule
     steps: Array
     golden: Array
     actual: Array
+    is_steady: bool  # the present rule finds it neither worse nor better
 
 
 class Sample(NamedTuple):
@@ -49,8 +51,9 @@ def sample_of(name: str, comparison: Comparison) -> Sample:
                 sides = [[side.values[step] for step in steps] for side in (pair.golden, pair.run)]
             golden, actual = np.array(sides, float)
             if np.isfinite(golden).all():
+                is_steady = result.status in ("identical", "within")
                 tracks[result.name, result.row] = Track(
-                    result.rule, np.array(steps), golden, actual
+                    result.name, pair.rule, np.array(steps), golden, actual, is_steady
                 )
     return Sample(name, tracks)
 
@@ -60,7 +63,9 @@ def with_the_golden(name: str, samples: list[Sample]) -> list[Sample]:
     sound = [sample for sample in samples if not sample.flaw]
     if not sound or sum(map(_equals_the_golden, sound)) == 1:
         return samples
-    tracks = {label: t._replace(actual=t.golden) for label, t in sound[0].tracks.items()}
+    tracks = {
+        label: t._replace(actual=t.golden, is_steady=True) for label, t in sound[0].tracks.items()
+    }
     return [Sample(name, tracks), *samples]
 
 

@@ -9,6 +9,7 @@ import yaml
 from tests.support import LOSS, training, write
 from tests.tune.test_learn import SCALES
 
+WIDENED = {"rtol": "15%", "two_sided": True, "guard": 2.2}
 SUITE = '{jobs: "train-*", artifact: metrics.json, golden: "golden/{job}.json"}'
 
 
@@ -38,14 +39,14 @@ def tune(mrbot):
 def test_the_present_config_is_kept_with_its_comments(tune, config):
     text = tune(config)
     tuned, present = yaml.safe_load(text), yaml.safe_load(config) or {"version": 1}
-    rule = (present.get("metrics") or {}).get(LOSS, {}) | {"rtol": "15%", "two_sided": True}
+    rule = (present.get("metrics") or {}).get(LOSS, {}) | WIDENED
     assert tuned == present | {"metrics": (present.get("metrics") or {}) | {LOSS: rule}}
     assert "# mine" in text
 
 
 def test_a_rule_that_shares_an_anchor_is_changed_alone(tune):
     tuned = yaml.safe_load(tune("metrics:\n  lm loss: &tight {rtol: 1%}\n  other: *tight\n"))
-    assert tuned["metrics"] == {LOSS: {"rtol": "15%", "two_sided": True}, "other": {"rtol": "1%"}}
+    assert tuned["metrics"] == {LOSS: WIDENED, "other": {"rtol": "1%"}}
 
 
 @pytest.mark.parametrize("form", ["suites: [{}]", "suites:\n- {}", "suites:\n  # mine\n  - {}"])
@@ -107,5 +108,5 @@ suites:
         write(f"run-{index}" if index else "golden", files)
     tuned = yaml.safe_load(mrbot("tune", "golden", *sorted(Path().glob("run-*"))).out)
     rules = [suite["metrics"][LOSS] for suite in tuned["suites"]]
-    widened = {"max": 20, "rtol": "15%", "two_sided": True}
+    widened = {"max": 20} | WIDENED
     assert rules == [widened, {"max": 20}, widened]

@@ -73,10 +73,81 @@ def test_a_nan_in_the_first_half_still_fails(tune, passes):
     assert not passes(run)
 
 
+def blown_up(seed, factor):
+    run = noisy(seed)
+    run["loss"][5:25] = [factor * value for value in run["loss"][5:25]]
+    return run
+
+
+@pytest.mark.parametrize("factor", [50, 1 / 50])
+@pytest.mark.parametrize("taught", [noisy(10), blown_up(10, 50)])
+def test_a_guard_watches_the_steps_that_the_level_leaves_out(tune, passes, taught, factor):
+    tune([*map(noisy, range(10)), taught])
+    assert passes(noisy(20))
+    assert not passes(blown_up(20, factor))
+
+
+def test_a_loss_of_one_number_fails_both_ways(tune, passes):
+    tune({"loss": scale} for scale in SCALES)
+    assert passes({"loss": 0.92})
+    assert not passes({"loss": 0.7})
+
+
 def test_a_steady_or_ungated_metric_keeps_its_rule(tune):
-    result = tune(noisy(seed, step_time=[scale] * 60) for seed, scale in enumerate(SCALES))
-    assert list(rules(result)) == ["loss"]
+    write(".", {".mrbot.yml": "metrics: {step_time: {gate: false}}"})
+    result = tune(noisy(seed, step_time=[scale**9] * 60) for seed, scale in enumerate(SCALES))
+    assert rules(result).keys() == {"step_time", "loss"}
+    assert rules(result)["step_time"] == {"gate": False}
     assert "left strict: `peak_memory`" in comments(result)
+
+
+def scattered(seed, scatter, level=1.0):
+    jitter = np.random.default_rng(seed).normal(level, scatter, 60)
+    return {"loss": (np.linspace(3, 1, 60) * jitter).tolist()}
+
+
+@pytest.mark.parametrize("scatter", [0, 1e-6, 0.01])
+def test_a_job_that_passes_by_default_gets_no_rule(tune, scatter):
+    assert rules(tune(scattered(seed, scatter) for seed in range(11))) == {}
+
+
+def test_a_loss_that_shifts_a_little_with_its_seed_gets_a_small_tolerance(tune, passes):
+    tune(scattered(0, 0, scale**0.1) for scale in SCALES)
+    assert passes(scattered(0, 0, 1.008))
+    assert not passes(scattered(0, 0, 1.03))
+
+
+@pytest.mark.parametrize(("scatter", "bug"), [(0, 0.01), (1e-4, -0.01), (0.1, 0.3)])
+def test_reverted_bugs_are_left_out_and_named(tune, passes, scatter, bug):
+    sizes = [0, 0, 1, 0, 2, 0, 0, 1.5, 0, 1, 0]
+    result = tune(scattered(seed, scatter, 1 + bug * size) for seed, size in enumerate(sizes))
+    assert "Left out `02.json`, `04.json`, `07.json`" in comments(result)
+    assert passes(scattered(20, scatter))
+    assert not passes(scattered(20, scatter, 1 + bug))
+
+
+@pytest.mark.parametrize("runs", [5, 11, 20])
+def test_a_steady_creep_is_named_and_widens_no_rule(tune, runs):
+    result = tune({"peak_memory": 100 + 2 * run} for run in range(runs))
+    assert rules(result) == {}
+    assert "a steady creep: `peak_memory` moves from 100 to" in result.err
+
+
+@pytest.mark.parametrize(("name", "sign"), [("step_time", 1), ("tokens_per_second", -1)])
+def test_a_noisy_speed_is_fitted(tune, passes, name, sign):
+    def run(slowdown):
+        return {"loss": 1, name: [slowdown**sign] * 20}
+
+    tune(run(scale**12) for scale in SCALES)
+    assert passes(run(2.5))
+    assert not passes(run(12))
+    assert not passes(run(1 / 100))
+
+
+def test_a_speed_that_has_changed_does_not_stop_the_others_from_being_tuned(tune):
+    result = tune(noisy(seed, step_time=[1 + (seed > 5) / 2] * 60) for seed in range(11))
+    assert list(rules(result)) == ["loss"]
+    assert "`step_time` is not tuned. There is a step change" in comments(result)
 
 
 def test_a_curve_that_moves_as_a_whole_is_still_compared_at_each_step(tune, passes):
