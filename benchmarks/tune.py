@@ -62,20 +62,22 @@ def main() -> None:
     with lzma.open(path) if path.suffix == ".xz" else path.open("rb") as lines:
         for record in map(json.loads, lines):
             models[record["model"]].append(record)
-    failed: dict[tuple[str, str], list[bool]] = defaultdict(list)
+    failed: dict[str, list[tuple[bool, bool, bool]]] = defaultdict(list)
     for records in models.values():
         sound = [record for record in records if not record["bug"]]
         for taught in teaching_sets(sound, arguments.runs, arguments.draws):
-            configs = {"default": Config(), "tuned": tuned(taught)}
+            configs = Config(), tuned(taught)
             for record in (record for record in records if record not in taught):
-                for name, config in configs.items():
-                    status = compared(taught[0], record, config).check.status
-                    failed[record["bug"] or "none", name].append(status != "pass")
-    rows = []
-    for bug in dict.fromkeys(bug for bug, _ in failed):
-        outcomes = [failed[bug, name] for name in ("default", "tuned")]
-        rows.append([bug, str(len(outcomes[0])), *(f"{sum(o) / len(o):.1%}" for o in outcomes)])
-    table(["Bug", "Comparisons", "Fail by default", "Fail when tuned"], rows)
+                default, fitted = (compared(taught[0], record, c) for c in configs)
+                kinds = {m.rule.traits.is_speed for m in fitted.evidence.metrics if m.failed}
+                failed[record["bug"] or "none"].append(
+                    (default.check.status != "pass", fitted.check.status != "pass", kinds == {True})
+                )
+    rows = [
+        [bug, str(len(runs)), *(f"{sum(each) / len(runs):.1%}" for each in zip(*runs, strict=True))]
+        for bug, runs in failed.items()
+    ]
+    table(["Bug", "Comparisons", "Fail by default", "Fail when tuned", "By a speed alone"], rows)
 
 
 if __name__ == "__main__":

@@ -113,9 +113,12 @@ def fit(tracks: Sequence[Track], metrics: int) -> Fit:
             if level.rule.trim != present.trim:
                 keys["trim"] = list(level.rule.trim)
     if level.is_ratio:
-        up, down = math.expm1(reach), -math.expm1(-reach)
-        width, better = (down, up) if present.direction == "higher" else (up, down)
-        keys |= {"rtol": _percent(width), "rtol_better": _percent(better)}
+        width = _as_share(reach, present.direction != "higher")
+        keys["rtol"] = _percent(width)
+        if present.direction != "none" and (present.rtol_better or not present.two_sided):
+            # A tolerance would switch off the default that fails a speed too good to be true.
+            better = _as_share(max(reach, math.log(guard.TOO_GOOD)), present.direction == "higher")
+            keys |= {"rtol_better": _percent(better), "two_sided": True}
     elif width < 1:
         keys["rtol"] = _percent(width)
         if present.rtol_better is not None and present.rtol_better < width:
@@ -128,20 +131,31 @@ def fit(tracks: Sequence[Track], metrics: int) -> Fit:
     smallest = " plus ".join(str(part) for part in (keys["rtol"], atol) if part) or "0"
     # A loss or a curve that is far better than all sound runs is a bug too, such as leaked labels.
     is_suspect = present.kind == "loss" or (level.rule != present and not present.traits.is_speed)
-    if is_suspect and present.direction != "none" and not present.two_sided:
+    if is_suspect and present.direction != "none":
         keys["two_sided"] = True
-    both_ways = keys.get("two_sided") or present.two_sided or present.direction == "none"
+    is_one_way = present.direction != "none" and (
+        level.is_ratio or not (is_suspect or present.two_sided)
+    )
     reason = (
         f"Over {len(tracks)} runs, {_what(tracks[0], level.rule)} is {level.runs.min():.4g} to"
         f" {level.runs.max():.4g}, and the golden's is {level.golden:.4g}. The smallest change"
-        f" that this sees{where} is {smallest}, {'either way' if both_ways else 'for the worse'}."
+        f" that this sees{where} is {smallest}, {'for the worse' if is_one_way else 'either way'}."
     )
-    farthest = max(map(_farthest_step, tracks))
-    if math.isfinite(farthest) and (present.guard or not present.traits.is_speed):
-        is_kept = present.guard and farthest < present.guard
-        keys["guard"] = present.guard if is_kept else _rounded_up(farthest * _GUARD_ROOM)
-        reason += f" No step may be off by a factor of {keys['guard']:g}."
+    if factor := _guard(tracks):
+        keys["guard"] = factor
+        reason += f" No step may be off by a factor of {factor:g}."
     return Fit(keys, reason, width)
+
+
+def _guard(tracks: Sequence[Track]) -> float | None:
+    rule, farthest = tracks[0].rule, max(map(_farthest_step, tracks))
+    if rule.guard and farthest < rule.guard:
+        return rule.guard
+    # One step of a speed, or of a score that starts by chance, may be off by any factor.
+    is_wild = rule.traits.is_speed or (rule.direction == "higher" and farthest > guard.TWICE)
+    if math.isinf(farthest) or (is_wild and not rule.guard):
+        return None
+    return _rounded_up(farthest * _GUARD_ROOM)
 
 
 def _what(track: Track, rule: Rule) -> str:
@@ -149,6 +163,10 @@ def _what(track: Track, rule: Rule) -> str:
     if len(steps) == 1:
         return "the value"
     return f"{_REDUCED.get(rule.reduce, f'the {rule.reduce}')} of steps {steps[0]} to {steps[-1]}"
+
+
+def _as_share(log_factor: float, upward: bool) -> float:
+    return abs(math.expm1(log_factor if upward else -log_factor))
 
 
 def _percent(share: float) -> str:

@@ -51,9 +51,11 @@ def sample_of(name: str, comparison: Comparison) -> Sample:
                 sides = [[side.values[step] for step in steps] for side in (pair.golden, pair.run)]
             golden, actual = np.array(sides, float)
             if np.isfinite(golden).all():
+                # A curve's result holds the limit that it failed by; a row's holds its own rule.
+                rule = pair.rule if result.curve else result.rule
                 is_steady = result.status in ("identical", "within")
                 tracks[result.name, result.row] = Track(
-                    result.name, pair.rule, np.array(steps), golden, actual, is_steady
+                    result.name, rule, np.array(steps), golden, actual, is_steady
                 )
     return Sample(name, tracks)
 

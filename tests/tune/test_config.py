@@ -58,7 +58,7 @@ def test_a_goldens_job_gets_a_suite_of_its_own(tune, form):
 
 def test_tuning_again_changes_that_suite_and_replaces_the_reason(tune):
     first = tune(f"suites:\n  - {SUITE}\n", "golden/train-a.json")
-    second = tune(first, "golden/train-a.json", lambda scale: training(loss=2 * scale - 1))
+    second = tune(first, "golden/train-a.json", lambda scale: training(loss=3 * scale - 2))
     assert [suite["jobs"] for suite in yaml.safe_load(second)["suites"]] == ["train-a", "train-*"]
     assert second.count("The smallest") == second.count("Steady") == 1
     assert "rtol: 15%" not in second

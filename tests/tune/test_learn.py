@@ -87,6 +87,14 @@ def test_a_guard_watches_the_steps_that_the_level_leaves_out(tune, passes, taugh
     assert not passes(blown_up(20, factor))
 
 
+def test_a_score_that_starts_by_chance_may_start_at_zero(tune, passes):
+    def run(first, scale):
+        return {"accuracy": [first, *[0.8 * scale] * 9]}
+
+    tune(run(0.1 * scale**20, scale) for scale in SCALES)
+    assert passes(run(0, 1))
+
+
 def test_a_loss_of_one_number_fails_both_ways(tune, passes):
     tune({"loss": scale} for scale in SCALES)
     assert passes({"loss": 0.92})
