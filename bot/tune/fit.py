@@ -133,13 +133,13 @@ def fit(tracks: Sequence[Track], metrics: int) -> Fit:
     is_suspect = present.kind == "loss" or (level.rule != present and not present.traits.is_speed)
     if is_suspect and present.direction != "none":
         keys["two_sided"] = True
-    is_one_way = present.direction != "none" and (
-        level.is_ratio or not (is_suspect or present.two_sided)
+    both_ways = (
+        is_suspect or (present.two_sided and not level.is_ratio) or present.direction == "none"
     )
     reason = (
         f"Over {len(tracks)} runs, {_what(tracks[0], level.rule)} is {level.runs.min():.4g} to"
         f" {level.runs.max():.4g}, and the golden's is {level.golden:.4g}. The smallest change"
-        f" that this sees{where} is {smallest}, {'for the worse' if is_one_way else 'either way'}."
+        f" that this sees{where} is {smallest}, {'either way' if both_ways else 'for the worse'}."
     )
     if factor := _guard(tracks):
         keys["guard"] = factor
