@@ -113,7 +113,7 @@ def compare(
     comparison = Comparison(evidence, options, golden, seen, run, judged, settings.prefix)
     evidence.settings = secrets.hide_values(settings.of_test)
     evidence.why_no_refresh = comparison.why_broken(Scope())
-    if not evidence.why_no_refresh and any(m.failed or m.status == "new" for m in evidence.metrics):
+    if not evidence.why_no_refresh and any(m.needs_refresh for m in evidence.metrics):
         evidence.would_change = bool(changes(judged, seen, Scope()))
     return comparison
 
