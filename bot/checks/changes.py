@@ -22,6 +22,7 @@ class Scope:
     metrics: tuple[str, ...] = ()
     allow_shrink: bool = False
     extend: bool = False  # also take the steps past the golden's end
+    gains: bool = True  # also take the metrics that pass and are better
     picked: frozenset[tuple[str, str | None]] | None = None  # exactly these metrics and rows
 
     def names(self, pair: Pair) -> bool:
@@ -32,7 +33,7 @@ class Scope:
     def takes(self, result: MetricResult) -> bool:
         if self.picked is not None:
             return (result.name, result.row) in self.picked
-        if self.every_difference or result.needs_refresh:
+        if self.every_difference or (result.needs_refresh and (self.gains or not result.is_gain)):
             return True
         return bool(self.metrics) and not result.passed
 

@@ -41,7 +41,7 @@ def check_twice_or_half(
     # A chosen tolerance stands. It does not ask for what is past it to pass.
     if rule.is_switched_off or (rule.tolerance_by and result.passed):
         return
-    if is_spread(result.name, result.row) or hovers(result.name, golden):
+    if rule.bookkeeping or is_spread(result.name, result.row) or hovers(result.name, golden):
         return
     if steps is not None and not rule.gate and len(golden) >= _ENOUGH_FOR_QUARTERS:
         # A tool leaves a curve ungated because its single steps are noisy.
@@ -55,11 +55,11 @@ def check_twice_or_half(
     _fail_past(result, limits, steps, golden, actual)
 
 
-def check_guard(result: MetricResult, steps: Array, golden: Array, actual: Array) -> None:
+def check_guard(result: MetricResult, steps: Array | None, golden: Array, actual: Array) -> None:
     """Apply the rule's own `guard` to every step."""
     guard = result.rule.guard
-    if guard and len(steps) and not result.failed and not hovers(result.name, golden):
-        _fail_past(result, np.full(len(steps), guard), steps, golden, actual)
+    if guard and len(golden) and not result.failed and not hovers(result.name, golden):
+        _fail_past(result, np.full(len(golden), guard), steps, golden, actual)
 
 
 def _fail_past(

@@ -44,9 +44,8 @@ def _gate_speeds_if_nothing_does(judged: Judged) -> None:
         return
     for result in every:
         rule = result.rule
-        if rule.traits.is_speed and not (
-            rule.is_switched_off or is_spread(result.name, result.row)
-        ):
+        is_exempt = rule.is_switched_off or rule.bookkeeping or is_spread(result.name, result.row)
+        if rule.traits.is_speed and not is_exempt:
             result.gate = True
             if result.status == "regressed" and not rule.guard:
                 result.past_factor = None  # its tolerance is the nearer limit now

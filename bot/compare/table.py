@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bot.compare.guard import check_guard
 from bot.compare.pairing import Pair
 from bot.compare.series import (
     check_bounds,
@@ -43,6 +44,8 @@ def compare_rows(pair: Pair, golden: Run, run: Run, rules: Rules) -> Iterator[Me
                 fail(result, "non-finite", f"the golden holds {old}")
             else:
                 judge_points(result, None, np.array([old]), np.array([new]))
+                if rule.guard:
+                    check_guard(result, None, np.array([old]), np.array([new]))
             own = row.bounds.get(pair.either.name)
             check_bounds(result, new, new, own)
             if own is not None and new > own:

@@ -82,6 +82,8 @@ def _described(rule: Rule, metric: Metric) -> str:
     if rule.ignore:
         return "ignored"
     parts = ["gates" if rule.gate else "is only shown", _DIRECTIONS[rule.direction]]
+    if rule.watches_training:
+        parts.append("a change fails either way, and so does a shift")
     parts.append(f"rtol {rule.rtol * 100:g}%")
     if metric.shape != "table":
         parts.append("each step" if rule.reduce == "steps" else f"reduce {rule.reduce}")

@@ -56,6 +56,7 @@ class RuleKeys(TypedDict, total=False):
     drift: "RuleKeys | None"
     gate_signal: bool
     gate_bounds: bool
+    bookkeeping: bool
     kind: Kind
     rows: Mapping[str, "RuleKeys"]
 
@@ -85,6 +86,7 @@ class Rule:
     drift: RuleKeys | None = None
     gate_signal: bool = False
     gate_bounds: bool = False  # `min` and `max` gate, although the metric's default does not
+    bookkeeping: bool = False  # it is no measurement, so no default gates it
     kind: Kind = "other"
     rows: Mapping[str, RuleKeys] = field(default_factory=dict)  # further keys, by a glob over rows
     tolerance_by: Chooser = None

@@ -6,11 +6,13 @@ Such a golden names other rows, and holds numbers that are no metrics, such as a
 from dataclasses import replace
 
 from bot.errors import ReadError
-from bot.model import Row, Run
+from bot.model import Row, RuleKeys, Run
 from bot.model.packed import has_keys_of
 from bot.readers import registry, step_series, tools
 from bot.readers.base import ReadOptions, Source
 from bot.readers.tools import gating
+
+_NO_METRIC: RuleKeys = {"gate": False, "bookkeeping": True}
 
 
 def fitting(golden: Run, run: Run, options: ReadOptions) -> Run:
@@ -43,7 +45,7 @@ def _take_rules(plain: Run, known: Run, options: ReadOptions) -> None:
     """Judge what the tool's reader knows as it does. The rest is only shown."""
     for label, metric in plain.metrics.items():
         if label not in known.metrics:
-            metric.rule = gating.under_rules(metric.name, gating.SHOWN, options)
+            metric.rule = gating.under_rules(metric.name, _NO_METRIC, options)
             continue
         rule = dict(known.metrics[label].rule)
         by_row = rule.pop("rows", {})

@@ -121,7 +121,7 @@ def test_speeds_gate_where_nothing_else_does(compare):
 def test_an_improvement_is_locked_in(team):
     team.run(team.pipeline({"train-a": training(memory=0.7)}))
     assert "1 metric improved: refresh to lock that in" in team.comment
-    assert "`/refresh-golden`" in team.comment
+    assert team.offered_command().startswith("/refresh-golden --pipeline")
     team.say("/refresh-golden")
     team.poll()
     assert team.golden()[PEAK][50] == round(2**31 * 0.7)

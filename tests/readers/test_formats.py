@@ -141,7 +141,8 @@ def test_mlperf_rows_pair_by_identity_and_a_lost_one_is_missing(compare):
         ({RATE: 90}, 1),
         ({RATE: 200}, 0),
         ({P99: 106e6}, 1),
-        ({"50.00 percentile latency (ns)": 9e7}, 0),
+        ({"50.00 percentile latency (ns)": 9e7}, 1),
+        ({"50.00 percentile latency (ns)": 5e7}, 0),
     ],
 )
 def test_mlperf_gates_the_throughput_and_the_bounded_percentile(compare, change, code):

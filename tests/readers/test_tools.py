@@ -26,12 +26,13 @@ def extracted(mrbot, path):
 
 @pytest.mark.parametrize("tool", [*TOOLS, "llamafactory", "verl", "ultralytics"])
 @pytest.mark.parametrize("suffix", [None, ".json"], ids=["its own format", "as JSON"])
-def test_a_first_golden_passes_a_better_run_and_fails_a_worse_one(mrbot, tool, suffix):
+def test_a_first_golden_passes_its_run_and_fails_a_worse_one(mrbot, tool, suffix):
     sample = SAMPLES[tool]
     golden = f"golden{suffix or sample.suffix}"
     write(".", {"first": sample.text(), "better": sample.text(30.5), "worse": sample.text(60.5)})
     assert mrbot("compare", golden, "first", "--update").code == 0
-    assert [mrbot("compare", golden, run).code for run in ("first", "better", "worse")] == [0, 0, 1]
+    codes = [mrbot("compare", golden, run).code for run in ("first", "better", "worse")]
+    assert codes == [0, 0 if tool in TOOLS else 1, 1]  # the others' number is a loss
     assert not {"box", "20260101", "Infinity"} & set(Path(golden).read_text().split('"'))
 
 
@@ -204,7 +205,7 @@ def test_a_null_of_verl_is_a_nan(compare, norms):
     assert compare("", broken, "--update", suffix=".jsonl").code == 1
 
 
-@pytest.mark.parametrize(("loss", "code"), [(0.8, 0), (1.2, 1)])
+@pytest.mark.parametrize(("loss", "code"), [(1.001, 0), (0.8, 1), (1.2, 1)])
 def test_of_verls_fine_tuning_the_loss_gates(compare, loss, code):
     def log(loss):
         data = {"train/loss": loss, "train/grad_norm": loss, "train/total_tokens(B)": 0.1}

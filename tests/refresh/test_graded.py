@@ -170,7 +170,7 @@ def test_the_offer_for_a_signal_does_not_depend_on_which_jobs_are_read(mixed):
 
 
 def test_a_cause_takes_only_what_failed(mixed):
-    team = mixed({"train-a": training(loss=1.00001, time=3), "train-b": HIGHER})
+    team = mixed({"train-a": training(loss=1.00001, time=1.5, memory=0.8), "train-b": HIGHER})
     ask(team, "/refresh-golden --cause numerics")
     assert [team.golden(), team.golden("train-b")] == [curves(loss=1.00001), curves()]
 

@@ -205,7 +205,7 @@ def test_a_run_that_died_is_drawn_against_the_whole_golden(show, tail, words, so
 
 def test_thinning_keeps_where_a_run_diverges_and_a_lone_spike(show):
     golden = dict.fromkeys(range(1, 20001), 2.0)
-    run = {step: 2 + max(0, step - 7002) / 99999 for step in golden} | {9001: 1.0}
+    run = {step: 2 + max(0, step - 7002) / 99999 for step in golden} | {9001: 1.91}
     page = show({"a.json": series({LOSS: golden})}, {"a.json": series({LOSS: run})})
     chart = open_chart(page, "a.json", LOSS)
     assert chart["marks"] == [[7003, "first differs"], [17002, "first past the tolerance"]]
@@ -354,7 +354,7 @@ def test_in_the_demo_a_typed_command_gets_the_real_bots_answer(browser):
     with subprocess.Popen([*MRBOT, "demo", "--serve"], stdout=subprocess.PIPE, text=True) as demo:
         try:
             browser.get(next(word for word in demo.stdout.readline().split() if "://" in word))
-            assert "5 failed" in find(browser, "article").text
+            assert "6 failed" in find(browser, "article").text
             assert (
                 browser.execute_script(
                     "return [...document.images].filter(i => i.naturalWidth).length"
@@ -363,8 +363,8 @@ def test_in_the_demo_a_typed_command_gets_the_real_bots_answer(browser):
             )
             find(browser, "textarea").send_keys("<b>bold</b>\n\n/refresh-golden")
             find(browser, "form button").click()
-            assert "Refreshed 6 golden files" in find(browser, "article.reply").text
-            assert "6 passed" in find(browser, "article").text
+            assert "Refreshed 7 golden files" in find(browser, "article.reply").text
+            assert "7 passed" in find(browser, "article").text
             assert "<b>bold</b>" in find(browser, "body").text
             find(browser, "a[href='/issue']").click()
             assert "Batch the chat requests" in find(browser, "article").text
