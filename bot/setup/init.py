@@ -76,9 +76,9 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
             f"No job of pipeline {pipeline.id} has artifacts in which mrbot finds metrics. List"
             " the results under `artifacts:paths`, and try a pipeline that has finished."
         )
-    # A job that crashed or still runs may well have results next time, so a glob may take it.
+    # A job that crashed or has not run may well have results next time, so a glob may take it.
     taken = {finding.job for finding in findings}
-    settled = (job for job in surveyed.jobs if job.status == "success" or job.not_run)
+    settled = (job for job in surveyed.jobs if job.status == "success")
     others = sorted({job.name for job in settled} - taken)
     above = {name for each in looked if each.finding for name in each.job.triggers}
     triggers = sorted({trigger.name for trigger in surveyed.triggers} - above)

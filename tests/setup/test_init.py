@@ -265,3 +265,11 @@ def test_a_checkouts_matrix_job_keeps_its_goldens_and_all_its_results(mrbot):
         ("out/results.json", "golden/{slug}/results.json"),
     ]
     assert "`lint` uploads nothing that is named like a result." in result.out
+
+
+def test_a_job_that_was_not_started_is_taken_with_its_siblings(team, mrbot):
+    pipeline = team.pipeline({"train-a": training(), "train-b": training()})
+    pipeline.start("train-big").end(None, "manual")
+    assert mrbot("init", "--pipeline", pipeline.id).code == 0
+    [suite] = written()["suites"]
+    assert suite["jobs"] == "train-*" and "exclude" not in suite

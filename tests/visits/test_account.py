@@ -154,13 +154,18 @@ def test_a_golden_edit_is_judged_by_the_targets_rules(team):
 @pytest.mark.parametrize(
     ("golden", "run", "said"),
     [
-        ('{"widgets": 1}', '{"widgets": 1}', "Nothing is gated"),
         (training(), training(time=1.6), "1 ungated metric got far worse"),
         (training(), training(time=1.12), "Metrics match"),
     ],
 )
 def test_the_title_claims_a_match_only_if_there_is_one(compare, golden, run, said):
     assert said in compare(golden, run, "--format=markdown").out.splitlines()[0]
+
+
+def test_the_title_says_if_nothing_is_gated(compare):
+    ungated = "metrics: {'*': {gate: false}}"
+    result = compare(training(), training(), "--format=markdown", config=ungated)
+    assert "Nothing is gated" in result.out.splitlines()[0]
 
 
 CHANGES = ["drop job", "rename job", "drop file", "drop metric", "rename metric", "drop steps"]

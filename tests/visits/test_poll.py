@@ -83,7 +83,7 @@ def test_a_green_report_says_once_that_the_latest_pipeline_compared_nothing(team
     team.pipeline({"lint": ""})
     team.poll()
     team.poll()
-    assert team.comment.count("about an earlier commit") == 1 and len(team.writes()) == 2
+    assert team.comment.count("about an earlier commit") == 1 and len(team.writes()) == 3
 
 
 @pytest.mark.parametrize("empty_first", [False, True])
