@@ -80,7 +80,8 @@ class GoldenStyle:
         theirs = _steps_of(metric for metric in self._series if not metric.positional)
         ours = sorted({step for run in self._runs if run.shape == "series" for step in run.values})
         interval = max(math.gcd(*theirs[1:]), 1) if len(theirs) > 2 else 1
-        return [step for step in ours if step % interval == 0 or step == ours[0]]
+        thinned = [step for step in ours if step % interval == 0 or step == ours[0]]
+        return thinned if len(thinned) > 2 else ours
 
 
 def _steps_of(series: Iterable[Metric]) -> list[int]:

@@ -16,7 +16,7 @@ class Account:
     summary: str  # of all that is unchecked, such as "12 goldens, 1 rule"
     shown: list[Unchecked]
     folded: list[Unchecked]
-    blocks: bool  # `strict` keeps the report from passing
+    blocks: str | None  # a sentence, if `strict` keeps the report from passing
 
 
 def title(report: Report) -> str:
@@ -78,14 +78,24 @@ def sort_out(report: Report) -> Account:
     if goldens and goldens.total:
         coverage = f"{goldens.checked:,} of {count(goldens.total, 'golden')} checked"
     kinds = Counter(entry.kind for entry in entries)
-    in_view = [entry for entry in entries if entry.in_view or kinds[entry.kind] <= _FEW]
-    shown = sorted(in_view, key=lambda entry: not entry.in_view)[:_MOST_IN_VIEW]
+    in_view = [e for e in entries if e.strict or e.in_view or kinds[e.kind] <= _FEW]
+    shown = sorted(in_view, key=lambda e: (not e.strict, not e.in_view))[:_MOST_IN_VIEW]
     summary = ", ".join(_counted(number, kind) for kind, number in kinds.items())
     folded = [entry for entry in entries if entry not in shown]
-    return Account(coverage, summary, shown, folded, any(entry.strict for entry in entries))
+    return Account(coverage, summary, shown, folded, _blocks(entries))
+
+
+def _blocks(entries: list[Unchecked]) -> str | None:
+    blocking = sum(entry.strict for entry in entries)
+    if not blocking:
+        return None
+    which = "that" if blocking == len(entries) else f"the first {blocking:,}".removesuffix(" 1")
+    return f"The report cannot pass until you mend {which}, or change `strict`."
 
 
 def _counted(number: int, kind: str) -> str:
+    if kind == "new":
+        return count(number, "new metric")
     return f"steps of {count(number, 'metric')}" if kind == "steps" else count(number, kind)
 
 

@@ -97,7 +97,7 @@ def _unchecked(out: Console, report: Report) -> None:
     if not report.unchecked:
         return
     sorted_out = account.sort_out(report)
-    strict = " With `strict`, that is no pass." if sorted_out.blocks else ""
+    strict = f" {sorted_out.blocks}" if sorted_out.blocks else ""
     out.print()
     say(out, f"Not checked: {sorted_out.summary}.{strict}", "bold yellow")
     entries = [*sorted_out.shown, *sorted_out.folded]

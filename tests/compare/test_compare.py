@@ -100,7 +100,8 @@ def test_new_lost_required_ignored_and_aliased_metrics(compare):
     assert compare(training(), without).metric(PEAK)["status"] == "missing"
     assert compare(training(), without).code == 1
     assert compare(without, training(), config="metrics: {mem-*: {required: true}}").code == 1
-    assert compare(training(), without, config="metrics: {mem-*: {ignore: true}}").code == 0
+    ignored = "metrics: {mem-*: {ignore: true}, iteration-time: {ignore: true}}"
+    assert compare(training(), without, config=ignored).code == 0
     aliased = compare(one([1], "loss"), one([2], "ce"), config="metrics: {loss: {alias: ce}}")
     assert aliased.metric("loss")["status"] == "regressed"
 
