@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from bot.compare import Subject, compare_runs, report_of
+from bot.judge.check import Subject, report_of
+from bot.judge.metrics.runs import compare_runs
 from bot.model import Rules, Run
 
 Pair = dict[str, Any]

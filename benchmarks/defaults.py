@@ -16,7 +16,8 @@ from statistics import mean
 from benchmarks import verdicts
 from benchmarks.causes import LOSS
 from benchmarks.measure import table
-from bot.compare import Subject, compare_runs, report_of
+from bot.judge.check import Subject, report_of
+from bot.judge.metrics.runs import compare_runs
 from bot.model import Metric, Rules, Run
 
 Curves = tuple[list[float], list[float]]  # the golden's loss, and the run's

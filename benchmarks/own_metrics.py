@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.data import FIVE, write_events
 from bot import readers
-from bot.local import folders
+from bot.disk import folders
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

@@ -15,8 +15,8 @@ from benchmarks import data
 from benchmarks.measure import fastest, machine, process, table
 from bot import readers
 from bot.demo.fake import FakeGitLab, MergeRequest, Pipeline
+from bot.disk import folders
 from bot.gitlab import Connection, Project
-from bot.local import folders
 from bot.visits.poller import Poller
 
 Row = tuple[str, str, str, str]

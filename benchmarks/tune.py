@@ -15,19 +15,20 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measure import table
-from bot import checks, readers
-from bot.compare import Subject
+from bot import readers
 from bot.config import Config
+from bot.judge.check import Subject
+from bot.judge.comparison import Comparison, compare_with_golden
 from bot.readers import Source
 from bot.tune import learn, proposal, samples
-from bot.tune.runs import History
+from bot.tune.runs import CheckRuns
 
 Record = dict[str, Any]
 
 
-def compared(golden: Record, run: Record, config: Config) -> checks.Comparison:
+def compared(golden: Record, run: Record, config: Config) -> Comparison:
     old, new = ([Source.of("run.json", json.dumps(r["metrics"]).encode())] for r in (golden, run))
-    return checks.compare(
+    return compare_with_golden(
         Subject("run"), old, lambda how: readers.read(new, how), config.settings(), config.limits
     )
 
@@ -38,7 +39,7 @@ def tuned(taught: Sequence[Record]) -> Config:
     lesson = learn.learn(
         [samples.sample_of("run", compared(taught[0], r, default)) for r in taught]
     )
-    text = proposal.config_text("", default, [(History("run", None), lesson)])
+    text = proposal.config_text("", default, [(CheckRuns("run", None), lesson)])
     return Config.parse(text.encode(), "tuned", default.limits)
 
 

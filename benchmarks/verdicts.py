@@ -18,8 +18,9 @@ from typing import Any
 from benchmarks import causes
 from benchmarks.measure import table
 from bot import readers
-from bot.compare import Evidence, Subject, compare_runs, report_of
 from bot.config import Config
+from bot.judge.check import Evidence, Subject, report_of
+from bot.judge.metrics.runs import compare_runs
 from bot.model import MetricResult, Rules, Run
 
 Pair = dict[str, Any]

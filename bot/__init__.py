@@ -26,8 +26,8 @@ def compare_files(
     Raises `MrbotError` for a path that cannot be read or a config that cannot be used.
     """
     # Imported here, so that `mrbot --help` loads nothing heavy.
+    from bot.disk import trees
     from bot.limits import Limits
-    from bot.local import trees
 
     for path in (golden, actual):
         trees.require(Path(path))

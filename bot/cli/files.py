@@ -31,7 +31,7 @@ def compare(
     **arguments: Any,
 ) -> None:
     """Compare a run with its golden, or a tree of runs with a tree of goldens."""
-    from bot.local import trees
+    from bot.disk import trees
 
     if not update and any(arguments.values()):
         raise UsageError(
@@ -67,9 +67,9 @@ def compare(
 @options.config
 def extract(path: Path, globs: tuple[str, ...], explain: bool, config: Path | None) -> None:
     """Print what mrbot reads in a file or a run's folder, as a golden file."""
-    from bot.local import trees
-    from bot.local.explain import explanation
-    from bot.readers import step_series
+    from bot.disk import trees
+    from bot.disk.explain import explanation
+    from bot.readers.json import step_series
 
     loaded = trees.load_config(config, None, options.limits())
     with options.progress("Reading"):
@@ -95,10 +95,10 @@ def history(
     paths: tuple[Path, ...], globs: tuple[str, ...], full: bool, config: Path | None
 ) -> None:
     """Show how golden files drifted over the local git history."""
-    from bot.local import trees
-    from bot.local.history import of_paths
+    from bot.disk import trees
+    from bot.history.terminal import show
+    from bot.history.versions import of_paths
     from bot.render import terminal
-    from bot.render.history import show
 
     loaded, out = trees.load_config(config, None, options.limits()), terminal.console()
     histories = list(of_paths(paths, globs, loaded))

@@ -119,7 +119,7 @@ def project(url: str | None, ca_file: str | None, name: str | None) -> Project:
 
 
 def part(name: str | None, config: Path | None) -> Part:
-    from bot.local import trees
+    from bot.disk import trees
     from bot.pipelines.part import Part
 
     return Part(name, trees.load_config(config, None, limits()) if config else None)

@@ -9,7 +9,7 @@ from bot.config.schema import ConfigFile, Suite
 from bot.config.settings import Settings, settings_of, test_config_of
 from bot.config.suites import Match
 from bot.limits import Limits
-from bot.model.unchecked import STRICT_BY_DEFAULT, Unchecked
+from bot.model.metrics import STRICT_BY_DEFAULT, Unchecked
 
 OWN_JOBS = "mrbot*"
 

@@ -17,8 +17,8 @@ from pydantic import (
 
 from bot import patterns
 from bot.model import Misses, RuleKeys, Window
-from bot.model.kinds import Kind
-from bot.model.unchecked import UncheckedKind
+from bot.model.metrics import UncheckedKind
+from bot.model.rule import Kind
 from bot.text import listed
 
 SETTING = re.compile(r"\{([\w.-]+)\}")  # a key of a test's own config file

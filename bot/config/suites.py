@@ -39,12 +39,12 @@ class Match:
     values: dict[str, str]
 
     @property
-    def open_parts(self) -> list[str]:
+    def open_captures(self) -> list[str]:
         """These captures of `artifact` have no value until the archive is read."""
         names = dict.fromkeys(patterns.PLACEHOLDER.findall(self.suite.artifact))
         return [name for name in names if name not in self.values]
 
-    def with_parts(self, parts: Mapping[str, str]) -> "Match":
+    def with_captures(self, parts: Mapping[str, str]) -> "Match":
         return Match(self.suite, self.values | dict(parts))
 
     @property
@@ -63,7 +63,7 @@ class Match:
 
     @property
     def artifact(self) -> str:
-        still_open = {name: f"{{{name}}}" for name in self.open_parts}
+        still_open = {name: f"{{{name}}}" for name in self.open_captures}
         return patterns.fill(self.suite.artifact, self.values | still_open)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 
-from bot.readers.events.checksum import masked
+from bot.readers.events.framing import masked
 
 NAME = "events.out.tfevents.1700000000.node"
 

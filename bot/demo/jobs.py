@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from bot.demo import event_files
 from bot.model import Metric
-from bot.readers import step_series
+from bot.readers.json import step_series
 
 CONFIG = """\
 suites:

@@ -15,7 +15,7 @@ from gitlab.v4.objects import Project as ProjectApi
 from bot.errors import NotFound
 from bot.gitlab.connection import Connection, reads_answer
 from bot.gitlab.facts import Branch, Commit, Entry, File, Json
-from bot.gitlab.shelf import Blob, Shelf
+from bot.gitlab.lazy_files import Blob, LazyFiles
 from bot.gitlab.workers import workers
 from bot.limits import MB
 
@@ -86,25 +86,25 @@ class Repository:
                 raise
             return None
 
-    def files(self, sha: str, paths: Iterable[str]) -> Shelf:
+    def files(self, sha: str, paths: Iterable[str]) -> LazyFiles:
         """Find those of `paths` that exist. Small ones come in bulk, the rest when asked for."""
         wanted = list(dict.fromkeys(paths))
         batches = [wanted[start : start + _BATCH] for start in range(0, len(wanted), _BATCH)]
-        shelf = Shelf(lambda blob: self._fetched(sha, blob))
+        lazy_files = LazyFiles(lambda blob: self._fetched(sha, blob))
 
         def stock(batch: list[str]) -> None:
             # GitLab caps a batch at 20 MB, but not one path, which is therefore streamed.
-            in_bulk = len(batch) > 1 and shelf.has_room
+            in_bulk = len(batch) > 1 and lazy_files.has_room
             blobs = self._blobs(sha, batch, "rawTextBlob") if in_bulk else None
             if blobs is None:
                 blobs = [(blob, "") for blob in self._without_text(sha, batch)]
             for blob, text in blobs:
-                shelf.add(blob, self._at_hand(blob, text))
+                lazy_files.add(blob, self._at_hand(blob, text))
 
         with workers(_PARALLEL) as pool:
             for stocking in [pool.submit(stock, batch) for batch in batches]:
                 stocking.result()
-        return shelf
+        return lazy_files
 
     def look_up(self, ref: str, paths: list[str]) -> list[Entry]:
         """Find the files and folders at a few paths, without their content."""

@@ -1,12 +1,16 @@
 """HTTP that waits when told to, retries what is safe to repeat, and keeps the token at home."""
 
+import http.client
+import io
 import logging
 import random
+import socket
 import ssl
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any
 
 import requests
@@ -15,7 +19,53 @@ from urllib3.exceptions import ReadTimeoutError
 from urllib3.util import create_urllib3_context
 
 from bot.errors import UsageError
-from bot.gitlab.deadline import with_deadline
+
+SLOWEST = 10_000  # bytes a second; each such amount that arrives adds a second to the deadline
+
+
+class _Paced(io.RawIOBase):
+    """Only the time spent waiting for bytes counts, and not what the reader does between them."""
+
+    def __init__(self, sock: socket.socket, stream: Any) -> None:
+        self._socket, self._stream = sock, stream
+        self._patience = self._left = sock.gettimeout() or 0.0
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def readinto(self, buffer: Any) -> int:
+        if self._left <= 0:
+            raise TimeoutError
+        self._socket.settimeout(min(self._left, self._patience))
+        started = time.monotonic()
+        size: int = self._stream.readinto(buffer)
+        self._left += size / SLOWEST - (time.monotonic() - started)
+        # A fast start buys little time for a dribble after it.
+        self._left = min(self._left, 2 * self._patience)
+        return size
+
+    def close(self) -> None:
+        self._stream.close()
+        super().close()
+
+
+class _Response(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        if sock.gettimeout():
+            self.fp = io.BufferedReader(_Paced(sock, self.fp.detach()))
+
+
+@cache
+def with_deadline(connection: type[Any]) -> type[Any]:
+    """Make a class of connections whose timeout covers an answer's headers and body together."""
+    if connection.response_class is _Response:
+        return connection
+    return type(connection.__name__, (connection,), {"response_class": _Response})
+
 
 log = logging.getLogger(__name__)
 PARALLEL = 12  # requests at a time, for one report

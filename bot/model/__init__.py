@@ -1,11 +1,10 @@
 """The words that every layer shares. No I/O."""
 
 from bot.model.defaults import default_rule
-from bot.model.metrics import SCALAR, Key, Metric, Row, Run
+from bot.model.metrics import SCALAR, Key, Metric, Row, Run, Unchecked
 from bot.model.report import Check, Coverage, Curve, Finding, MetricResult, PipelineInfo, Report
 from bot.model.rule import Misses, Rule, RuleKeys, Window
 from bot.model.rules import Rules
-from bot.model.unchecked import Unchecked
 
 __all__ = [
     "SCALAR",

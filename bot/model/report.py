@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
+from bot.model.metrics import Unchecked
 from bot.model.rule import Rule
-from bot.model.unchecked import Unchecked
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

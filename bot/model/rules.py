@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, cast
 
-from bot import allowance, patterns
+from bot import cpu_budget, patterns
 from bot.model.defaults import default_rule
 from bot.model.rule import Chooser, Rule, RuleKeys
 
@@ -43,7 +43,7 @@ class Rules:
     def for_metric(
         self, name: str, from_format: Mapping[str, Any] | None = None, row: str | None = None
     ) -> Rule:
-        allowance.check()
+        cpu_budget.check()
         keys, own = RuleKeys(), RuleKeys()
         tolerance_by: Chooser = "preset" if self.adopts_format else None
         gate_by = tolerance_by

@@ -1,1 +1,1 @@
-"""From pipelines to a report: find them, survey their jobs, and read the results."""
+"""From pipelines to a report: find them, listing their jobs, and read the results."""

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from bot import allowance, patterns
+from bot import cpu_budget, patterns
 from bot.config import Match
 from bot.errors import NotFound, ReadError
 from bot.gitlab import Job, Project
@@ -24,8 +24,10 @@ class _Located(NamedTuple):
 class Artifacts:
     """The archive is opened at most once, and not at all if the cache has what is asked for."""
 
-    def __init__(self, home: Project, job: Job, goldens: Collection[str], cache: RunCache) -> None:
-        self._home, self._job, self._goldens, self._cache = home, job, goldens, cache
+    def __init__(
+        self, project: Project, job: Job, goldens: Collection[str], cache: RunCache
+    ) -> None:
+        self._project, self._job, self._goldens, self._cache = project, job, goldens, cache
         self._stack = ExitStack()
         self._opened: Archive | None = None
 
@@ -38,7 +40,7 @@ class Artifacts:
             if self._job.archive_size is None:
                 raise self._gone()
             try:
-                self._opened = self._stack.enter_context(self._home.archive(self._job))
+                self._opened = self._stack.enter_context(self._project.archive(self._job))
             except NotFound:
                 raise self._gone() from None
         return self._opened
@@ -76,12 +78,12 @@ class Artifacts:
             paths = sorted({*names, *folders}, key=patterns.numeric_order)
             captures = (fit.groupdict() for fit in map(glob.fullmatch, paths) if fit)
             distinct = {tuple(values.items()): values for values in captures}.values()
-            return [values for values in distinct if self._matches(match.with_parts(values))]
+            return [values for values in distinct if self._matches(match.with_captures(values))]
 
         return self._cache.parts.get((self._job.id, match.artifact), read)
 
     def _matches(self, match: Match) -> list[list[str]]:
-        allowance.check()
+        cpu_budget.check()
         glob = patterns.path_glob(match.suite.artifact, match.values)
         return locate.find_all(self._candidates(match), glob)
 

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from bot.compare import baseline, conclusion
 from bot.errors import ConfigError, GitLabError, OverBudget, TokenError, is_transient
 from bot.gitlab import Pipeline
+from bot.judge import check as conclusion
+from bot.judge import likeness as baseline
+from bot.judge import on_target
 from bot.model import Check, PipelineInfo
 from bot.pipelines import attempts
 from bot.pipelines.branch_runs import (
@@ -21,9 +23,8 @@ from bot.pipelines.commits import merge_parents
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result
-from bot.pipelines.standing import Standing
+from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
-from bot.render import on_target
 from bot.text import count
 
 
@@ -53,7 +54,7 @@ def with_other_runs(
 ) -> Reported:
     """Return a copy, since one pipeline's report may serve several merge requests."""
     old = reported.report
-    weighed = weigh(old.checks, reported.results, reported.standing, target, part, cache)
+    weighed = weigh(old.checks, reported.results, reported.selection, target, part, cache)
     report = replace(
         old, checks=weighed.checks, baseline=weighed.baseline, notes=list(old.notes), name=part.name
     )
@@ -63,7 +64,7 @@ def with_other_runs(
 def weigh(
     checks: Sequence[Check],
     results: Sequence[Result],
-    standing: Standing,
+    selection: Selection,
     target: Target | None,
     part: Part,
     cache: RunCache,
@@ -72,16 +73,16 @@ def weigh(
     failing = _failing(checks, results)
     if not failing:
         return Weighed(list(checks))
-    reader = Reader(target.project if target else standing.newest.home, part, cache)
+    reader = Reader(target.project if target else selection.newest.project, part, cache)
     complete, histories, disagree = True, {}, set[object]()
     try:
-        disagree = attempts.passed_elsewhere([each.result for each in failing], standing, reader)
+        disagree = attempts.passed_elsewhere([each.result for each in failing], selection, reader)
     except TokenError:
         raise
     except GitLabError as error:
         complete = not _may_go_away(error)
     if target and target.settings.baseline.pipelines:
-        histories = _histories(failing, standing, target, reader, cache)
+        histories = _histories(failing, selection, target, reader, cache)
     weighed = {}
     for check, result, wanted in failing:
         if target and check.name in histories:
@@ -107,12 +108,12 @@ def _failing(checks: Sequence[Check], results: Sequence[Result]) -> list[_Failin
 
 
 def _histories(
-    failing: list[_Failing], standing: Standing, target: Target, reader: Reader, cache: RunCache
+    failing: list[_Failing], selection: Selection, target: Target, reader: Reader, cache: RunCache
 ) -> dict[str, _History]:
     """A merged result builds on the target's newest commit, and the head on an older one."""
     by_merge: dict[Pipeline | None, list[_Failing]] = {}
     for each in failing:
-        pipeline = each.result.assignment.survey.pipeline
+        pipeline = each.result.assignment.listing.pipeline
         by_merge.setdefault(pipeline if pipeline.is_merged_result else None, []).append(each)
     named: dict[str, _History] = {}
     for merge, alike in by_merge.items():
@@ -121,7 +122,7 @@ def _histories(
             if merge:
                 base = merge_parents(reader.project.of(merge.project_id), merge, cache)[0]
             else:
-                base = reader.project.merge_requests.base_of(target.mr, standing.commit)
+                base = reader.project.merge_requests.base_of(target.mr, selection.commit)
             _read_back(histories, base, target, reader)
         except TokenError:
             raise
@@ -139,7 +140,7 @@ def _read_back(
     most = target.settings.baseline.pipelines
     pipelines = pipelines_up_to(reader.project, target.mr.target_branch, base, most)
     for pipeline in pipelines:
-        for wanted, run in reader.runs_in(reader.survey(pipeline), histories):
+        for wanted, run in reader.runs_in(reader.listing(pipeline), histories):
             histories[wanted].runs.append(run)
             histories[wanted].transient |= run.transient
     for history in histories.values():

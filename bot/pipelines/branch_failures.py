@@ -2,19 +2,19 @@
 
 from typing import NamedTuple
 
-from bot.compare import Evidence
-from bot.compare.causes import lead
 from bot.errors import GitLabError
 from bot.gitlab import Job
+from bot.judge.causes import lead
+from bot.judge.check import Evidence
 from bot.model import Check, Report
 from bot.pipelines import baseline
 from bot.pipelines.branch_runs import Identity, Wanted
 from bot.pipelines.cache import RunCache
+from bot.pipelines.jobs import PipelineJobs, digest
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported, make_report
 from bot.pipelines.results import Result
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import Survey, digest
+from bot.pipelines.select import Selection
 
 _OF_A_CHECK = 8  # characters of a failure's key; the rest tells its metric
 
@@ -59,13 +59,13 @@ class Judged(NamedTuple):
     checks: set[str]  # the keys of all that have a result, good or bad
 
 
-def judge(surveys: list[Survey], known: list[Result], part: Part, cache: RunCache) -> Judged:
-    """`surveys` are newest first, and each check counts in the first that has it."""
+def judge(listings: list[PipelineJobs], known: list[Result], part: Part, cache: RunCache) -> Judged:
+    """`listings` are newest first, and each check counts in the first that has it."""
     failing, newer = [], set[Wanted]()
-    for survey in surveys:
-        reported = make_report(Standing.of(survey.pipeline.sha, [survey]), cache, known=known)
+    for listing in listings:
+        reported = make_report(Selection.of(listing.pipeline.sha, [listing]), cache, known=known)
         if not reported.complete:  # it must neither open the issue nor close it
-            raise GitLabError(f"Pipeline {survey.pipeline.id} could not be read in full.")
+            raise GitLabError(f"Pipeline {listing.pipeline.id} could not be read in full.")
         replaced, report = _replaced(reported.results, newer), reported.report
         report.checks = [check for check in report.checks if check.name not in replaced]
         for result in reported.results:
@@ -96,7 +96,7 @@ def _replaced(results: list[Result], newer: set[Wanted]) -> set[str]:
     for result in results:
         for evidence in result.evidence:
             wanted = _wanted(result, evidence)
-            has_moved = result.assignment.match.open_parts and wanted.identity in identities
+            has_moved = result.assignment.match.open_captures and wanted.identity in identities
             if wanted in newer or has_moved:
                 names.add(evidence.subject.name)
     return names

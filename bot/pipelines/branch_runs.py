@@ -4,18 +4,18 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.checks import account
-from bot.compare import Evidence, report_of
 from bot.config import Match
 from bot.errors import OverBudget
 from bot.gitlab import Job, Pipeline, Project
+from bot.judge import account
+from bot.judge.check import Evidence, report_of
 from bot.model import Check
 from bot.pipelines.cache import RunCache
-from bot.pipelines.listing import pipelines_of
+from bot.pipelines.find import pipelines_of
+from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Assignment, Standing
-from bot.pipelines.survey import Survey, survey
+from bot.pipelines.select import Assignment, Selection
 
 BUDGET = 600  # requests to GitLab; those to object storage are not counted
 _FOR_A_JOB = 5  # at most, as a rule: three ranges of its archive, its golden and its test's config
@@ -68,11 +68,11 @@ def pipelines_up_to(project: Project, branch: str, commit: str, most: int) -> li
     return sorted(reached, key=lambda each: (age[each.sha], -each.id))[:most]
 
 
-def surveys_of(
+def list_jobs_of(
     project: Project, pipelines: Sequence[Pipeline], part: Part, cache: RunCache
-) -> list[Survey]:
+) -> list[PipelineJobs]:
     """A pipeline whose jobs have all ended is listed again only if it, or a child, has changed."""
-    known = {p: kept for p in pipelines if (kept := cache.branch_surveys.recall((p, part)))}
+    known = {p: kept for p in pipelines if (kept := cache.branch_listings.recall((p, part)))}
     children = {child.id: child for kept in known.values() for child in kept.children}
     if children:
         parents = [pipeline for pipeline, kept in known.items() if kept.children]
@@ -82,15 +82,15 @@ def surveys_of(
             c.id for c in listed if c.id in children and c.updated_ms > children[c.id].updated_ms
         }
         known = {p: s for p, s in known.items() if changed.isdisjoint(c.id for c in s.children)}
-    surveys = []
+    listings = []
     for pipeline in pipelines:
         if pipeline in known:
-            surveys.append(replace(known[pipeline], home=project))
+            listings.append(replace(known[pipeline], project=project))
             continue
-        surveys.append(survey(project, pipeline, part))
-        if surveys[-1].settled or pipeline.status == "manual":
-            cache.branch_surveys.keep((pipeline, part), surveys[-1])
-    return surveys
+        listings.append(list_jobs(project, pipeline, part))
+        if listings[-1].settled or pipeline.status == "manual":
+            cache.branch_listings.keep((pipeline, part), listings[-1])
+    return listings
 
 
 def last_result(job: Job) -> Job | None:
@@ -100,7 +100,7 @@ def last_result(job: Job) -> Job | None:
 
 def _leaves_unchecked(result: Result, evidence: Evidence) -> bool:
     config, judged = (
-        result.assignment.survey.config,
+        result.assignment.listing.config,
         account.UnderSuite(evidence, result.match.suite),
     )
     return config is not None and any(e.strict for e in account.within_checks([judged], config))
@@ -122,26 +122,26 @@ class Reader:
     def _left(self) -> int:
         return BUDGET - self.project.connection.count - round(self._saved)
 
-    def survey(self, pipeline: Pipeline) -> Survey:
+    def listing(self, pipeline: Pipeline) -> PipelineJobs:
         if self._left < _FOR_A_PIPELINE:
             raise OverBudget(SPENT)
-        [surveyed] = surveys_of(self.project, [pipeline], self._part, self._cache)
-        if surveyed.config_error:
-            raise surveyed.config_error
-        return surveyed
+        [listing] = list_jobs_of(self.project, [pipeline], self._part, self._cache)
+        if listing.config_error:
+            raise listing.config_error
+        return listing
 
     def runs_in(
-        self, surveyed: Survey, wanted: Collection[Wanted]
+        self, listing: PipelineJobs, wanted: Collection[Wanted]
     ) -> Iterator[tuple[Wanted, BranchRun]]:
         """Judge each by the pipeline's own golden and rules. Raise `OverBudget` part of the way."""
-        results, read_all = self.results_of(_assignments_for(wanted, surveyed))
+        results, read_all = self.results_of(_assignments_for(wanted, listing))
         pairs = [(result, evidence) for result in results for evidence in result.evidence]
         checks = report_of(evidence for _, evidence in pairs).checks
         runs: dict[Identity, list[BranchRun]] = {}
         unread: list[tuple[Result, BranchRun]] = []
         for (result, evidence), check in zip(pairs, checks, strict=True):
             in_part = _leaves_unchecked(result, evidence)
-            run = BranchRun(surveyed.pipeline, result.job, check, result.transient, in_part)
+            run = BranchRun(listing.pipeline, result.job, check, result.transient, in_part)
             runs.setdefault(Identity.of(result, evidence), []).append(run)
             if evidence.error and not evidence.metrics:
                 unread.append((result, run))
@@ -196,12 +196,12 @@ class Reader:
         return assignment.job.id, match.artifact, match.golden, self._part
 
 
-def _assignments_for(wanted: Collection[Wanted], surveyed: Survey) -> list[Assignment]:
+def _assignments_for(wanted: Collection[Wanted], listing: PipelineJobs) -> list[Assignment]:
     assignments = []
-    for assignment in Standing.of(surveyed.pipeline.sha, [surveyed]).assignments:
+    for assignment in Selection.of(listing.pipeline.sha, [listing]).assignments:
         job, golden = last_result(assignment.job), assignment.match.golden
         places = {w.identity.place for w in wanted if w.identity.job == assignment.job.name}
-        if job and places and (not golden or golden in places or assignment.match.open_parts):
+        if job and places and (not golden or golden in places or assignment.match.open_captures):
             assignments.append(assignment._replace(job=job))
     return assignments
 

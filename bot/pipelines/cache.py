@@ -45,8 +45,8 @@ class RunCache:
         self.tested_commits = Remembered[tuple[str, ...]](10_000)  # the parents of a merge result
         self.goldens = Remembered[list[str]](200_000, lambda paths: 1 + len(paths))
         self.unposted = Remembered[Any](5_000)  # the markers of reports that needed no comment
-        self.without_matching_jobs = Remembered[Any](5_000)  # surveys, by pipeline
-        self.branch_surveys = Remembered[Any](200)
+        self.without_matching_jobs = Remembered[Any](5_000)  # listings, by pipeline
+        self.branch_listings = Remembered[Any](200)
         self.branch_results = Remembered[Any](64 * MB, lambda read: _size_of_results(read.results))
         self.watched = Remembered[str](1_000)  # the digest of a branch's results that all passed
 

@@ -4,40 +4,42 @@ import shlex
 from typing import get_args
 
 from bot.config.schema import RefreshConfig, RegressionsConfig, Role
+from bot.judge.commands import Demands
+from bot.judge.findings import add_findings
 from bot.model import Report
-from bot.pipelines.standing import Standing
+from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
-from bot.render.findings import add_findings
-from bot.render.offers import Demands
 
 
-def arguments(standing: Standing, name: str | None) -> list[str]:
+def arguments(selection: Selection, name: str | None) -> list[str]:
     """Name the pipelines, so that a newer one cannot stand in for those that were read."""
     words = []
-    for survey in standing.contributing:
-        words += ["--pipeline", str(survey.pipeline.id)]
+    for listing in selection.contributing:
+        words += ["--pipeline", str(listing.pipeline.id)]
     return [*words, "--name", name] if name else words
 
 
-def offer_locally(report: Report, standing: Standing, name: str | None, *where: str) -> None:
-    report.command = shlex.join(["mrbot", "refresh", "--local", *arguments(standing, name), *where])
+def offer_locally(report: Report, selection: Selection, name: str | None, *where: str) -> None:
+    report.command = shlex.join(
+        ["mrbot", "refresh", "--local", *arguments(selection, name), *where]
+    )
     add_findings(report)
 
 
-def offer_in_a_comment(report: Report, standing: Standing, target: Target) -> None:
+def offer_in_a_comment(report: Report, selection: Selection, target: Target) -> None:
     """Where mrbot may not push, offer what works instead."""
     project, name = target.project, target.part.name
     if report.refreshable and not _may_push(target):
         where = ["--url", project.connection.url, "--project", project.full_path]
-        offer_locally(report, standing, name, *where)
+        offer_locally(report, selection, name, *where)
         return
-    offer_as_a_command(report, standing, name, target.settings.refresh)
+    offer_as_a_command(report, selection, name, target.settings.refresh)
 
 
 def offer_as_a_command(
-    report: Report, standing: Standing, name: str | None, refresh: RefreshConfig
+    report: Report, selection: Selection, name: str | None, refresh: RefreshConfig
 ) -> None:
-    report.command = shlex.join(["/refresh-golden", *arguments(standing, name)])
+    report.command = shlex.join(["/refresh-golden", *arguments(selection, name)])
     add_findings(report, _demands(refresh))
 
 

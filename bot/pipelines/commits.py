@@ -7,8 +7,8 @@ from typing import NamedTuple
 from bot.errors import Forbidden, NotFound
 from bot.gitlab import Pipeline, Project
 from bot.pipelines.cache import RunCache
+from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
-from bot.pipelines.survey import Survey, survey
 
 log = logging.getLogger(__name__)
 MOST_PIPELINES = 50
@@ -19,21 +19,21 @@ _MOST_MISSES = 3
 
 class Tested(NamedTuple):
     commit: str
-    surveys: list[Survey]  # newest first
+    listings: list[PipelineJobs]  # newest first
 
 
-def merge_parents(home: Project, pipeline: Pipeline, cache: RunCache) -> tuple[str, ...]:
+def merge_parents(project: Project, pipeline: Pipeline, cache: RunCache) -> tuple[str, ...]:
     """For a merged result these are the target's commit and the source's."""
     return cache.tested_commits.get(
-        pipeline.sha, lambda: home.repository.commit(pipeline.sha).parents
+        pipeline.sha, lambda: project.repository.commit(pipeline.sha).parents
     )
 
 
-def source_commit(home: Project, pipeline: Pipeline, cache: RunCache) -> str:
+def source_commit(project: Project, pipeline: Pipeline, cache: RunCache) -> str:
     """Return the commit of the source branch that was tested, or else the pipeline's own."""
     if not pipeline.is_merged_result:
         return pipeline.sha
-    parents = merge_parents(home, pipeline, cache)
+    parents = merge_parents(project, pipeline, cache)
     return parents[1] if len(parents) == 2 else pipeline.sha
 
 
@@ -47,17 +47,19 @@ class MergeRequestPipelines:
         head: str | None,
         part: Part,
         cache: RunCache,
-        surveyed: Sequence[Survey] = (),
+        listing: Sequence[PipelineJobs] = (),
     ) -> None:
-        by_id = {p.id: p for p in (*pipelines, *(each.pipeline for each in surveyed))}
+        by_id = {p.id: p for p in (*pipelines, *(each.pipeline for each in listing))}
         self.pipelines = sorted(by_id.values(), key=lambda pipeline: pipeline.id, reverse=True)
         self._project, self._head, self._part, self._cache = project, head, part, cache
-        self._surveys: dict[int, Survey | None] = {each.pipeline.id: each for each in surveyed}
+        self._listings: dict[int, PipelineJobs | None] = {
+            each.pipeline.id: each for each in listing
+        }
 
     @property
-    def surveys(self) -> list[Survey]:
+    def listings(self) -> list[PipelineJobs]:
         """These are the ones made so far."""
-        return [each for each in self._surveys.values() if each]
+        return [each for each in self._listings.values() if each]
 
     def by_commit(self) -> Iterator[Tested]:
         """Yield the head first, even if it has no pipeline, and then the others, newest first."""
@@ -72,15 +74,15 @@ class MergeRequestPipelines:
                 yield self._tested(commit, recent[index:])
 
     def _tested(self, commit: str, pipelines: list[Pipeline]) -> Tested:
-        surveys, misses = [], 0
+        listings, misses = [], 0
         for pipeline in pipelines:
             if pipeline.is_merged_result and misses >= _MOST_MISSES:
                 continue
             if self.commit_of(pipeline) == commit:
-                surveys.append(self.survey(pipeline))
+                listings.append(self.listing(pipeline))
             elif pipeline.is_merged_result:
                 misses += 1
-        return Tested(commit, [each for each in surveys if each])
+        return Tested(commit, [each for each in listings if each])
 
     def commit_of(self, pipeline: Pipeline) -> str | None:
         """Return None if the pipeline ran in a fork that the token cannot read."""
@@ -97,24 +99,24 @@ class MergeRequestPipelines:
         before = next(earlier, None)
         return self.commit_of(before) if before else self._head
 
-    def survey(self, pipeline: Pipeline) -> Survey | None:
-        if pipeline.id not in self._surveys:
-            self._surveys[pipeline.id] = self._survey(pipeline)
-        return self._surveys[pipeline.id]
+    def listing(self, pipeline: Pipeline) -> PipelineJobs | None:
+        if pipeline.id not in self._listings:
+            self._listings[pipeline.id] = self._listing(pipeline)
+        return self._listings[pipeline.id]
 
-    def _survey(self, pipeline: Pipeline) -> Survey | None:
+    def _listing(self, pipeline: Pipeline) -> PipelineJobs | None:
         barren, key = self._cache.without_matching_jobs, (pipeline, self._part)
-        surveyed: Survey | None = barren.recall(key)
-        if surveyed:
-            return surveyed
+        listing: PipelineJobs | None = barren.recall(key)
+        if listing:
+            return listing
         try:
-            surveyed = survey(self._project, pipeline, self._part)
+            listing = list_jobs(self._project, pipeline, self._part)
         except (Forbidden, NotFound):
             if pipeline.project_id == self._project.id:
                 raise
             log.info("Pipeline %d ran in a fork that the token cannot read.", pipeline.id)
             return None
         # A child can change without its parent.
-        if surveyed.settled and not (surveyed.matched or surveyed.triggers or surveyed.relevant):
-            barren.keep(key, surveyed)
-        return surveyed
+        if listing.settled and not (listing.matched or listing.triggers or listing.relevant):
+            barren.keep(key, listing)
+        return listing

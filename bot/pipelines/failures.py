@@ -6,19 +6,19 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.compare import Evidence, Subject, conclude
 from bot.config import Config, Match
 from bot.errors import GitLabError
 from bot.gitlab import Job
+from bot.judge.check import Evidence, Subject, conclude
 from bot.model import Report
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import MOST_PIPELINES, MergeRequestPipelines
 from bot.pipelines.goldens import goldens_at
+from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.merges import mark_merges
 from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Assignment, Standing, newest_parts
-from bot.pipelines.survey import Survey
+from bot.pipelines.select import Assignment, Selection, newest_results
 
 
 class Failure(NamedTuple):
@@ -33,7 +33,7 @@ class Failure(NamedTuple):
     skipped: bool = False  # a job before it failed
 
 
-class History(NamedTuple):
+class Earlier(NamedTuple):
     """What the last report knew, so that older artifacts need not be read again, or still exist."""
 
     failures: Sequence[Failure] = ()
@@ -54,11 +54,11 @@ class _Verdict(NamedTuple):
     failed: bool
 
 
-def earlier_surveys(
-    pipelines: MergeRequestPipelines, commit: str, known: History
-) -> dict[str, list[Survey]]:
+def earlier_listings(
+    pipelines: MergeRequestPipelines, commit: str, known: Earlier
+) -> dict[str, list[PipelineJobs]]:
     """List the pipelines of other commits that may hold news, by commit and newest first."""
-    surveys: dict[str, list[Survey]] = {}
+    listings: dict[str, list[PipelineJobs]] = {}
     for pipeline in pipelines.pipelines[:MOST_PIPELINES]:
         # A child leaves no sign on its parent, so the last report's pipelines are always read.
         untouched = pipeline.updated_ms <= known.until and pipeline.id not in known.watched
@@ -67,45 +67,47 @@ def earlier_surveys(
         tested = pipelines.commit_of(pipeline)
         if tested in (None, commit) or (untouched and tested != known.commit):
             continue
-        if tested and (survey := pipelines.survey(pipeline)):
-            surveys.setdefault(tested, []).append(survey)
-    return surveys
+        if tested and (listing := pipelines.listing(pipeline)):
+            listings.setdefault(tested, []).append(listing)
+    return listings
 
 
-def last_end(surveys: Sequence[Survey]) -> int:
+def last_end(listings: Sequence[PipelineJobs]) -> int:
     """Tell when the last job ended that can open or end a failure."""
-    ends = [job.finished_ms for survey in surveys for job, _ in survey.matched]
-    blockers = [survey.blocker_of(job) for survey in surveys for job in survey.stopped]
+    ends = [job.finished_ms for listing in listings for job, _ in listing.matched]
+    blockers = [listing.blocker_of(job) for listing in listings for job in listing.stopped]
     return max([0, *ends, *(blocker.finished_ms for blocker in blockers if blocker)])
 
 
-def to_watch(surveys: Sequence[Survey], failures: Sequence[Failure]) -> tuple[int, ...]:
+def to_watch(listings: Sequence[PipelineJobs], failures: Sequence[Failure]) -> tuple[int, ...]:
     failing = {failure.pipeline for failure in failures}
-    parents = (survey for survey in surveys if survey.children)
+    parents = (listing for listing in listings if listing.children)
     return tuple(s.pipeline.id for s in parents if s.pipeline.id in failing or not s.settled)
 
 
 def open_failures(
-    reported: Reported, earlier: dict[str, list[Survey]], known: History, cache: RunCache
+    reported: Reported, earlier: dict[str, list[PipelineJobs]], known: Earlier, cache: RunCache
 ) -> Open:
     """Bring the known failures up to date, by the report and by what ran before it."""
-    standing = reported.standing
+    selection = reported.selection
     excused = {
         check.name for check in reported.report.checks if check.status == "pass" and check.cause
     }
-    current = list(_verdicts(standing, reported.results, standing.assignments, cache, excused))
+    current = list(_verdicts(selection, reported.results, selection.assignments, cache, excused))
     settled = {_place(result.assignment) for result in reported.results if _is_verdict(result)}
     batches, complete = [], True
-    for commit, surveys in earlier.items():
-        mark_merges(commit, surveys, cache)
-        before = Standing.of(commit, surveys)
+    for commit, listings in earlier.items():
+        mark_merges(commit, listings, cache)
+        before = Selection.of(commit, listings)
         # A job may have run on several commits. The newest comes first, and settles it.
-        open_yet = [a for a in before.assignments if a.match.open_parts or _place(a) not in settled]
+        open_yet = [
+            a for a in before.assignments if a.match.open_captures or _place(a) not in settled
+        ]
         settled.update(_place(each) for each in open_yet if each.job.has_result)
         news = [each for each in open_yet if _ended_ms(each) > known.until]
         unread = [each for each in news if each.job.has_result]
         read = read_results(unread, cache, with_numbers=False)
-        results = newest_parts([result for of_job in read for result in of_job])
+        results = newest_results([result for of_job in read for result in of_job])
         batches.append(list(_verdicts(before, results, news, cache)))
         complete = complete and not any(result.transient for result in results)
     failures = list(known.failures)
@@ -119,7 +121,7 @@ def open_failures(
         for failure in failures
         if failure.job_id in lost or not any(_ends(verdict.of, failure) for verdict in current)
     ]
-    older = _with_goldens(older, standing, cache)
+    older = _with_goldens(older, selection, cache)
     carried = [failure for failure in older if not _has_check(failure, reported)]
     return Open([*older, *own], carried, complete)
 
@@ -129,7 +131,7 @@ def _place(assignment: Assignment) -> tuple[object, ...]:
 
 
 def _ended_ms(assignment: Assignment) -> int:
-    return (assignment.survey.blocker_of(assignment.job) or assignment.job).finished_ms
+    return (assignment.listing.blocker_of(assignment.job) or assignment.job).finished_ms
 
 
 def _is_verdict(result: Result) -> bool:
@@ -143,7 +145,7 @@ def _is_verdict(result: Result) -> bool:
 
 
 def _verdicts(
-    standing: Standing,
+    selection: Selection,
     results: list[Result],
     assignments: list[Assignment],
     cache: RunCache,
@@ -153,25 +155,25 @@ def _verdicts(
 
     `excused` names the checks that `inherited: pass` lets through. They count as passes.
     """
-    named = [(a.job, a.match) for a in standing.assignments] + [(r.job, r.match) for r in results]
+    named = [(a.job, a.match) for a in selection.assignments] + [(r.job, r.match) for r in results]
     takers = Counter(golden for _, golden in {(job.key, match.golden) for job, match in named})
     namesakes = Counter(key[-1] for key in {job.key for job, _ in named})
 
     @functools.cache
-    def goldens_of(survey: Survey) -> set[str] | None:
+    def goldens_of(listing: PipelineJobs) -> set[str] | None:
         try:
             return set(
-                goldens_at(survey.home, survey.pipeline.sha, survey.config or Config(), cache)
+                goldens_at(listing.project, listing.pipeline.sha, listing.config or Config(), cache)
             )
         except GitLabError:  # the account says so, and the verdict must get out all the same
             return None
 
     def record(assignment: Assignment, match: Match, *, failed: bool) -> _Verdict:
-        survey, job, golden = assignment.survey, assignment.job, match.golden
-        if failed and (goldens := goldens_of(survey)) is not None and golden not in goldens:
+        listing, job, golden = assignment.listing, assignment.job, match.golden
+        if failed and (goldens := goldens_of(listing)) is not None and golden not in goldens:
             golden = None
         shared = (takers[golden] if golden else namesakes[job.name]) > 1
-        where = standing.commit, job.url, survey.pipeline.id
+        where = selection.commit, job.url, listing.pipeline.id
         name = assignment.name_of(match)
         return _Verdict(Failure(job.key, job.id, name, golden, *where, shared, job.not_run), failed)
 
@@ -182,7 +184,7 @@ def _verdicts(
         failed = job_failed or bool(statuses & {"fail", "error"})
         yield record(result.assignment, result.match, failed=failed)
     for assignment in assignments:
-        if assignment.survey.is_stopped(assignment.job):
+        if assignment.listing.is_stopped(assignment.job):
             yield record(assignment, assignment.match, failed=True)
 
 
@@ -213,12 +215,12 @@ def _updated(failures: list[Failure], verdicts: list[_Verdict]) -> list[Failure]
     return [*kept, *(each for each in new if not any(_ends(f, each) for f in kept))]
 
 
-def _with_goldens(failures: list[Failure], standing: Standing, cache: RunCache) -> list[Failure]:
+def _with_goldens(failures: list[Failure], selection: Selection, cache: RunCache) -> list[Failure]:
     """Drop those whose golden is gone, or that had none and whose job no suite takes any more."""
-    config, survey = standing.config, standing.newest
+    config, listing = selection.config, selection.newest
     if config is None or not failures:
         return failures
-    goldens = set(goldens_at(survey.home, survey.pipeline.sha, config, cache))
+    goldens = set(goldens_at(listing.project, listing.pipeline.sha, config, cache))
 
     def is_open(failure: Failure) -> bool:
         if failure.golden:
@@ -234,7 +236,7 @@ def _has_check(failure: Failure, reported: Reported) -> bool:
         same_golden = failure.golden is None or match.golden in (None, failure.golden)
         return job.key == failure.job_key and same_golden
 
-    stopped = (a for a in reported.standing.assignments if a.survey.is_stopped(a.job))
+    stopped = (a for a in reported.selection.assignments if a.listing.is_stopped(a.job))
     return any(is_about(r.job, r.match) for r in reported.results) or any(
         is_about(assignment.job, assignment.match) for assignment in stopped
     )

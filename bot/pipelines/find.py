@@ -1,7 +1,38 @@
-"""A pipeline's root and merge requests. GitLab's pipeline names neither."""
+"""Find a pipeline's root and merge requests, and a branch's own pipelines."""
 
 from bot.errors import Forbidden, NotFound, UsageError
 from bot.gitlab import MergeRequest, Pipeline, Project
+
+POLL_SCHEDULE = "mrbot-poll"
+_MANY_SCHEDULED = 5  # from which on it is worth asking whose they are
+
+
+def pipelines_of(project: Project, branch: str, most: int, **filters: str) -> list[Pipeline]:
+    """List them newest first. A poll every five minutes must not crowd out the tests."""
+    listed = _listed(project, branch, most, **filters)
+    if sum(pipeline.is_scheduled for pipeline in listed) < _MANY_SCHEDULED:
+        return listed
+    try:
+        schedules = [schedule for schedule in project.schedules() if schedule.branch == branch]
+    except (Forbidden, NotFound):
+        return listed
+    of_tests = [schedule for schedule in schedules if schedule.description != POLL_SCHEDULE]
+    if of_tests == schedules:
+        return listed
+    pipelines = [pipeline for pipeline in listed if not pipeline.is_scheduled]
+    if "source" not in filters:
+        pipelines += _listed(project, branch, most, source="push", **filters)
+    for schedule in of_tests:
+        pipelines += project.pipelines_of_schedule(schedule, most)
+    own = {each.id: each for each in pipelines if each.ref == branch and not each.is_child}
+    by_update = filters.get("order_by") == "updated_at"
+    newest_first = sorted(own.values(), key=lambda p: p.updated_ms if by_update else p.id)[::-1]
+    return newest_first[:most]
+
+
+def _listed(project: Project, branch: str, most: int, **filters: str) -> list[Pipeline]:
+    """The filter `ref` may also bring pipelines of merge requests from that branch."""
+    return [each for each in project.pipelines(most, ref=branch, **filters) if each.ref == branch]
 
 
 def pipeline_by_id(project: Project, pipeline_id: int, iid: int | None = None) -> Pipeline:
@@ -22,13 +53,13 @@ def pipeline_by_id(project: Project, pipeline_id: int, iid: int | None = None) -
     return root_of(project.of(pipeline.project_id), pipeline)
 
 
-def root_of(home: Project, pipeline: Pipeline) -> Pipeline:
+def root_of(project: Project, pipeline: Pipeline) -> Pipeline:
     """A child has its parent's commit and ref, so walk down from that commit's pipelines."""
     if not pipeline.is_child:
         return pipeline
 
-    for candidate in home.pipelines(sha=pipeline.sha, ref=pipeline.ref):
-        if any(child.id == pipeline.id for child in home.descendants(candidate)):
+    for candidate in project.pipelines(sha=pipeline.sha, ref=pipeline.ref):
+        if any(child.id == pipeline.id for child in project.descendants(candidate)):
             return candidate
     raise UsageError(
         f"Pipeline {pipeline.id} is a child that no trigger job leads to any more; it may have"

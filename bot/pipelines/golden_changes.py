@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from typing import NamedTuple
 
-from bot import allowance, checks
-from bot.compare import Subject
+from bot import cpu_budget
 from bot.config import Config, Match, Suite
 from bot.config.suites import may_be_golden
 from bot.errors import GitLabError, OverLimit, shortage
 from bot.gitlab import MergeRequest, Project
-from bot.gitlab.shelf import Shelf
+from bot.gitlab.lazy_files import LazyFiles
 from bot.gitlab.workers import large_files
+from bot.judge.check import Subject
+from bot.judge.comparison import compare_versions, unreadable
 from bot.model import Check
 from bot.model.severity import worst_first
 from bot.pipelines.goldens import may_hold_goldens
@@ -72,31 +73,31 @@ def between(
     before = project.repository.files(old_sha, filter(None, [*(g.old for g in goldens), *tests]))
     new_tests = [path for path in tests if path not in before]
     after = project.repository.files(new_sha, filter(None, [*(g.new for g in goldens), *new_tests]))
-    with allowance.Allowance(project.connection.limits).spending():
+    with cpu_budget.CpuBudget(project.connection.limits).spending():
         return worst_first(_within_limits(golden, before, after) for golden in goldens)
 
 
-def _within_limits(golden: _Golden, before: Shelf, after: Shelf) -> Check:
+def _within_limits(golden: _Golden, before: LazyFiles, after: LazyFiles) -> Check:
     is_large = before.is_large(golden.old) or after.is_large(golden.new)
     try:
-        allowance.check()
+        cpu_budget.check()
         with large_files if is_large else nullcontext():
             return _judged(golden, before, after)
     except (OverLimit, MemoryError) as error:
         path = golden.new or golden.old
-        return checks.failed(Subject(path, golden=path), shortage(error) or str(error)).check
+        return unreadable(Subject(path, golden=path), shortage(error) or str(error)).check
 
 
-def _judged(golden: _Golden, before: Shelf, after: Shelf) -> Check:
+def _judged(golden: _Golden, before: LazyFiles, after: LazyFiles) -> Check:
     """Where several suites could own the golden, the harshest verdict stands."""
     path, files = golden.new or golden.old, (before.get(golden.old), after.get(golden.new or ""))
     if problem := next((file.problem for file in files if file and file.problem), None):
-        return checks.failed(Subject(path, golden=path), problem).check
+        return unreadable(Subject(path, golden=path), problem).check
     old, new = (file.data if file else None for file in files)
     # By the test's settings from before, unless the test is new.
     tests = [before.get(path) or after.get(path) for path in map(golden.test_config, golden.suites)]
     check = worst_first(
-        checks.compare_versions(path, old, new, golden.config, suite, test.data if test else None)
+        compare_versions(path, old, new, golden.config, suite, test.data if test else None)
         for suite, test in zip(golden.suites, tests, strict=True)
     )[0]
     if path != golden.old:

@@ -8,10 +8,12 @@ from bot.readers import locate
 MOST_FILES = 20_000  # in one folder of goldens
 
 
-def goldens_at(home: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
+def goldens_at(project: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
     """List every file that a suite calls golden, apart from stored copies of second runs."""
     paths = (
-        path for root in _outermost(config.golden_roots) for path in _under(home, sha, root, cache)
+        path
+        for root in _outermost(config.golden_roots)
+        for path in _under(project, sha, root, cache)
     )
     return [
         path
@@ -20,14 +22,14 @@ def goldens_at(home: Project, sha: str, config: Config, cache: RunCache) -> list
     ]
 
 
-def too_large_to_list(home: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
+def too_large_to_list(project: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
     roots = _outermost(config.golden_roots)
-    return [root for root in roots if len(_under(home, sha, root, cache)) == MOST_FILES]
+    return [root for root in roots if len(_under(project, sha, root, cache)) == MOST_FILES]
 
 
-def _under(home: Project, sha: str, root: str, cache: RunCache) -> list[str]:
+def _under(project: Project, sha: str, root: str, cache: RunCache) -> list[str]:
     def read() -> list[str]:
-        entries = home.repository.entries(sha, root, recursive=True, most=MOST_FILES)
+        entries = project.repository.entries(sha, root, recursive=True, most=MOST_FILES)
         return [entry.path for entry in entries]
 
     return cache.goldens.get((sha, root), read)

@@ -3,41 +3,45 @@
 from dataclasses import replace
 
 from bot import patterns
-from bot.checks import account
-from bot.compare import Evidence, Subject, conclude, report_of
 from bot.config import Config, Match, Suite, suites
 from bot.errors import GitLabError, TokenError
+from bot.judge import account
+from bot.judge.check import Evidence, Subject, conclude, report_of
 from bot.model import Check, Report, Unchecked
 from bot.pipelines import baseline, commands, golden_changes, goldens
 from bot.pipelines.cache import RunCache
+from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import newest_parts
-from bot.pipelines.survey import Survey, survey
+from bot.pipelines.select import newest_results
 from bot.pipelines.target import Target
 from bot.text import listed
 
 _MOST_NOTES = 5
 
 
-def with_switched_off(surveys: list[Survey], target: Target, head: str) -> list[Survey]:
+def with_switched_off(
+    listings: list[PipelineJobs], target: Target, head: str
+) -> list[PipelineJobs]:
     """Mark the pipelines that would have results, but for the merge request's change of config."""
     if target.config is None or target.part.given_config:
-        return surveys
-    by_target = {each: _under(each, target.config) for each in surveys}
+        return listings
+    by_target = {each: _under(each, target.config) for each in listings}
     if not any(each.ran for each in by_target.values()) or not _changes_config(target, head):
-        return surveys
+        return listings
     return [
         replace(other, config=own.config, switched_off=True) if other.ran else own
         for own, other in by_target.items()
     ]
 
 
-def _under(own: Survey, config: Config) -> Survey:
+def _under(own: PipelineJobs, config: Config) -> PipelineJobs:
     if own.config:
         return own.under(config)
-    return survey(own.home, own.pipeline, Part(given_config=config))  # its jobs were not listed
+    return list_jobs(
+        own.project, own.pipeline, Part(given_config=config)
+    )  # its jobs were not listed
 
 
 def _changes_config(target: Target, head: str) -> bool:
@@ -53,11 +57,11 @@ def with_own_changes(
 ) -> Reported:
     own = baseline.with_other_runs(reported, target, target.part, cache)
     report = own.report
-    commands.offer_in_a_comment(report, reported.standing, target)
+    commands.offer_in_a_comment(report, reported.selection, target)
     if target.config_error:
         report.notes.append(f"The target branch's config is broken: {target.config_error}")
     try:
-        _add(own, target, head or reported.standing.commit, cache)
+        _add(own, target, head or reported.selection.commit, cache)
     except TokenError:
         raise
     except GitLabError as error:  # the verdict must get out all the same
@@ -67,16 +71,16 @@ def with_own_changes(
 
 
 def _add(reported: Reported, target: Target, head: str, cache: RunCache) -> None:
-    report, standing, project = reported.report, reported.standing, target.project
+    report, selection, project = reported.report, reported.selection, target.project
     mr = project.merge_requests.get(target.mr.iid) or target.mr
     # The target's comes first, so that a golden is not judged by rules that came with it.
-    configs = [config for config in (target.config, standing.config) if config]
+    configs = [config for config in (target.config, selection.config) if config]
     base = project.merge_requests.base_of(mr, head)
     paths = golden_changes.changed_paths(project, mr, base, head, configs)
     changed = {path for pair in paths for path in pair}
     if not configs:
         return
-    matches = [assignment.match for assignment in standing.under(configs[0]).assignments]
+    matches = [assignment.match for assignment in selection.under(configs[0]).assignments]
     report.golden_changes = golden_changes.between(project, base, head, paths, configs, matches)
     _mark_stale_siblings(reported, configs[-1])
     own_config = sorted(changed.intersection(target.part.config_paths))
@@ -133,8 +137,8 @@ def _add_target_rules(
     reported: Reported, config: Config, base: str, only_tests: list[str] | None, cache: RunCache
 ) -> None:
     """Judge the same runs by the target's rules, and keep what only those fail."""
-    report, standing = reported.report, reported.standing.under(config)
-    assignments = [assignment for assignment in standing.ran if assignment.job.has_result]
+    report, selection = reported.report, reported.selection.under(config)
+    assignments = [assignment for assignment in selection.ran if assignment.job.has_result]
     if only_tests is not None:
         assignments = [
             each
@@ -142,7 +146,7 @@ def _add_target_rules(
             if config.test_config_path(each.match.suite, each.match.golden) in only_tests
         ]
     read = read_results(assignments, cache, tests_at=base, with_numbers=False)
-    results = newest_parts([result for of_job in read for result in of_job])
+    results = newest_results([result for of_job in read for result in of_job])
     evidence = [each for result in results for each in result.evidence]
     reported.complete = reported.complete and not any(result.transient for result in results)
     report.under_target_rules = _failing_only_in(report_of(evidence), report)
@@ -189,10 +193,10 @@ def _failing_only_in(by_target: Report, own: Report) -> list[Check]:
 
 def _dropped_goldens(reported: Reported, config: Config, cache: RunCache) -> list[Unchecked]:
     """Name the goldens that the merge request's own suites no longer know of."""
-    newest, own = reported.standing.newest, reported.standing.config or Config()
+    newest, own = reported.selection.newest, reported.selection.config or Config()
     reason = "is a golden on the target branch, but no suite of this merge request takes it"
     return [
         account.by_policy(Unchecked("golden", path, reason, in_view=True), own)
-        for path in goldens.goldens_at(newest.home, newest.pipeline.sha, config, cache)
+        for path in goldens.goldens_at(newest.project, newest.pipeline.sha, config, cache)
         if not own.suites_of(path)
     ]

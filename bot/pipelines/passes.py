@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from bot.compare import Evidence
+from bot.judge.check import Evidence
 from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result
-from bot.pipelines.standing import Standing
+from bot.pipelines.select import Selection
 
 _EXPIRED = "It passed in an earlier report, and its artifacts have expired since."
 
@@ -24,9 +24,9 @@ def clean_passes(reported: Reported) -> frozenset[int]:
     return frozenset(job.id for job in compared if job.url not in doubtful)
 
 
-def remembered(standing: Standing, passed: Collection[int]) -> list[Result]:
+def remembered(selection: Selection, passed: Collection[int]) -> list[Result]:
     results = []
-    for assignment in standing.ran:
+    for assignment in selection.ran:
         if assignment.job.id in passed and assignment.job.archive_size is None:
             result = Result(assignment, assignment.match)
             results.append(

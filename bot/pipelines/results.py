@@ -6,10 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 
-from bot import allowance, checks, patterns
-from bot.checks import Comparison
-from bot.checks.changes import Scope
-from bot.compare import Evidence, Subject
+from bot import cpu_budget, patterns
 from bot.config import Config, Match, Settings, suites
 from bot.errors import (
     ConfigError,
@@ -23,11 +20,14 @@ from bot.errors import (
 from bot.gitlab import File, Job
 from bot.gitlab.transport import PARALLEL
 from bot.gitlab.workers import large_files, workers
+from bot.judge.changes import Scope
+from bot.judge.check import Evidence, Subject
+from bot.judge.comparison import Comparison, compare_resume, compare_with_golden
 from bot.pipelines.artifacts import Artifacts, nothing_matches
 from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
-from bot.pipelines.standing import Assignment
-from bot.pipelines.survey import Survey
+from bot.pipelines.jobs import PipelineJobs
+from bot.pipelines.select import Assignment
 from bot.readers import Source
 
 
@@ -79,15 +79,15 @@ def read_results(
     """
     if not assignments:
         return
-    time_left = allowance.Allowance(assignments[0].survey.home.connection.limits)
+    time_left = cpu_budget.CpuBudget(assignments[0].listing.project.connection.limits)
     readers = {
-        survey: _Reader(survey, [a for a in assignments if a.survey is survey], cache, tests_at)
-        for survey in dict.fromkeys(assignment.survey for assignment in assignments)
+        listing: _Reader(listing, [a for a in assignments if a.listing is listing], cache, tests_at)
+        for listing in dict.fromkeys(assignment.listing for assignment in assignments)
     }
 
     def read(assignment: Assignment) -> list[Result]:
         with time_left.spending():
-            return readers[assignment.survey].read(assignment, with_numbers=with_numbers)
+            return readers[assignment.listing].read(assignment, with_numbers=with_numbers)
 
     with workers(PARALLEL) as pool:
         yield from pool.map(read, assignments)
@@ -97,15 +97,19 @@ class _Reader:
     """It reads the jobs of one pipeline, whose goldens it fetches in bulk."""
 
     def __init__(
-        self, survey: Survey, assignments: list[Assignment], cache: RunCache, tests_at: str | None
+        self,
+        listing: PipelineJobs,
+        assignments: list[Assignment],
+        cache: RunCache,
+        tests_at: str | None,
     ) -> None:
-        self._survey, self._cache, self._config = survey, cache, survey.config or Config()
-        sha, repository = survey.pipeline.sha, survey.home.repository
+        self._listing, self._cache, self._config = listing, cache, listing.config or Config()
+        sha, repository = listing.pipeline.sha, listing.project.repository
         self._goldens = frozenset[str]()
         try:
-            self._goldens = frozenset(goldens_at(survey.home, sha, self._config, cache))
+            self._goldens = frozenset(goldens_at(listing.project, sha, self._config, cache))
         except GitLabError:  # the account will say so; only a job's parts cannot do without it
-            if any(assignment.match.open_parts for assignment in assignments):
+            if any(assignment.match.open_captures for assignment in assignments):
                 raise
         goldens, tests = [], []
         for _, job, match, *_ in assignments:
@@ -122,10 +126,10 @@ class _Reader:
 
     def read(self, assignment: Assignment, *, with_numbers: bool) -> list[Result]:
         whole = Result(assignment, assignment.match)
-        artifacts = Artifacts(self._survey.home, assignment.job, self._goldens, self._cache)
+        artifacts = Artifacts(self._listing.project, assignment.job, self._goldens, self._cache)
         with closing(artifacts):
             try:
-                allowance.check()
+                cpu_budget.check()
                 matches = self._with_parts(assignment, artifacts)
             except (ReadError, ConfigError, GitLabError, OverLimit, MemoryError) as error:
                 return [_unread(whole, error)]
@@ -139,7 +143,7 @@ class _Reader:
 
     def _with_parts(self, assignment: Assignment, artifacts: Artifacts) -> list[Match]:
         match = assignment.match
-        if not match.open_parts or not assignment.job.has_result:
+        if not match.open_captures or not assignment.job.has_result:
             return [match]
         parts = artifacts.parts(match)
         template = match.suite.golden or ""
@@ -152,12 +156,12 @@ class _Reader:
             parts = parts + [values for values in expected if values not in parts]
         if not parts:
             raise nothing_matches(match)
-        return [match.with_parts(values) for values in parts]
+        return [match.with_captures(values) for values in parts]
 
     def _result(self, result: Result, artifacts: Artifacts) -> Result:
         match = result.match
         try:
-            allowance.check()
+            cpu_budget.check()
             result.golden_file = self._files.get(match.golden or "")
             test = self._test_config(result)
             if test and test.problem:
@@ -178,15 +182,17 @@ class _Reader:
         if path is None or not suites.is_plain_path(path):
             return None
         # A part with no golden yet was not known when the files were fetched.
-        if path not in self._tests and result.assignment.match.open_parts:
-            return self._survey.home.repository.files(self._survey.pipeline.sha, [path]).get(path)
+        if path not in self._tests and result.assignment.match.open_captures:
+            return self._listing.project.repository.files(self._listing.pipeline.sha, [path]).get(
+                path
+            )
         return self._tests.get(path)
 
     def _compare(self, result: Result, artifacts: Artifacts, settings: Settings) -> None:
         match, subject, limits = result.match, result.subject, self._config.limits
         if match.golden:
             file = result.golden_file
-            result.comparison = checks.compare(
+            result.comparison = compare_with_golden(
                 subject,
                 [Source.of(match.golden, file.data)] if file else [],
                 lambda options: artifacts.run(match, options, resumed=settings.resume),
@@ -196,7 +202,7 @@ class _Reader:
             result.evidence.append(result.comparison.evidence)
         if settings.resume:
             both_runs = functools.partial(artifacts.both_runs, match)
-            result.evidence.append(checks.compare_resume(subject, both_runs, settings, limits))
+            result.evidence.append(compare_resume(subject, both_runs, settings, limits))
         for evidence in result.evidence:
             evidence.settings |= _settings_of_job(result)
         # Its first check answers for the job's own failure.

@@ -9,8 +9,8 @@ from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import merge_parents
 from bot.pipelines.goldens import may_hold_goldens
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import Survey
+from bot.pipelines.jobs import PipelineJobs
+from bot.pipelines.select import Selection
 from bot.pipelines.target import merged_with_former_target, predates_target
 from bot.text import listed
 
@@ -25,14 +25,14 @@ def moved_on(head: str) -> str:
 
 
 def staleness(
-    project: Project, mr: MergeRequest, notes: Sequence[Note], standing: Standing, cache: RunCache
+    project: Project, mr: MergeRequest, notes: Sequence[Note], selection: Selection, cache: RunCache
 ) -> Staleness:
-    pipelines = [survey.pipeline for survey in standing.contributing]
+    pipelines = [listing.pipeline for listing in selection.contributing]
     target = f"`{mr.target_branch}`"
     if any(merged_with_former_target(project, mr, each, notes, cache) for each in pipelines):
         reason = f"It tested a merge with a former target, not with {target}. Run a new pipeline."
         return Staleness([reason], voids_a_pass=True)
-    by_pipeline = changed_on_target(project, mr, standing, cache)
+    by_pipeline = changed_on_target(project, mr, selection, cache)
     if changed := sorted(set().union(*by_pipeline.values())):
         reason = (
             f"Since it was tested, {target} has changed {listed(changed, 3)}. Run a new pipeline."
@@ -44,9 +44,9 @@ def staleness(
     return Staleness([], voids_a_pass=False)
 
 
-def watched_roots(project: Project, standing: Standing) -> tuple[str, ...]:
+def watched_roots(project: Project, selection: Selection) -> tuple[str, ...]:
     """Only a merged result was compared with the target branch's goldens."""
-    merged = [s for s in standing.contributing if _is_merge_here(project, s.pipeline)]
+    merged = [s for s in selection.contributing if _is_merge_here(project, s.pipeline)]
     return tuple(sorted({root for s in merged if s.config for root in s.config.golden_roots}))
 
 
@@ -55,25 +55,25 @@ def _is_merge_here(project: Project, pipeline: Pipeline) -> bool:
 
 
 def changed_on_target(
-    project: Project, mr: MergeRequest, standing: Standing, cache: RunCache
-) -> dict[Survey, set[str]]:
+    project: Project, mr: MergeRequest, selection: Selection, cache: RunCache
+) -> dict[PipelineJobs, set[str]]:
     """List the goldens that each merged result was compared with, and the target has changed."""
-    roots = set(watched_roots(project, standing))
+    roots = set(watched_roots(project, selection))
     target = project.repository.branch(mr.target_branch) if roots else None
     if target is None:
         return {}
-    changed: dict[Survey, set[str]] = {}
-    for survey in standing.contributing:
-        if not _is_merge_here(project, survey.pipeline):
+    changed: dict[PipelineJobs, set[str]] = {}
+    for listing in selection.contributing:
+        if not _is_merge_here(project, listing.pipeline):
             continue
-        merged_with = merge_parents(project, survey.pipeline, cache)[0]
+        merged_with = merge_parents(project, listing.pipeline, cache)[0]
         paths = set(_changed_paths(project, merged_with, target.head, roots, cache))
-        if paths and survey.pipeline.on_train:  # what the cars ahead change is not there yet
+        if paths and listing.pipeline.on_train:  # what the cars ahead change is not there yet
             with suppress(NotFound):
                 base = project.repository.merge_base(merged_with, target.head)
                 paths &= set(_changed_paths(project, base, target.head, roots, cache))
-        matches = (each.match for each in standing.ran if each.survey is survey)
-        changed[survey] = {path for match in matches for path in match.goldens_among(paths)}
+        matches = (each.match for each in selection.ran if each.listing is listing)
+        changed[listing] = {path for match in matches for path in match.goldens_among(paths)}
     return changed
 
 

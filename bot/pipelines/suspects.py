@@ -11,7 +11,7 @@ from bot.model.watch import Span, Suspect
 from bot.pipelines.branch_failures import Failure, check_of
 from bot.pipelines.branch_runs import BranchRun, Reader, Wanted
 from bot.pipelines.cache import RunCache
-from bot.pipelines.listing import pipelines_of
+from bot.pipelines.find import pipelines_of
 from bot.pipelines.part import Part
 from bot.pipelines.watched import has_expired
 
@@ -57,8 +57,8 @@ def look_back(
         runs: dict[Wanted, BranchRun] = {}
         try:
             with suppress(ConfigError):
-                surveyed = reader.survey(older[number])
-                runs.update(reader.runs_in(surveyed, {each.wanted for each in failures}))
+                listing = reader.listing(older[number])
+                runs.update(reader.runs_in(listing, {each.wanted for each in failures}))
         except OverBudget:
             break
         unresolved = []

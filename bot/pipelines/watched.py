@@ -6,24 +6,24 @@ from dataclasses import replace
 
 from bot.config import Config, Match
 from bot.gitlab import Job, Project
-from bot.pipelines.branch_runs import last_result, surveys_of
+from bot.pipelines.branch_runs import last_result, list_jobs_of
 from bot.pipelines.cache import RunCache
+from bot.pipelines.find import pipelines_of
 from bot.pipelines.goldens import goldens_at
-from bot.pipelines.listing import pipelines_of
+from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.part import Part
-from bot.pipelines.survey import Survey
 
 RECENT = 10  # pipelines of any kind, as many scheduled ones, and as many by their last change
 
 
-def recent_surveys(
+def recent_listings(
     project: Project,
     branch: str,
     also: Collection[int],
-    given: list[Survey],
+    given: list[PipelineJobs],
     part: Part,
     cache: RunCache,
-) -> list[Survey]:
+) -> list[PipelineJobs]:
     """List them newest first. Those in `also` and `given` count however old they are."""
     # Neither a day's pushes nor a frequent schedule must crowd out a nightly that runs for hours.
     recent = [
@@ -35,28 +35,28 @@ def recent_surveys(
     for number in set(also) - by_id.keys():
         if (pipeline := project.pipeline(number)) and pipeline.ref == branch:
             by_id[number] = pipeline
-    for survey in given:
-        by_id.pop(survey.pipeline.id, None)
-    surveys = surveys_of(project, list(by_id.values()), part, cache)
-    surveys = [each for each in surveys if each.pipeline.id in also or not _is_on_first_run(each)]
-    return sorted([*surveys, *given], key=lambda each: each.pipeline.id, reverse=True)
+    for listing in given:
+        by_id.pop(listing.pipeline.id, None)
+    listings = list_jobs_of(project, list(by_id.values()), part, cache)
+    listings = [each for each in listings if each.pipeline.id in also or not _is_on_first_run(each)]
+    return sorted([*listings, *given], key=lambda each: each.pipeline.id, reverse=True)
 
 
-def _is_on_first_run(survey: Survey) -> bool:
+def _is_on_first_run(listing: PipelineJobs) -> bool:
     """Its results count once they are all in, so that a nightly makes one piece of news."""
-    if survey.pipeline.status == "manual":
+    if listing.pipeline.status == "manual":
         return False
-    return bool(survey.waiting) and not any(job.earlier for job in survey.waiting)
+    return bool(listing.waiting) and not any(job.earlier for job in listing.waiting)
 
 
-def standing_in(surveys: list[Survey], failing_jobs: Collection[int]) -> list[Survey]:
-    """Cut each survey down to the results that no newer pipeline has replaced."""
+def standing_in(listings: list[PipelineJobs], failing_jobs: Collection[int]) -> list[PipelineJobs]:
+    """Cut each listing down to the results that no newer pipeline has replaced."""
     replaced: set[object] = set()
     cut = []
-    for survey in surveys:
+    for listing in listings:
         results, ran = {}, set[object]()
-        namesakes = Counter(_test_of(job, match) for job, match in survey.matched)
-        for job, match in survey.matched:
+        namesakes = Counter(_test_of(job, match) for job, match in listing.matched)
+        for job, match in listing.matched:
             result, test = last_result(job), _test_of(job, match)
             key = (test, job.key) if namesakes[test] > 1 else test
             # What has expired is too old to be news, and ends no failure that is known.
@@ -64,11 +64,11 @@ def standing_in(surveys: list[Survey], failing_jobs: Collection[int]) -> list[Su
                 continue
             ran |= {test, (test, job.key)}
             # A newer run may give other parts, and so say nothing of one that is known to fail.
-            if key not in replaced or (match.open_parts and failing_jobs):
+            if key not in replaced or (match.open_captures and failing_jobs):
                 results[result.id] = result
         replaced |= ran
         if results:
-            cut.append(replace(survey, jobs=list(results.values()), triggers=[]))
+            cut.append(replace(listing, jobs=list(results.values()), triggers=[]))
     return cut
 
 
@@ -82,20 +82,20 @@ def has_expired(job: Job) -> bool:
 
 
 def still_wanted(
-    surveys: list[Survey], project: Project, head: str, config: Config, cache: RunCache
-) -> list[Survey]:
+    listings: list[PipelineJobs], project: Project, head: str, config: Config, cache: RunCache
+) -> list[PipelineJobs]:
     """Leave out jobs that no suite takes any more, and those whose golden has been deleted."""
     kept = []
-    for survey in surveys:
-        if survey.pipeline.sha != head and survey.config:
-            before = goldens_at(project, survey.pipeline.sha, survey.config, cache)
-            deleted = set(before) - set(goldens_at(project, head, survey.config, cache))
+    for listing in listings:
+        if listing.pipeline.sha != head and listing.config:
+            before = goldens_at(project, listing.pipeline.sha, listing.config, cache)
+            deleted = set(before) - set(goldens_at(project, head, listing.config, cache))
             jobs = {
                 job.id: job
-                for job, match in survey.matched
+                for job, match in listing.matched
                 if match.golden not in deleted and config.matches(job.name, job.stage, job.triggers)
             }
-            survey = replace(survey, jobs=list(jobs.values()))
-        if survey.jobs:
-            kept.append(survey)
+            listing = replace(listing, jobs=list(jobs.values()))
+        if listing.jobs:
+            kept.append(listing)
     return kept

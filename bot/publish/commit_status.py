@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from bot.errors import Forbidden, GitLabError, NotFound, TokenError
 from bot.gitlab import Connection
-from bot.pipelines.survey import Survey
+from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.target import Target
 from bot.publish.marker import State
 
@@ -21,36 +21,36 @@ class StatusWriter:
     target: Target
     required: bool  # the config asks for the status, so a refusal is an error
     creates: bool  # if False, it only keeps a status that is there already in step
-    refused: list[Survey] = field(default_factory=list)
+    refused: list[PipelineJobs] = field(default_factory=list)
 
-    def write(self, surveys: Sequence[Survey], state: State, text: str) -> bool:
+    def write(self, listings: Sequence[PipelineJobs], state: State, text: str) -> bool:
         """Set it on one commit's pipelines. Return False if none was changed."""
         wrote = False
-        for survey in reversed(_gated(surveys)):
+        for listing in reversed(_gated(listings)):
             try:
-                wrote = self._set_on(survey, state, text) or wrote
+                wrote = self._set_on(listing, state, text) or wrote
             except GitLabError as error:
-                self._put_up_with(error, survey)
+                self._put_up_with(error, listing)
         return wrote
 
-    def _set_on(self, survey: Survey, state: State, text: str) -> bool:
+    def _set_on(self, listing: PipelineJobs, state: State, text: str) -> bool:
         """A status causes a pipeline event, so it is never repeated."""
         name = f"{NAME}/{self.target.part.name}" if self.target.part.name else NAME
-        taken = {job.name for job in (*survey.jobs, *survey.triggers)}
+        taken = {job.name for job in (*listing.jobs, *listing.triggers)}
         while name in taken:  # a status cannot share a job's name
             name += "+"
-        present = survey.home.status(survey.pipeline, name)
+        present = listing.project.status(listing.pipeline, name)
         # `pending` holds the pipeline until mrbot is back, so it only ever takes back a `success`.
         if present == state or (state == "pending" and present != "success"):
             return False
         if present is None and not self.creates:
             return False
-        survey.home.set_status(survey.pipeline, name, state, text, self.target.mr.url)
+        listing.project.set_status(listing.pipeline, name, state, text, self.target.mr.url)
         return True
 
-    def _put_up_with(self, error: GitLabError, survey: Survey) -> None:
+    def _put_up_with(self, error: GitLabError, listing: PipelineJobs) -> None:
         iid = self.target.mr.iid
-        if isinstance(error, Forbidden | NotFound) and survey.home.id != self.target.project.id:
+        if isinstance(error, Forbidden | NotFound) and listing.project.id != self.target.project.id:
             log.info("!%d gets no status: the token may not write to its fork.", iid)
         elif self.required or error.transient or isinstance(error, TokenError):
             raise error
@@ -58,21 +58,21 @@ class StatusWriter:
             log.warning(
                 "Pipeline %d of !%d gets no commit status. %s To do without one, set"
                 " `comment.commit_status: false`.",
-                survey.pipeline.id,
+                listing.pipeline.id,
                 iid,
                 error,
             )
-        self.refused.append(survey)
+        self.refused.append(listing)
 
 
-def _gated(surveys: Sequence[Survey]) -> list[Survey]:
+def _gated(listings: Sequence[PipelineJobs]) -> list[PipelineJobs]:
     """GitLab gates on the newest pipeline, or the merge request's newest, wherever tests ran."""
-    of_merge_request = [survey for survey in surveys if survey.pipeline.merge_request_iid]
-    has_both = 0 < len(of_merge_request) < len(surveys)
-    if has_both and _status_moves_the_gate(surveys[0].home.connection):
-        surveys = of_merge_request
-    newest = [*surveys[:1], *of_merge_request[:1]]
-    return [each for each in surveys if each in newest or each.matched or each.relevant]
+    of_merge_request = [listing for listing in listings if listing.pipeline.merge_request_iid]
+    has_both = 0 < len(of_merge_request) < len(listings)
+    if has_both and _status_moves_the_gate(listings[0].project.connection):
+        listings = of_merge_request
+    newest = [*listings[:1], *of_merge_request[:1]]
+    return [each for each in listings if each in newest or each.matched or each.relevant]
 
 
 def _status_moves_the_gate(connection: Connection) -> bool:
@@ -80,20 +80,20 @@ def _status_moves_the_gate(connection: Connection) -> bool:
     return connection.version != "unknown" and not connection.is_at_least((16, 11))
 
 
-def rerun_report_jobs(surveys: Sequence[Survey]) -> bool:
+def rerun_report_jobs(listings: Sequence[PipelineJobs]) -> bool:
     """GitLab does not run a finished job again when an earlier one is retried.
 
     Return True if a pipeline was touched, or should be at the next visit.
     """
     touched = False
-    for survey in surveys:
-        for job in survey.stale_report_jobs:
+    for listing in listings:
+        for job in listing.stale_report_jobs:
             try:
-                survey.home.retry(job)
+                listing.project.retry(job)
             except GitLabError as error:
                 log.warning("`%s` keeps an outdated answer: %s", job.name, error)
                 touched = touched or error.transient
             else:
-                log.info("`%s` of pipeline %d runs again.", job.name, survey.pipeline.id)
+                log.info("`%s` of pipeline %d runs again.", job.name, listing.pipeline.id)
                 touched = True
     return touched

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from bot.errors import GitLabError, is_transient
 from bot.gitlab import Issue, Note, Project
-from bot.pipelines.survey import digest
+from bot.pipelines.jobs import digest
 from bot.pipelines.suspects import Began
 from bot.publish import own_notes
 
@@ -63,7 +63,7 @@ class IssueMarker:
         return own_notes.marked("watch", fields, text)
 
 
-class Kept(NamedTuple):
+class OpenedIssue(NamedTuple):
     issue: Issue
     marker: IssueMarker
 
@@ -72,7 +72,7 @@ class Kept(NamedTuple):
         return self.issue.description.partition("\n")[2].strip()
 
 
-def find(project: Project, wanted: IssueMarker, title: str) -> Kept | None:
+def find(project: Project, wanted: IssueMarker, title: str) -> OpenedIssue | None:
     """Return the branch's open issue, or else its last one. Close any duplicate."""
     # By author if someone took the label off, and by label if the token has been replaced.
     listed = [
@@ -85,7 +85,7 @@ def find(project: Project, wanted: IssueMarker, title: str) -> Kept | None:
         is_about_it = (marker.branch, marker.name) == (wanted.branch, wanted.name)
         lost_its_marker = not marker.branch and issue.is_open and issue.title == title  # in an edit
         if (is_about_it or lost_its_marker) and own_notes.may_be_a_bot(project, issue.author):
-            kept.append(Kept(issue, marker if is_about_it else wanted.blank()))
+            kept.append(OpenedIssue(issue, marker if is_about_it else wanted.blank()))
     still_open = [each for each in kept if each.issue.is_open]
     for duplicate in still_open[1:]:
         project.issues.close(duplicate.issue.iid, f"The same as {still_open[0].issue.url}")
@@ -94,10 +94,10 @@ def find(project: Project, wanted: IssueMarker, title: str) -> Kept | None:
     return max(kept, key=lambda each: each.marker.until, default=None)
 
 
-def open_once(project: Project, title: str, marker: IssueMarker, text: str) -> Kept | None:
+def open_once(project: Project, title: str, marker: IssueMarker, text: str) -> OpenedIssue | None:
     """Look before each try and after the last: an answer may be lost, or another bot at work."""
 
-    def opened() -> Kept | None:
+    def opened() -> OpenedIssue | None:
         kept = find(project, marker, title)
         return kept if kept and kept.issue.is_open else None
 

@@ -9,13 +9,13 @@ from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, cast, get_args
 
 from bot.limits import MB
-from bot.model.offer import Offer
-from bot.pipelines.failures import Failure, History
+from bot.model.shown import ShownJobs
+from bot.pipelines.failures import Earlier, Failure
 from bot.publish.own_notes import number
 
 Shows = Literal["pass", "fail", "incomplete", "empty", "old"]
 State = Literal["success", "failed", "pending"]
-_MOST_EARLIER_OFFERS = 8
+_MOST_EARLIER_REPORTS = 8
 
 
 class Order(NamedTuple):
@@ -31,7 +31,7 @@ class Digests(NamedTuple):
     context: str  # of the target branch, as far as the report tells of it
 
 
-class Stamp(NamedTuple):
+class Fingerprint(NamedTuple):
     """What lets a visit see in three requests that nothing has happened."""
 
     pipelines: str  # a digest of the merge request and its list of pipelines
@@ -46,32 +46,32 @@ class Marker:
     order: Order
     commit: str
     shows: Shows  # `empty` has no check at all; `old` is about a commit that the branch has left
-    offer: Offer
+    shown: ShownJobs
     seen: Digests | None = None  # None: make the report again
-    stamp: Stamp | None = None  # None: look at the jobs again
+    fingerprint: Fingerprint | None = None  # None: look at the jobs again
     status: State | None = None  # the commit status that goes with the report
-    history: History = History()  # noqa: RUF009
-    earlier_offers: tuple[tuple[int, Offer], ...] = ()  # each with the last note that saw it
+    history: Earlier = Earlier()  # noqa: RUF009
+    shown_earlier: tuple[tuple[int, ShownJobs], ...] = ()  # each with the last note that saw it
     name: str | None = None
     by_given_config: bool = False
 
     def after(self, stored: "Marker", newest_note: int) -> "Marker":
         """Remember what the authors of the notes so far were shown."""
-        earlier = stored.earlier_offers
+        earlier = stored.shown_earlier
         seen_by_anyone = not earlier or earlier[-1][0] < newest_note
-        if stored.offer != self.offer and seen_by_anyone:
-            earlier = (*earlier, (newest_note, stored.offer))[-_MOST_EARLIER_OFFERS:]
-        return replace(self, earlier_offers=earlier)
+        if stored.shown != self.shown and seen_by_anyone:
+            earlier = (*earlier, (newest_note, stored.shown))[-_MOST_EARLIER_REPORTS:]
+        return replace(self, shown_earlier=earlier)
 
-    def offer_at(self, note: int) -> Offer:
+    def shown_at(self, note: int) -> ShownJobs:
         """Return what the report showed when that note was posted."""
-        return next((offer for last, offer in self.earlier_offers if note <= last), self.offer)
+        return next((offer for last, offer in self.shown_earlier if note <= last), self.shown)
 
     def fields(self) -> dict[str, object]:
         more = {
-            "offer": _offer_as_json(self.offer),
-            "earlier": [(note, _offer_as_json(offer)) for note, offer in self.earlier_offers],
-            "stamp": self.stamp,
+            "offer": _shown_as_json(self.shown),
+            "earlier": [(note, _shown_as_json(offer)) for note, offer in self.shown_earlier],
+            "stamp": self.fingerprint,
             "failures": self.history.failures,
             "until": self.history.until,
             "watched": self.history.watched,
@@ -99,9 +99,11 @@ class Marker:
         order = Order(*(number(fields, name) for name in ("pipeline", "newest", "ended")))
         shows, status = fields.get("verdict"), fields.get("status")
 
-        def offer_until(key: str) -> Offer:
+        def shown_until(key: str) -> ShownJobs:
             until = number(fields, key) or None
-            return Offer((order.pipeline,), order.pipeline, frozenset(), order.newest_job, until)
+            return ShownJobs(
+                (order.pipeline,), order.pipeline, frozenset(), order.newest_job, until
+            )
 
         # Version 1 has no `more`, and keeps one earlier offer.
         since = number(fields, "since")
@@ -109,9 +111,9 @@ class Marker:
             order,
             fields.get("commit", ""),
             cast(Shows, shows) if shows in get_args(Shows) else "incomplete",
-            offer_until("until"),
+            shown_until("until"),
             status=cast(State, status) if status in get_args(State) else None,
-            earlier_offers=((since, offer_until("before")),) if since else (),
+            shown_earlier=((since, shown_until("before")),) if since else (),
             name=fields.get("name"),
             by_given_config="given" in fields,
         )
@@ -121,11 +123,11 @@ class Marker:
             watched, passed = tuple(more["watched"]), frozenset(accumulate(more["passed"]))
             return replace(
                 marker,
-                offer=_offer_from(more["offer"]),
-                earlier_offers=tuple((note, _offer_from(o)) for note, o in more["earlier"]),
+                shown=_shown_from(more["offer"]),
+                shown_earlier=tuple((note, _shown_from(o)) for note, o in more["earlier"]),
                 seen=Digests(fields["results"], fields["context"]) if "results" in fields else None,
-                stamp=Stamp(*_tuples(more["stamp"])) if more["stamp"] else None,
-                history=History(failures, marker.commit, more["until"], watched, passed),
+                fingerprint=Fingerprint(*_tuples(more["stamp"])) if more["stamp"] else None,
+                history=Earlier(failures, marker.commit, more["until"], watched, passed),
             )
         except (LookupError, ValueError, TypeError, zlib.error):
             return marker
@@ -136,13 +138,13 @@ def _gaps(ids: frozenset[int]) -> list[int]:
     return [later - earlier for earlier, later in pairwise([0, *sorted(ids)])]
 
 
-def _offer_as_json(offer: Offer) -> list[object]:
+def _shown_as_json(offer: ShownJobs) -> list[object]:
     return [offer.pipelines, offer.reached, _gaps(offer.jobs), offer.newest_job, offer.until]
 
 
-def _offer_from(values: list[Any]) -> Offer:
+def _shown_from(values: list[Any]) -> ShownJobs:
     pipelines, reached, gaps, newest_job, until = values
-    return Offer(tuple(pipelines), reached, frozenset(accumulate(gaps)), newest_job, until)
+    return ShownJobs(tuple(pipelines), reached, frozenset(accumulate(gaps)), newest_job, until)
 
 
 def _unpacked(text: str) -> Any:

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from bot.errors import NoMetrics, ReadError
 from bot.limits import Limits
-from bot.readers import json_edit
+from bot.readers.json import json_edit
 
 _MARKS = [
     (codecs.BOM_UTF32_LE, "utf-32-le"),

@@ -8,8 +8,9 @@ from dataclasses import replace
 from bot.errors import ReadError
 from bot.model import Row, RuleKeys, Run
 from bot.model.packed import has_keys_of
-from bot.readers import registry, step_series, tools
+from bot.readers import registry, tools
 from bot.readers.base import ReadOptions, Source
+from bot.readers.json import step_series
 from bot.readers.tools import gating
 
 _NO_METRIC: RuleKeys = {"gate": False, "bookkeeping": True}

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from bot import allowance, secrets
+from bot import cpu_budget, secrets
 from bot.errors import ReadError
 from bot.model import default_rule
 from bot.readers.document import Document
-from bot.readers.grid import find_grid
+from bot.readers.tables.grid import find_grid
 
 _Span = tuple[int, int, str]  # a start, an end, and the text to put between them
 _JSON_PART = re.compile(
@@ -52,7 +52,7 @@ def _in_lines(text: str) -> str:
 def _in_cell(cell: str) -> str:
     if len(cell) < 8:
         return cell
-    allowance.check()
+    cpu_budget.check()
     if cell[0] == cell[-1] == '"':
         return f'"{secrets.hide(cell[1:-1])}"'
     return secrets.hide(cell)
@@ -105,7 +105,7 @@ def _json_spans(text: str) -> Iterator[_Span]:
         level, written = levels[-1], part["text"]
         if written is None:
             if part[0] in "[{":
-                allowance.check()
+                cpu_budget.check()
                 levels.append(_Level(level.next_name))
             elif len(levels) > 1:
                 levels.pop()

@@ -7,22 +7,13 @@ from functools import cache
 from bot.errors import NoMetrics, ReadError
 from bot.limits import MB
 from bot.model import Run
-from bot.readers import (
-    delimited,
-    events,
-    inference,
-    json_records,
-    json_tree,
-    megatron_log,
-    mlperf,
-    omissions,
-    step_series,
-    tools,
-    trainer_state,
-)
+from bot.readers import events, omissions, tools
 from bot.readers.base import Format, ReadOptions, Source, open_document
 from bot.readers.document import Document, encoding_of
-from bot.readers.tools import dvclive, mlflow
+from bot.readers.json import inference, json_tree, step_series, trainer_state
+from bot.readers.logs import megatron_log
+from bot.readers.tables import delimited, json_records
+from bot.readers.tools import dvclive, mlflow, mlperf
 from bot.text import listed
 
 log = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from bot.pipelines.commits import MergeRequestPipelines
 from bot.pipelines.merges import mark_merges, without_replaced
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result
+from bot.pipelines.select import Selection
 from bot.pipelines.staleness import changed_on_target
-from bot.pipelines.standing import Standing
 from bot.pipelines.target import Target, head_of, merged_with_former_target
 from bot.refresh import commit, guards
 from bot.refresh.gather import Gathered, gather
@@ -37,19 +37,19 @@ def refresh(
     guards.check_asker(target, asker.user)
     listed = project.merge_requests.pipelines(iid)
     try:
-        standing = _chosen(project, mr, listed, request, part, cache)
+        selection = _chosen(project, mr, listed, request, part, cache)
     except (Refusal, GitLabError):
         # Having no right to push is the better explanation, and a fork may be unreadable.
         guards.writable_head(project, mr, request.pipelines or [p.id for p in listed[:1]], request)
         raise
     if request.pipelines:  # a child's id stands for its whole pipeline
-        request = replace(request, pipelines=tuple(each.pipeline.id for each in standing.surveys))
-    pipelines = [survey.pipeline for survey in standing.contributing]
+        request = replace(request, pipelines=tuple(each.pipeline.id for each in selection.listings))
+    pipelines = [listing.pipeline for listing in selection.contributing]
     ids = [pipeline.id for pipeline in pipelines]
     head = guards.writable_head(project, mr, ids, request)
-    guards.check_tested(target, standing, head)
+    guards.check_tested(target, selection, head)
     _check_target(project, mr, pipelines, cache)
-    gathered = gather(standing, request, asker.asked_at, cache, part, target)
+    gathered = gather(selection, request, asker.asked_at, cache, part, target)
     commit.drop_unseen(gathered, partial(_why_unseen, asker, request))
     _drop_changed_on_target(gathered, project, mr, cache)
     commit.drop_regressions(gathered, project, target.settings, asker, request)
@@ -72,8 +72,8 @@ def refresh(
 
 
 def _why_unseen(asker: Asker, request: Request, result: Result) -> str | None:
-    pipeline = result.assignment.survey.pipeline.id
-    is_a_part = bool(result.assignment.match.open_parts)
+    pipeline = result.assignment.listing.pipeline.id
+    is_a_part = bool(result.assignment.match.open_captures)
     return guards.why_unseen(asker, request, pipeline, result.job, is_a_part=is_a_part)
 
 
@@ -84,26 +84,28 @@ def _chosen(
     request: Request,
     part: Part,
     cache: RunCache,
-) -> Standing:
+) -> Selection:
     """Take the pipelines that are named, or else the ones that a report would show."""
     pipelines = MergeRequestPipelines(project, listed, head_of(project, mr), part, cache)
     if request.pipelines:
         named = [_named(project, mr, listed, number) for number in request.pipelines]
         commits = {pipelines.commit_of(pipeline) for pipeline in named}
-        surveys = [survey for pipeline in named if (survey := pipelines.survey(pipeline))]
+        listings = [listing for pipeline in named if (listing := pipelines.listing(pipeline))]
         if len(commits) > 1:
             raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
-        if surveys and (tested := commits.pop()):
-            mark_merges(tested, surveys, cache)
-            return Standing.of(tested, surveys)
+        if listings and (tested := commits.pop()):
+            mark_merges(tested, listings, cache)
+            return Selection.of(tested, listings)
     else:
-        for tested, surveys in pipelines.by_commit():
-            if with_results := [survey for survey in surveys if survey.relevant or survey.waiting]:
+        for tested, listings in pipelines.by_commit():
+            if with_results := [
+                listing for listing in listings if listing.relevant or listing.waiting
+            ]:
                 if len(with_results) > 1:
                     notes = project.merge_requests.conversation(mr.iid).notes()
                     with_results = without_replaced(project, mr, notes, with_results, cache)
                 mark_merges(tested, with_results, cache)
-                return Standing.of(tested, with_results)
+                return Selection.of(tested, with_results)
     raise Refusal(
         "No pipeline of this merge request has a job that matches a suite. Run one first."
     )
@@ -122,10 +124,10 @@ def _named(project: Project, mr: MergeRequest, listed: list[Pipeline], number: i
 def _drop_changed_on_target(
     gathered: Gathered, project: Project, mr: MergeRequest, cache: RunCache
 ) -> None:
-    changed = changed_on_target(project, mr, gathered.standing, cache)
+    changed = changed_on_target(project, mr, gathered.selection, cache)
     for path in list(gathered.plan.files):
-        surveys = (result.assignment.survey for result in gathered.results_for(path))
-        if any(path in changed.get(survey, ()) for survey in surveys):
+        listings = (result.assignment.listing for result in gathered.results_for(path))
+        if any(path in changed.get(listing, ()) for listing in listings):
             reason = f"`{mr.target_branch}` has changed `{path}` since the merge was tested"
             gathered.plan.skip(path, f"{reason}; rebase, and wait for the new pipeline")
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.checks import Comparison
-from bot.checks.changes import Scope
 from bot.errors import Refusal
+from bot.judge.changes import Scope
+from bot.judge.comparison import Comparison
 from bot.model import SCALAR, MetricResult
 from bot.readers import settings
 from bot.refresh.syntax import Request

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from bot.compare.causes import cause_of_metric
 from bot.config import Config
 from bot.errors import ConfigError, GitLabError, Refusal, is_transient
 from bot.gitlab import Commit, File, MergeRequest, Project
+from bot.judge.causes import cause_of_metric
 from bot.model.outcome import Outcome
 from bot.pipelines import golden_changes
 from bot.pipelines.part import WHOLE
@@ -79,7 +79,7 @@ def _was_tested(file: File | None, result: Result) -> bool:
 
 
 def _why_another_version(path: str, gathered: Gathered, head: str) -> str:
-    if head != gathered.standing.commit:
+    if head != gathered.selection.commit:
         return f"`{path}` is not the version that the pipeline tested; it takes a new pipeline"
     return (
         f"`{path}` differs between the branch and the merge result, so a commit would bring a"
@@ -91,12 +91,12 @@ def message_for(
     gathered: Gathered, outcome: Outcome, asker: Asker, request: Request, head: str, config: Config
 ) -> str:
     written = gathered.written
-    connection = gathered.standing.newest.home.connection
+    connection = gathered.selection.newest.project.connection
     return message.write(
         outcome,
         requester=asker.user,
         command=asker.command,
-        pipeline_urls=dict.fromkeys(result.assignment.survey.pipeline.url for result in written),
+        pipeline_urls=dict.fromkeys(result.assignment.listing.pipeline.url for result in written),
         head=head,
         jobs=[(result.name, result.job.url) for result in written],
         subject=config.refresh.subject,

@@ -8,18 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bot import checks
-from bot.checks import Comparison
-from bot.compare.signals import add_signals
 from bot.config import Config, Settings
+from bot.disk import folders, trees
 from bot.errors import ReadError, UsageError
-from bot.local import folders, trees
+from bot.judge.comparison import Comparison, compare_versions, read_golden
+from bot.judge.metrics.signals import add_signals
 from bot.model import Report, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import Part
-from bot.pipelines.standing import Standing
+from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
 from bot.refresh import guards
 from bot.refresh.choice import choose
@@ -58,7 +57,7 @@ def update(
         _remove_strays(place(each.subject.golden or "") for each in comparisons)
     _write(plan, place, root or golden.parent, request.dry_run)
     changes = [
-        checks.compare_versions(
+        compare_versions(
             path, old[path], data, config, *trees.suite_and_test_config(place(path), config)
         )
         for path, data in plan.files.items()
@@ -75,12 +74,12 @@ def _beside(golden: Path, config: Config) -> list[Run]:
     runs = []
     for path in sorted(golden.parent.glob(f"*{golden.suffix}"))[:10]:
         with suppress(ReadError):
-            runs.append(checks.read_golden([folders.source(path)], Settings(), config.limits))
+            runs.append(read_golden([folders.source(path)], Settings(), config.limits))
     return runs
 
 
 def refresh_checkout(
-    standing: Standing, request: Request, folder: Path, part: Part, target: Target | None
+    selection: Selection, request: Request, folder: Path, part: Part, target: Target | None
 ) -> Outcome:
     """For forks and protected branches: make the same change, for its owner to commit."""
     try:
@@ -91,9 +90,9 @@ def refresh_checkout(
             "--local must be run in a git checkout of the pipeline's branch."
         ) from None
     top, head = answer.stdout.splitlines()
-    if not guards.is_of(standing, head):
-        raise guards.not_tested(standing, head)
-    gathered, root = gather(standing, request, None, RunCache(0), part, target), Path(top)
+    if not guards.is_of(selection, head):
+        raise guards.not_tested(selection, head)
+    gathered, root = gather(selection, request, None, RunCache(0), part, target), Path(top)
     for path in list(gathered.plan.files):
         tested = gathered.results_for(path)[0].golden_file
         here = (root / path).read_bytes() if (root / path).is_file() else None

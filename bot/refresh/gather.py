@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot import checks
-from bot.compare import conclude
-from bot.compare.signals import add_signals
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
+from bot.judge.check import conclude
+from bot.judge.comparison import compare_versions, read_golden
+from bot.judge.metrics.signals import add_signals
 from bot.model import Check, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
@@ -19,7 +19,7 @@ from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Assignment, Standing, newest_parts
+from bot.pipelines.select import Assignment, Selection, newest_results
 from bot.pipelines.target import Target
 from bot.readers import Source
 from bot.refresh import guards
@@ -33,7 +33,7 @@ _NEIGHBOURS = 3  # that are read in each folder that gets a first golden
 
 @dataclass
 class Gathered:
-    standing: Standing
+    selection: Selection
     config: Config
     results: list[Result]
     plan: Plan
@@ -66,11 +66,11 @@ class Gathered:
         result = self.results_for(path)[0]
         old = result.golden_file.data if result.golden_file else None
         suite, new = result.match.suite, self.plan.files[path]
-        return checks.compare_versions(path, old, new, self.config, suite, result.test_config)
+        return compare_versions(path, old, new, self.config, suite, result.test_config)
 
     def _stale(self) -> list[str]:
         ran = {
-            path for each in self.standing.ran for path in each.match.goldens_among(self.goldens)
+            path for each in self.selection.ran for path in each.match.goldens_among(self.goldens)
         }
         siblings = {suites.sibling_pattern(result.match) for result in self.written}
         unrun = (path for path in self.goldens if path not in ran)
@@ -122,45 +122,47 @@ class Gathered:
                 f"These numbers come from a job that failed: {listed(others, 5)}."
                 " Check in its log that it failed only on its own comparison."
             )
-        triggers = (trigger.job for trigger in self.standing.childless)
+        triggers = (trigger.job for trigger in self.selection.childless)
         if idle := [job.name for job in triggers if job.ended]:
             yield f"There are no results from under {listed(idle)}."
 
 
 def gather(
-    standing: Standing,
+    selection: Selection,
     request: Request,
     asked_at: datetime | None,
     cache: RunCache,
     part: Part,
     target: Target | None,
 ) -> Gathered:
-    survey = standing.newest
-    if broken := next((each.config_error for each in standing.surveys if each.config_error), None):
+    listing = selection.newest
+    if broken := next(
+        (each.config_error for each in selection.listings if each.config_error), None
+    ):
         raise Refusal(str(broken))
-    if survey.config is None:
+    if listing.config is None:
         raise Refusal("The pipeline's commit has no `.mrbot.yml`.")
-    results = _chosen_results(standing, request, asked_at, cache)
+    results = _chosen_results(selection, request, asked_at, cache)
     evidence = [each for result in results for each in result.evidence]
     add_signals(evidence)
-    weighed = baseline.weigh(list(map(conclude, evidence)), results, standing, target, part, cache)
+    weighed = baseline.weigh(list(map(conclude, evidence)), results, selection, target, part, cache)
     if request.causes and not weighed.complete:
         raise GitLabError("The job's other runs, on which its cause rests, could not be read.")
     for each, check in zip(evidence, weighed.checks, strict=True):
         if check.cause in ("inherited", "flaky"):
             each.cause_by_others = check.cause
     comparisons = [result.comparison for result in results if result.comparison]
-    goldens = goldens_at(survey.home, survey.pipeline.sha, survey.config, cache)
+    goldens = goldens_at(listing.project, listing.pipeline.sha, listing.config, cache)
     firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
-    neighbours = [*_neighbours(standing, goldens, firsts), *(c.golden for c in comparisons)]
+    neighbours = [*_neighbours(selection, goldens, firsts), *(c.golden for c in comparisons)]
     plan = make_plan(choose(comparisons, request), neighbours)
     plan.skipped += past_refreshing(map(conclude, evidence), request)
     branch = target.mr.target_branch if target else None
-    return Gathered(standing, survey.config, results, plan, goldens, weighed.checks, branch)
+    return Gathered(selection, listing.config, results, plan, goldens, weighed.checks, branch)
 
 
 def _chosen_results(
-    standing: Standing, request: Request, asked_at: datetime | None, cache: RunCache
+    selection: Selection, request: Request, asked_at: datetime | None, cache: RunCache
 ) -> list[Result]:
     def is_named(assignment: Assignment) -> bool:
         job = assignment.job
@@ -172,17 +174,17 @@ def _chosen_results(
             (job.name, assignment.name_of(assignment.match), assignment.job_label), job.triggers
         )
 
-    ran = [assignment for assignment in standing.ran if assignment.match.suite.golden]
+    ran = [assignment for assignment in selection.ran if assignment.match.suite.golden]
     named = [assignment for assignment in ran if is_named(assignment)]
     # The names of a job's parts are known only once it is read.
-    in_parts = [a for a in ran if a.match.open_parts and a.job.has_result and not is_named(a)]
-    triggers = (trigger.job for trigger in standing.childless if trigger.job.pending)
+    in_parts = [a for a in ran if a.match.open_captures and a.job.has_result and not is_named(a)]
+    triggers = (trigger.job for trigger in selection.childless if trigger.job.pending)
     unstarted = [job for job in triggers if request.takes_under((*job.triggers, job.name))]
     if (request.jobs or request.picks) and (named or in_parts):
         unstarted = []
     guards.check_finished([*(assignment.job for assignment in named), *unstarted], asked_at)
     read = read_results([*named, *in_parts], cache)
-    every = newest_parts([result for results in read for result in results])
+    every = newest_results([result for results in read for result in results])
     names = [name for each in ran for name in (each.job.name, each.job_label)]
     refuse_unmatched(
         request,
@@ -199,20 +201,20 @@ def _chosen_results(
     ]
     guards.check_finished([result.job for result in results], asked_at)
     if not results and not request.picks:
-        number = standing.newest.pipeline.id
+        number = selection.newest.pipeline.id
         raise Refusal(f"No job of pipeline {number} that ran has a golden and was asked for.")
     if lost := next((result for result in results if result.transient), None):
         raise GitLabError(lost.evidence[0].error or "")
     return results
 
 
-def _neighbours(standing: Standing, goldens: list[str], firsts: list[str]) -> list[Run]:
+def _neighbours(selection: Selection, goldens: list[str], firsts: list[str]) -> list[Run]:
     """Read a few goldens from each folder that gets a new one."""
-    survey, paths, runs = standing.newest, [], []
+    listing, paths, runs = selection.newest, [], []
     for folder in {posixpath.dirname(path) for path in firsts}:
         paths += [path for path in goldens if posixpath.dirname(path) == folder][:_NEIGHBOURS]
-    limits = survey.home.connection.limits
-    for path, file in survey.home.repository.files(survey.pipeline.sha, paths).items():
+    limits = listing.project.connection.limits
+    for path, file in listing.project.repository.files(listing.pipeline.sha, paths).items():
         with suppress(ReadError):
-            runs.append(checks.read_golden([Source.of(path, file.data)], Settings(), limits))
+            runs.append(read_golden([Source.of(path, file.data)], Settings(), limits))
     return runs

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from bot.config import CONFIG_PATH, Config, suites
 from bot.errors import ConfigError, Refusal, UsageError
 from bot.gitlab import Job, MergeRequest, Project, User
-from bot.model.offer import Offer
+from bot.model.shown import ShownJobs
 from bot.pipelines.goldens import may_hold_goldens
 from bot.pipelines.part import Part
-from bot.pipelines.standing import Standing
+from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
 from bot.refresh.syntax import Request
 from bot.text import count, listed
@@ -26,7 +26,7 @@ class Asker(NamedTuple):
     command: str  # the note's address, or something as unique for a command from a shell
     asked_at: datetime | None = None
     note: int | None = None
-    shown: Offer | None = None  # by the report, when the command was given
+    shown: ShownJobs | None = None  # by the report, when the command was given
 
 
 def check_asker(target: Target, user: User) -> None:
@@ -79,23 +79,23 @@ def writable_head(
     return branch.head
 
 
-def not_tested(standing: Standing, head: str) -> Refusal:
+def not_tested(selection: Selection, head: str) -> Refusal:
     return Refusal(
-        f"Pipeline {standing.newest.pipeline.id} tested commit `{standing.commit[:8]}`, but the"
+        f"Pipeline {selection.newest.pipeline.id} tested commit `{selection.commit[:8]}`, but the"
         f" branch is at `{head[:8]}`. Wait for a pipeline of that commit with jobs that a suite"
         " takes, then ask again."
     )
 
 
-def is_of(standing: Standing, head: str) -> bool:
-    return head == standing.commit or any(head == s.pipeline.sha for s in standing.surveys)
+def is_of(selection: Selection, head: str) -> bool:
+    return head == selection.commit or any(head == s.pipeline.sha for s in selection.listings)
 
 
-def check_tested(target: Target, standing: Standing, head: str) -> None:
+def check_tested(target: Target, selection: Selection, head: str) -> None:
     """A pipeline is still good if only goldens changed since: a second run can cost hours."""
-    if is_of(standing, head):
+    if is_of(selection, head):
         return
-    own = target.config or standing.config or target.settings
+    own = target.config or selection.config or target.settings
     configs = [own, *_configs_of_other_parts(target)]
     roots = {root for config in configs for root in config.golden_roots}
     other_folders = []
@@ -109,10 +109,10 @@ def check_tested(target: Target, standing: Standing, head: str) -> None:
         other_folders.append(folder)
         return False
 
-    paths = target.project.repository.difference(standing.commit, head, holds_goldens).paths
+    paths = target.project.repository.difference(selection.commit, head, holds_goldens).paths
     # An empty commit is how people ask for a new run.
     if other_folders or not all(map(is_golden, paths)) or not paths:
-        raise not_tested(standing, head)
+        raise not_tested(selection, head)
 
 
 def _configs_of_other_parts(target: Target) -> list[Config]:

@@ -11,9 +11,9 @@ from bot.errors import ConfigError, GitLabError, NotFound, Refusal, TokenError, 
 from bot.gitlab import Commit, MergeRequest, Pipeline, Project
 from bot.model.outcome import Outcome
 from bot.pipelines.cache import RunCache
+from bot.pipelines.jobs import list_jobs
 from bot.pipelines.part import Part
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import survey
+from bot.pipelines.select import Selection
 from bot.refresh import commit, guards, message
 from bot.refresh.gather import Gathered, gather
 from bot.refresh.guards import Asker
@@ -47,8 +47,10 @@ class Proposal:
         guards.check_role(self.project, settings, asker.user)
         if made := self._commit_for(asker):
             return self._with_merge_request(self._outcome_of(made), made)
-        standing = Standing.of(self.pipeline.sha, [survey(self.project, self.pipeline, self.part)])
-        gathered = gather(standing, request, asker.asked_at, self.cache, self.part, None)
+        selection = Selection.of(
+            self.pipeline.sha, [list_jobs(self.project, self.pipeline, self.part)]
+        )
+        gathered = gather(selection, request, asker.asked_at, self.cache, self.part, None)
         commit.drop_unseen(gathered, why_unseen)
         commit.drop_regressions(gathered, self.project, settings, asker, request)
         new = commit.keep_what_may_be_written(gathered, self.project, config, head)

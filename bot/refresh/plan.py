@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot import patterns, readers
-from bot.checks import Comparison
-from bot.checks.changes import Change, Scope, changes
 from bot.errors import Refusal
+from bot.judge.changes import Change, Scope, changes
+from bot.judge.comparison import Comparison
 from bot.model import Check, Run
 from bot.readers import Source
 from bot.refresh import rewrite

@@ -9,17 +9,9 @@ from bot import readers
 from bot.errors import ReadError, Refusal
 from bot.model import Key, Metric, Run
 from bot.model.packed import Packed, arrays, look_up, same_steps
-from bot.readers import (
-    Document,
-    Edit,
-    ReadOptions,
-    Source,
-    inference,
-    json_edit,
-    settings,
-    step_series,
-)
+from bot.readers import Document, Edit, ReadOptions, Source, settings
 from bot.readers.base import open_document
+from bot.readers.json import inference, json_edit, step_series
 from bot.text import listed
 
 

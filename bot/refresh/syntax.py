@@ -10,8 +10,8 @@ from html.parser import HTMLParser
 from typing import Any, get_args
 
 from bot import patterns
-from bot.checks.changes import Scope
 from bot.errors import Refusal
+from bot.judge.changes import Scope
 from bot.model.report import Cause
 from bot.text import listed, one_line, typable
 

@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from bot.render.plot_data import PlotData
+from bot.render.plots import PlotData
 
 # Okabe and Ito's colours, and a dash or a hatch too, for readers who cannot tell colours apart.
 GOLDEN, RUN, TARGET, INK = "#0072B2", "#D55E00", "#999999", "#222222"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.compare.causes import cause_of_metric
+from bot.judge.causes import cause_of_metric
 from bot.model import Finding, Report
 from bot.model.severity import severity
 from bot.render.lines import Line, lines_of

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
 
-from bot.compare.causes import cause_of_metric
-from bot.compare.movement import levels, manner
-from bot.compare.tolerance import changes_along, judged_steps
+from bot import numbers
+from bot.judge.causes import cause_of_metric
+from bot.judge.metrics.movement import levels, manner
+from bot.judge.metrics.tolerance import changes_along, judged_steps
 from bot.model import Check, MetricResult
 from bot.model.defaults import FIRST_STEADY_STEP
-from bot.model.report import Shift
 from bot.model.severity import severity
-from bot.render import numbers
 from bot.text import count
 
 _TEXT = "generated_text"
@@ -169,7 +168,7 @@ class Line:
         if result.leak:
             parts.append(f"leak of {numbers.amount(result.leak, result.rule.unit)} a step")
         elif result.shift and (result.fails_by_shift or result.signal):
-            parts.append(shift_in_words(result.shift))
+            parts.append(numbers.shift(result.shift))
         elif result.signal == "worse" and result.passed and not result.rule.traits.is_memory:
             parts.append(
                 f"{numbers.percent(result.signal_change)} beyond the other jobs and the noise"
@@ -226,11 +225,6 @@ class Line:
         curve = curve.since(self.result.rule.warmup)
         pairs = zip(curve.actual.tolist(), curve.golden.tolist(), strict=True)
         return numbers.sparkline([actual - golden for actual, golden in pairs])
-
-
-def shift_in_words(shift: Shift) -> str:
-    change = numbers.percent(shift.change, shift.limit)
-    return f"{change} on average over steps {shift.first_step} to {shift.last_step}"
 
 
 def rank_of(result: MetricResult) -> str:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from jinja2.utils import Namespace
 
-from bot.compare.causes import cause_of_metric
 from bot.errors import ConfigError
+from bot.judge.causes import cause_of_metric
 from bot.limits import Limits
 from bot.model import Report
 from bot.model.outcome import Outcome

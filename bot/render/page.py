@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from bot.compare.causes import cause_of_metric
+from bot.judge.causes import cause_of_metric
 from bot.model import Check, MetricResult, Report
 from bot.model.severity import BROKEN, severity
 from bot.render import account, sections

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bot.compare.guard import factors
-from bot.compare.tolerance import Array, judge, judged_steps, past_warmup
+from bot import numbers
+from bot.judge.metrics.guard import factors
+from bot.judge.metrics.tolerance import Array, judge, judged_steps, past_warmup
 from bot.model import Curve, MetricResult
 from bot.model.severity import BROKEN
-from bot.render import numbers
-from bot.render.plot_data import LARGEST_DRAWN
+from bot.render.plots import LARGEST_DRAWN
 from bot.text import one_line
 
 _STRETCHES = 400

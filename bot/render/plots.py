@@ -3,15 +3,35 @@
 import hashlib
 import math
 import re
+from dataclasses import dataclass, field
 from typing import Literal
 
+from bot import numbers
 from bot.model import Check, MetricResult, Report
 from bot.model.report import Curve
-from bot.render import numbers
 from bot.render.finding_views import views_of
 from bot.render.lines import Line, rank_of
-from bot.render.plot_data import LARGEST_DRAWN, PlotData
 from bot.text import one_line, shorten
+
+LARGEST_DRAWN = 1e300  # an axis beyond it overflows
+
+
+@dataclass
+class PlotData:
+    kind: Literal["curve", "ranks", "percentiles"]
+    title: str
+    unit: str
+    x: list[float] | list[str]
+    golden: list[float]
+    actual: list[float]
+    band: list[float] = field(default_factory=list)  # the tolerance at each step
+    band_label: str = "tolerance"
+    on_target: list[tuple[float, float, float]] = field(default_factory=list)  # step, low, high
+    first_step: int | None = None
+    bound: float | None = None
+    marked: list[bool] = field(default_factory=list)  # the ranks that failed
+    gap: str = ""  # why the run has no number at some steps
+
 
 MOST_PLOTS = 6
 _MOST_TRIES = 20  # of one finding: a table may have any number of failing rows, and no plot

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from bot import numbers
 from bot.model import Check, MetricResult, Report
 from bot.model.severity import severity
-from bot.render import numbers
 from bot.render.finding_views import FindingView, is_crowded, views_of
 from bot.render.lines import Line, lines_of
 from bot.text import count, listed

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from bot.config import yaml_text
+from bot.disk import folders
 from bot.errors import ConfigError
 from bot.limits import Limits
-from bot.local import folders
 from bot.setup import goldens, targets
 from bot.setup.contents import RESULT_WORDS
 from bot.setup.proposal import Finding

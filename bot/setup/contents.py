@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bot.compare.pairing import picks_default
+from bot.disk import folders
 from bot.errors import NoMetrics, ReadError
+from bot.judge.metrics.pairing import picks_default
 from bot.limits import MB, Limits
-from bot.local import folders
 from bot.model import Metric, Run, default_rule
 from bot.model.defaults import words_of
 from bot.patterns import numeric_order

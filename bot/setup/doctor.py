@@ -6,23 +6,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bot import patterns
-from bot.compare import conclude
-from bot.compare.conclusion import JOB_FAILED
 from bot.config import CONFIG_PATH, Config, Suite, suites
 from bot.config.resolve import OWN_JOBS
+from bot.disk import trees
 from bot.errors import ConfigError, GitLabError, MrbotError, ReadError, TokenError
 from bot.gitlab import Connection, Job, Project
 from bot.gitlab.connection import OLDEST_VERSION
 from bot.gitlab.issues import TURNED_OFF
+from bot.judge.check import JOB_FAILED, conclude
 from bot.limits import MB, Limits
-from bot.local import trees
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
+from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import WHOLE, Part
 from bot.pipelines.reporting import make_report
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import Survey, survey
+from bot.pipelines.select import Selection
 from bot.refresh.guards import ROLES
 from bot.render import account
 from bot.text import count, listed
@@ -178,45 +177,45 @@ def _pipeline(
     project: Project, pipeline_id: int, loaded: Config | None, *, given: bool
 ) -> Iterator[Diagnosis]:
     pipeline = find.pipeline_by_id(project, pipeline_id)
-    surveyed = survey(project, pipeline, Part(given_config=loaded if given else None))
+    listing = list_jobs(project, pipeline, Part(given_config=loaded if given else None))
     at = f"the pipeline's commit {pipeline.sha[:8]}"
-    if surveyed.config is None:
-        problem = surveyed.config_error or "commit it, and run a new pipeline."
+    if listing.config is None:
+        problem = listing.config_error or "commit it, and run a new pipeline."
         yield Diagnosis(f"There is no usable `{CONFIG_PATH}` at {at}: {problem}", 2)
         if loaded:
-            surveyed = survey(project, pipeline, Part(given_config=loaded))
-    elif loaded and not given and loaded.file != surveyed.config.file:
+            listing = list_jobs(project, pipeline, Part(given_config=loaded))
+    elif loaded and not given and loaded.file != listing.config.file:
         differs = f"The config at {at} differs, and is the one used below."
         yield Diagnosis(f"{differs} `--config {CONFIG_PATH}` tries the other.", remark=True)
-    if surveyed.config is None:
+    if listing.config is None:
         return
     if merge_requests := find.merge_requests_of(project, pipeline):
         yield Diagnosis(f"Pipeline {pipeline.id} is reported on {merge_requests[0][1].url}")
     else:
         yield Diagnosis(f"Pipeline {pipeline.id} has no open merge request.", remark=True)
-    yield from _jobs(surveyed, surveyed.config)
+    yield from _jobs(listing, listing.config)
 
 
-def _jobs(surveyed: Survey, config: Config) -> Iterator[Diagnosis]:
-    standing, cache, known = Standing.of(surveyed.pipeline.sha, [surveyed]), RunCache(0), []
-    for results in read_results(standing.ran, cache):
+def _jobs(listing: PipelineJobs, config: Config) -> Iterator[Diagnosis]:
+    selection, cache, known = Selection.of(listing.pipeline.sha, [listing]), RunCache(0), []
+    for results in read_results(selection.ran, cache):
         yield from (_result(result, config) for result in results)
         known += [result.without_numbers() for result in results]
-    for job in surveyed.jobs:
-        applied = [match.suite for other, match in surveyed.matched if other is job]
+    for job in listing.jobs:
+        applied = [match.suite for other, match in listing.matched if other is job]
         if job.not_run:
             yield Diagnosis(f"`{job.name}` is {job.status}, so it is not compared.", remark=True)
         elif not applied:
             yield Diagnosis(f"`{job.name}` matches no suite: {_why_not(job, config)}.", remark=True)
         else:
             yield from _shadowed_for(job, applied, config)
-    for trigger in surveyed.childless:
+    for trigger in listing.childless:
         exit_code = ReadError.exit_code if trigger.ended else 0
         yield Diagnosis(f"`{trigger.name}` has started no job.", exit_code, remark=True)
-    if not surveyed.ran:
+    if not listing.ran:
         problem = "No job that ran matches a suite. Check `jobs` and `bridges`."
         yield Diagnosis(problem, ReadError.exit_code)
-    unchecked = account.sort_out(make_report(standing, cache, known=known).report)
+    unchecked = account.sort_out(make_report(selection, cache, known=known).report)
     for entry in unchecked.shown:
         yield Diagnosis(account.sentence(entry), remark=True)
     if unchecked.folded:

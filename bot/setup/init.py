@@ -8,18 +8,18 @@ from typing import NamedTuple
 from bot import patterns
 from bot.config import CONFIG_PATH, Config
 from bot.config.resolve import OWN_JOBS
+from bot.disk import folders
 from bot.errors import GitLabError, ReadError, UsageError
 from bot.gitlab import Job, Pipeline, Project
 from bot.gitlab.transport import PARALLEL
 from bot.gitlab.workers import workers
 from bot.limits import Limits
-from bot.local import folders
 from bot.model import Report
 from bot.pipelines.cache import RunCache
+from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import make_report
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import Survey, survey
+from bot.pipelines.select import Selection
 from bot.readers import Source
 from bot.setup import checkout, contents, goldens, proposal, targets
 from bot.setup.contents import LeftOut
@@ -61,15 +61,15 @@ def write(folder: Path, text: str, limits: Limits) -> None:
 
 def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
     limits = project.connection.limits
-    surveyed = survey(
+    listing = list_jobs(
         project, pipeline, Part(given_config=Config.parse(_EVERY_JOB, CONFIG_PATH, limits))
     )
-    paths = surveyed.home.repository.all_paths(pipeline.sha, _MOST_PATHS)
+    paths = listing.project.repository.all_paths(pipeline.sha, _MOST_PATHS)
     if goldens.is_megatron(paths):
         return Proposed(proposal.MEGATRON, [_MEGATRON])
     with workers(PARALLEL) as pool:
-        looker = _Looker(surveyed, paths)
-        looked = list(pool.map(looker.look, [job for job, _ in surveyed.matched]))
+        looker = _Looker(listing, paths)
+        looked = list(pool.map(looker.look, [job for job, _ in listing.matched]))
     findings = [each.finding for each in looked if each.finding]
     if not findings:
         raise ReadError(
@@ -78,15 +78,15 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
         )
     # A job that crashed or has not run may well have results next time, so a glob may take it.
     taken = {finding.job for finding in findings}
-    settled = (job for job in surveyed.jobs if job.status == "success")
+    settled = (job for job in listing.jobs if job.status == "success")
     others = sorted({job.name for job in settled} - taken)
     above = {name for each in looked if each.finding for name in each.job.triggers}
-    triggers = sorted({trigger.name for trigger in surveyed.triggers} - above)
+    triggers = sorted({trigger.name for trigger in listing.triggers} - above)
     triggers = [name for name in triggers if not patterns.matches(OWN_JOBS, name)]
 
     draft = Config.parse(proposal.config_text(findings, others, triggers).encode(), "init", limits)
-    trial = surveyed.under(draft)
-    report = make_report(Standing.of(pipeline.sha, [trial]), RunCache()).report
+    trial = listing.under(draft)
+    report = make_report(Selection.of(pipeline.sha, [trial]), RunCache()).report
     lenient_about = {entry.kind for entry in report.unchecked if entry.kind in _MAY_BE_MEANT}
 
     matched = {job.id for job, _ in trial.matched}
@@ -105,17 +105,17 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
 class _Looker:
     """It looks into the archives of one pipeline."""
 
-    def __init__(self, surveyed: Survey, paths: Sequence[str]) -> None:
-        self._home, self._sha = surveyed.home, surveyed.pipeline.sha
-        self._limits = surveyed.home.connection.limits
+    def __init__(self, listing: PipelineJobs, paths: Sequence[str]) -> None:
+        self._project, self._sha = listing.project, listing.pipeline.sha
+        self._limits = listing.project.connection.limits
         self._committed, self._goldens = frozenset(paths), goldens.likely(paths)
-        self._uses = Counter(job.name for job in surveyed.jobs)
+        self._uses = Counter(job.name for job in listing.jobs)
 
     def look(self, job: Job) -> _Looked:
         if job.archive_size is None:
             return _Looked(job, None, [])
         try:
-            with self._home.archive(job) as archive:
+            with self._project.archive(job) as archive:
                 names = [name for name in archive.names if name not in self._goldens]
                 results, left_out = contents.examine(archive, self._committed, self._limits)
         except (ReadError, GitLabError) as error:
@@ -140,7 +140,7 @@ class _Looker:
                 if (with_trigger := goldens.with_name(template, job.triggers[-1], "{trigger}"))
                 != template
             }
-        files = self._home.repository.files(self._sha, templates) if read else {}
+        files = self._project.repository.files(self._sha, templates) if read else {}
         metrics = {
             path: goldens.metrics_in(Source.of(path, file.data), self._limits)
             for path, file in files.items()

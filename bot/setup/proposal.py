@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 
 from bot import patterns
 from bot.config import suites
-from bot.model.unchecked import UncheckedKind
+from bot.model.metrics import UncheckedKind
 from bot.setup import targets
 from bot.setup.targets import Target
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bot.compare import guard
-from bot.compare.tolerance import Array, changes_along, judged_steps, past_warmup, reduced
+from bot.judge.metrics import guard
+from bot.judge.metrics.tolerance import Array, changes_along, judged_steps, past_warmup, reduced
 from bot.model import Rule
 from bot.tune import noise
 from bot.tune.samples import Track

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from bot.compare.tolerance import Array
+from bot.judge.metrics.tolerance import Array
 
 _FALSE_ALARMS = 0.03  # of a check's sound runs, shared between its noisy metrics
 _FEWEST_DEVIATIONS = 3

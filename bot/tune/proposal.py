@@ -14,11 +14,11 @@ from bot.text import listed
 from bot.tune import yaml_edit
 from bot.tune.fit import Fit
 from bot.tune.learn import Lesson
-from bot.tune.runs import History
+from bot.tune.runs import CheckRuns
 from bot.tune.samples import Label
 from bot.tune.yaml_edit import Commented, Edit, Prepended
 
-Taught = tuple[History, Lesson]
+Taught = tuple[CheckRuns, Lesson]
 Entries = dict[str, Any]
 
 
@@ -58,7 +58,7 @@ def config_text(present: str, config: Config, taught: Sequence[Taught]) -> str:
     return text
 
 
-def _owner(history: History) -> _Owner:
+def _owner(history: CheckRuns) -> _Owner:
     match = history.match
     if match is None or "job" not in match.values:
         return _Owner(None, ())

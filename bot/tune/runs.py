@@ -7,15 +7,15 @@ from pathlib import Path
 
 from bot import patterns
 from bot.config import Config, Match, Suite, suites
+from bot.disk import trees
 from bot.errors import ReadError, UsageError
 from bot.gitlab import Project
-from bot.local import trees
 from bot.pipelines.cache import RunCache
-from bot.pipelines.listing import pipelines_of
+from bot.pipelines.find import pipelines_of
+from bot.pipelines.jobs import list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import survey
+from bot.pipelines.select import Selection
 from bot.tune.samples import Sample, sample_of, with_the_golden
 
 _DIGESTED = re.compile(r".*-[0-9a-f]{6}")  # a slug that is not its job's name
@@ -23,7 +23,7 @@ _REFRESHED = "the golden has been refreshed since, which may hide a step change"
 
 
 @dataclass
-class History:
+class CheckRuns:
     """The runs of one check, the oldest first."""
 
     name: str
@@ -34,7 +34,7 @@ class History:
     metrics: set[str] = field(default_factory=set)
 
 
-def on_disk(golden: Path, runs: Sequence[Path], config: Config) -> list[History]:
+def on_disk(golden: Path, runs: Sequence[Path], config: Config) -> list[CheckRuns]:
     """Each run is to the golden as in `mrbot compare`, so both may be trees."""
     for path in (golden, *runs):
         trees.require(path)
@@ -42,7 +42,7 @@ def on_disk(golden: Path, runs: Sequence[Path], config: Config) -> list[History]
     distinct.pop(golden.resolve(), None)
     if not distinct:
         raise UsageError("Give the files of some sound runs after the golden.")
-    histories: dict[str, History] = {}
+    histories: dict[str, CheckRuns] = {}
     for path in distinct.values():
         for comparison in trees.compare(golden, path, config)[1]:
             subject = comparison.subject
@@ -59,14 +59,14 @@ def on_disk(golden: Path, runs: Sequence[Path], config: Config) -> list[History]
     return list(histories.values())
 
 
-def _of_golden(name: str, golden: Path, config: Config) -> History:
+def _of_golden(name: str, golden: Path, config: Config) -> CheckRuns:
     suite, _ = trees.suite_and_test_config(golden, config)
     if suite is None:
-        return History(name, None)
+        return CheckRuns(name, None)
     values = _captures(suite, golden)
     own = config.file.suites if suite in config.file.suites else [suite]
     siblings = [Match(each, values) for each in own if suites.take_the_same_jobs(each, suite)]
-    return History(name, Match(suite, values), siblings)
+    return CheckRuns(name, Match(suite, values), siblings)
 
 
 def _captures(suite: Suite, golden: Path) -> dict[str, str]:
@@ -95,14 +95,14 @@ def on_branch(
     config: Config,
     most: int,
     progress: Callable[[int, int], None],
-) -> list[History]:
+) -> list[CheckRuns]:
     """Judge the newest `most` pipelines by `config`. Only runs against today's golden teach."""
     pipelines = pipelines_of(project, branch, most)
-    histories: dict[object, History] = {}
+    histories: dict[object, CheckRuns] = {}
     goldens: dict[str, str | None] = {}  # the id of each one's content at the head
     for done, pipeline in enumerate(pipelines, 1):
-        surveyed = survey(project, pipeline, Part(given_config=config))
-        ended = [a for a in Standing.of(pipeline.sha, [surveyed]).ran if a.job.has_result]
+        listing = list_jobs(project, pipeline, Part(given_config=config))
+        ended = [a for a in Selection.of(pipeline.sha, [listing]).ran if a.job.has_result]
         read = [
             (result.without_numbers(), _sample(result), _golden_id(result))
             for results in read_results(ended, RunCache())
@@ -135,12 +135,12 @@ def _golden_id(result: Result) -> str | None:
 
 def _sample(result: Result) -> Sample:
     assert result.comparison  # a result with a golden and with evidence has one
-    return sample_of(f"pipeline {result.assignment.survey.pipeline.id}", result.comparison)
+    return sample_of(f"pipeline {result.assignment.listing.pipeline.id}", result.comparison)
 
 
-def _of_result(result: Result) -> History:
-    surveyed, job, match = result.assignment[:3]
-    siblings = [each for other, each in surveyed.matched if other is job]
-    recurs = sum(other.name == job.name for other in surveyed.jobs) > 1
+def _of_result(result: Result) -> CheckRuns:
+    listing, job, match = result.assignment[:3]
+    siblings = [each for other, each in listing.matched if other is job]
+    recurs = sum(other.name == job.name for other in listing.jobs) > 1
     needs_trigger = job.triggers and (recurs or match.suite.bridges)
-    return History(result.name, match, siblings, job.triggers[-1] if needs_trigger else None)
+    return CheckRuns(result.name, match, siblings, job.triggers[-1] if needs_trigger else None)

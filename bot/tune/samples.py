@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bot.checks import Comparison
-from bot.checks.changes import Scope
-from bot.compare.tolerance import Array
+from bot.judge.changes import Scope
+from bot.judge.comparison import Comparison
+from bot.judge.metrics.tolerance import Array
 from bot.model import Rule
 
 Label = tuple[str, str | None]  # a metric's name, and its row

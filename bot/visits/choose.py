@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from bot.pipelines.commits import Tested
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import Survey
+from bot.pipelines.jobs import PipelineJobs
+from bot.pipelines.select import Selection
 from bot.publish.marker import Marker
 
 
@@ -13,21 +13,21 @@ from bot.publish.marker import Marker
 class Publish:
     """These results need a new report."""
 
-    standing: Standing
+    selection: Selection
 
 
 @dataclass
 class Current:
     """The comment shows these results already."""
 
-    standing: Standing
+    selection: Selection
 
 
 @dataclass
 class Outdated:
     """The comment has the last results there are, but the branch has moved on."""
 
-    standing: Standing | None = None  # None if their pipelines are gone
+    selection: Selection | None = None  # None if their pipelines are gone
 
 
 class Nothing:
@@ -41,36 +41,38 @@ def choose(
 
     `asked` is the pipeline that `mrbot run` was given, which gets a report whatever it holds.
     """
-    for commit, surveys in commits:
+    for commit, listings in commits:
         is_head = commit == head or head is None
-        if stored and not is_head and all(s.pipeline.id < stored.order.pipeline for s in surveys):
+        if stored and not is_head and all(s.pipeline.id < stored.order.pipeline for s in listings):
             break
-        reportable = _reportable(surveys, stored, asked)
+        reportable = _reportable(listings, stored, asked)
         if not reportable:
             continue
-        standing = Standing.of(commit, reportable)
-        shown = stored and stored.seen and stored.seen.results == standing.results_digest
-        if not shown or any(survey.pipeline.id == asked for survey in reportable):
-            return Publish(standing)
-        return Current(standing) if is_head else Outdated(standing)
+        selection = Selection.of(commit, reportable)
+        shown = stored and stored.seen and stored.seen.results == selection.results_digest
+        if not shown or any(listing.pipeline.id == asked for listing in reportable):
+            return Publish(selection)
+        return Current(selection) if is_head else Outdated(selection)
     return Outdated() if stored and head and stored.commit != head else Nothing()
 
 
-def _reportable(surveys: list[Survey], stored: Marker | None, asked: int | None) -> list[Survey]:
+def _reportable(
+    listings: list[PipelineJobs], stored: Marker | None, asked: int | None
+) -> list[PipelineJobs]:
     """A pipeline with no results is reported only if its commit has none with any."""
-    shown = stored.offer.pipelines if stored else ()
-    with_results = any(survey.relevant for survey in surveys)
+    shown = stored.shown.pipelines if stored else ()
+    with_results = any(listing.relevant for listing in listings)
 
-    def has_a_say(survey: Survey) -> bool:
-        if survey.pipeline.id == asked:
+    def has_a_say(listing: PipelineJobs) -> bool:
+        if listing.pipeline.id == asked:
             return True
-        if survey.waiting:
+        if listing.waiting:
             return False
         # A trigger that no suite names may be about anything, so it opens no comment.
-        failed = any(job.status == "failed" for job in survey.childless)
+        failed = any(job.status == "failed" for job in listing.childless)
         broken = failed and (stored is not None or with_results)
-        return bool(survey.matched) or broken or survey.pipeline.id in shown
+        return bool(listing.matched) or broken or listing.pipeline.id in shown
 
     if with_results:
-        return [s for s in surveys if s.relevant or (s.reported and has_a_say(s))]
-    return [survey for survey in surveys if has_a_say(survey)]
+        return [s for s in listings if s.relevant or (s.reported and has_a_say(s))]
+    return [listing for listing in listings if has_a_say(listing)]

@@ -11,7 +11,7 @@ from bot.pipelines.branch_runs import Identity
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result
-from bot.publish.issue import Kept
+from bot.publish.issue import OpenedIssue
 from bot.refresh.guards import Asker
 from bot.refresh.new_branch import Proposal
 from bot.refresh.syntax import Request
@@ -23,7 +23,7 @@ class InIssue:
 
     project: Project
     branch: str
-    kept: Kept  # as it was before this visit wrote anything
+    kept: OpenedIssue  # as it was before this visit wrote anything
     part: Part
     cache: RunCache
 
@@ -52,7 +52,7 @@ class InIssue:
 
     def _why_unseen(self, result: Result) -> str | None:
         """Only a pipeline that is named, and that the issue has not come to, is taken unseen."""
-        marker, job, number = self.kept.marker, result.job, result.assignment.survey.pipeline.id
+        marker, job, number = self.kept.marker, result.job, result.assignment.listing.pipeline.id
         is_ahead = number > max(marker.pipelines, default=0)
         if is_ahead and job.finished_ms > marker.until and not job.earlier:
             return None

@@ -7,8 +7,8 @@ from bot.gitlab import MergeRequest, Note, Project
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE, Part
 from bot.publish import own_notes
+from bot.publish.fingerprint import TargetDigests
 from bot.publish.marker import Marker
-from bot.publish.stamp import TargetDigests
 from bot.visits.current import Updater
 from bot.visits.refreshing import OnBranch
 from bot.visits.replies import Commands

@@ -13,11 +13,11 @@ from bot.model import Report
 from bot.pipelines import baseline, commands, find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import source_commit
+from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.own_changes import with_own_changes
 from bot.pipelines.part import WHOLE, Part
 from bot.pipelines.reporting import Progress, Reported, make_report
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import Survey, survey
+from bot.pipelines.select import Selection
 from bot.pipelines.target import Target, head_of
 from bot.text import count, listed
 from bot.visits.current import GIVEN_CONFIG, NOT_THE_HEAD, Asked, Updater
@@ -44,15 +44,15 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Rep
     """The report that is returned and shown is about this pipeline alone; the comment is not."""
     pipeline = find.pipeline_by_id(project, pipeline_id, options.iid)
     merge_requests = find.merge_requests_of(project, pipeline, options.iid)
-    surveyed, cache = _survey_when_ready(project, pipeline, options), RunCache(0)
-    standing = Standing.of(source_commit(surveyed.home, pipeline, cache), [surveyed])
+    listing, cache = _listing_when_ready(project, pipeline, options), RunCache(0)
+    selection = Selection.of(source_commit(listing.project, pipeline, cache), [listing])
     with options.progress() as progress:
-        reported = make_report(standing, cache, progress)
+        reported = make_report(selection, cache, progress)
     if options.part.given_config:
         reported.report.notes.append(GIVEN_CONFIG)
     if not merge_requests:
         reported = baseline.with_other_runs(reported, None, options.part, cache)
-    commands.offer_locally(reported.report, standing, options.part.name)
+    commands.offer_locally(reported.report, selection, options.part.name)
     visits: list[Asked] = []
     unsaved = None
     try:
@@ -72,7 +72,7 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Rep
             lacks_gate = _visit(asked, cache) or lacks_gate
         if is_watched:
             _keep_issue(Watcher(project, pipeline.ref, options.part, cache, reported))
-    if problem := surveyed.config_error or unsaved:
+    if problem := listing.config_error or unsaved:
         raise problem
     return replace(visits[0].reported, lacks_gate=lacks_gate) if visits else reported
 
@@ -95,17 +95,17 @@ def _for_merge_request(
     reported: Reported, home: Project, mr: MergeRequest, options: RunOptions, cache: RunCache
 ) -> Asked:
     target, head = Target.of(home, mr, options.part), head_of(home, mr)
-    own, standing = with_own_changes(reported, target, head, cache), reported.standing
+    own, selection = with_own_changes(reported, target, head, cache), reported.selection
     # A train's commit may be squashed, and then names no head.
-    if head and head != standing.commit and not standing.newest.pipeline.on_train:
+    if head and head != selection.commit and not selection.newest.pipeline.on_train:
         own.report.notes.append(NOT_THE_HEAD)
-    return Asked(own, target, options.full_report, _may_fail(standing.newest, options.own_job))
+    return Asked(own, target, options.full_report, _may_fail(selection.newest, options.own_job))
 
 
-def _may_fail(surveyed: Survey, own_job: int | None) -> bool:
+def _may_fail(listing: PipelineJobs, own_job: int | None) -> bool:
     if own_job is None:
         return False
-    jobs = surveyed.jobs or surveyed.home.jobs(surveyed.pipeline)  # a broken config lists none
+    jobs = listing.jobs or listing.project.jobs(listing.pipeline)  # a broken config lists none
     return any(job.id == own_job and job.allow_failure for job in jobs)
 
 
@@ -124,33 +124,33 @@ def _visit(asked: Asked, cache: RunCache) -> bool:
     return updater.lacks_gate
 
 
-def _survey_when_ready(project: Project, pipeline: Pipeline, options: RunOptions) -> Survey:
+def _listing_when_ready(project: Project, pipeline: Pipeline, options: RunOptions) -> PipelineJobs:
     deadline = time.monotonic() + options.patience
     part, pause, stalled, said = options.part, 1.0, 0.0, ""
     while True:
-        surveyed = survey(project, pipeline, part, options.own_job)
-        if surveyed.config is None and not surveyed.config_error:
+        listing = list_jobs(project, pipeline, part, options.own_job)
+        if listing.config is None and not listing.config_error:
             raise ConfigError(
                 f"There is no `{CONFIG_PATH}` at the pipeline's commit {pipeline.sha[:8]}."
                 " Commit one (`mrbot init` writes it), or give --config."
             )
         # A pipeline that waits for a person, or for this job, would keep us here for ever.
-        if not surveyed.waiting or pipeline.status == "manual" or time.monotonic() >= deadline:
-            return surveyed
-        stalled = stalled + pause if surveyed.stalled(options.own_tags) else 0
+        if not listing.waiting or pipeline.status == "manual" or time.monotonic() >= deadline:
+            return listing
+        stalled = stalled + pause if listing.stalled(options.own_tags) else 0
         if stalled > STALLED:
             log.warning(
                 "No other job has run for %d s, so this one may hold the only runner slot, or be"
                 " what they wait for. `strategy: depend` on a trigger job avoids the first.",
                 STALLED,
             )
-            return surveyed
-        names = listed((job.name for job in surveyed.waiting), 3)
-        news = f"Waiting for {count(len(surveyed.waiting), 'job')}: {names}."
+            return listing
+        names = listed((job.name for job in listing.waiting), 3)
+        news = f"Waiting for {count(len(listing.waiting), 'job')}: {names}."
         if news != said:
             log.info("%s", news)
             said = news
         project.connection.sleep(pause)
         pause = min(pause * 1.5, 30)
-        part = replace(part, given_config=surveyed.config)  # so that it is not read again
-        pipeline = surveyed.home.pipeline(pipeline.id) or pipeline
+        part = replace(part, given_config=listing.config)  # so that it is not read again
+        pipeline = listing.project.pipeline(pipeline.id) or pipeline

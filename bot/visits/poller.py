@@ -9,7 +9,7 @@ from bot.errors import GitLabError, MrbotError, TokenError, shortage
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE, Part
-from bot.publish.stamp import TargetDigests
+from bot.publish.fingerprint import TargetDigests
 from bot.visits.merge_request import visit
 from bot.visits.watch import visit_watched
 

@@ -10,10 +10,10 @@ from bot.model.outcome import Outcome
 from bot.pipelines import find
 from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import source_commit
+from bot.pipelines.jobs import list_jobs
 from bot.pipelines.merges import mark_merges
 from bot.pipelines.part import Part
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import survey
+from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
 from bot.publish import own_notes
 from bot.publish.marker import Marker
@@ -41,7 +41,7 @@ class OnBranch:
         marker = next((marker for marker in markers if marker.name == part.name), None)
         if marker and marker.name and marker.by_given_config and not part.given_config:
             self._require_own_config(part)
-        asker = asker._replace(shown=marker.offer_at(note) if marker else None)
+        asker = asker._replace(shown=marker.shown_at(note) if marker else None)
         request = replace(request, name=part.name)
         return branch.refresh(self.project, self.mr.iid, request, asker, part, self.cache)
 
@@ -109,12 +109,12 @@ def _own_asker(project: Project) -> Asker:
 def into_checkout(project: Project, iid: int | None, request: Request, part: Part) -> Outcome:
     cache = RunCache(0)
     pipelines = [find.pipeline_by_id(project, number, iid) for number in request.pipelines]
-    surveys = [survey(project, pipeline, part) for pipeline in pipelines]
-    commits = {source_commit(each.home, each.pipeline, cache) for each in surveys}
+    listings = [list_jobs(project, pipeline, part) for pipeline in pipelines]
+    commits = {source_commit(each.project, each.pipeline, cache) for each in listings}
     if len(commits) > 1:
         raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
     [tested] = commits
-    mark_merges(tested, surveys, cache)
+    mark_merges(tested, listings, cache)
     owners = find.merge_requests_of(project, pipelines[0], iid)
     target = Target.of(*owners[0], part) if owners else None
-    return disk.refresh_checkout(Standing.of(tested, surveys), request, Path(), part, target)
+    return disk.refresh_checkout(Selection.of(tested, listings), request, Path(), part, target)

@@ -16,12 +16,12 @@ from bot.pipelines import branch_failures, commands, suspects, watched
 from bot.pipelines.branch_failures import Failing, Failure, Judged, check_of
 from bot.pipelines.cache import RunCache
 from bot.pipelines.failures import last_end
+from bot.pipelines.jobs import PipelineJobs, digest
 from bot.pipelines.part import Part
 from bot.pipelines.reporting import Reported
-from bot.pipelines.survey import Survey, digest
 from bot.publish import issue
 from bot.publish.comment import upload_plots
-from bot.publish.issue import IssueMarker, Kept
+from bot.publish.issue import IssueMarker, OpenedIssue
 from bot.render import issue as words
 from bot.visits.in_issue import InIssue
 from bot.visits.replies import TOO_OLD, Commands
@@ -60,27 +60,27 @@ def visit_watched(
 class _Results(NamedTuple):
     """A branch's recent pipelines, newest first. Nothing of them has been downloaded."""
 
-    whole: list[Survey]
-    standing: list[Survey]  # cut down to each job's newest result
+    whole: list[PipelineJobs]
+    selection: list[PipelineJobs]  # cut down to each job's newest result
     config: Config  # at the branch's head
 
     @property
     def digest(self) -> str:
-        return digest([(s.pipeline.id, [job.id for job in s.jobs]) for s in self.standing])
+        return digest([(s.pipeline.id, [job.id for job in s.jobs]) for s in self.selection])
 
     @property
     def ended(self) -> dict[int, int]:
         """Tell when the last compared job ended, of each pipeline with a result that stands."""
-        numbers = {survey.pipeline.id for survey in self.standing}
+        numbers = {listing.pipeline.id for listing in self.selection}
         return {s.pipeline.id: last_end([s]) for s in self.whole if s.pipeline.id in numbers}
 
-    def to_read(self, old: IssueMarker) -> list[Survey]:
+    def to_read(self, old: IssueMarker) -> list[PipelineJobs]:
         """Leave out what is older than every known failure, and has been dealt with."""
         oldest_failing, ended = min(old.pipelines, default=math.inf), self.ended
         return [
-            survey
-            for survey in self.standing
-            if survey.pipeline.id >= oldest_failing or ended[survey.pipeline.id] > old.until
+            listing
+            for listing in self.selection
+            if listing.pipeline.id >= oldest_failing or ended[listing.pipeline.id] > old.until
         ]
 
     def unsettled(self, old: IssueMarker, judged: Judged) -> IssueMarker:
@@ -126,10 +126,10 @@ class Watcher:
     def _title(self) -> str:
         return words.title(self.branch, self.part.name)
 
-    def _find(self) -> Kept | None:
+    def _find(self) -> OpenedIssue | None:
         return issue.find(self.project, self._first_marker, self._title)
 
-    def _keep_current(self, kept: Kept | None) -> None:
+    def _keep_current(self, kept: OpenedIssue | None) -> None:
         old, opened = self._first_marker, None
         if kept and kept.issue.is_open:
             old, opened = kept.marker, kept
@@ -155,14 +155,16 @@ class Watcher:
             config = self.part.config_at(project, branch.head)
         except ConfigError:
             config = None
-        given = self.asked.standing.surveys if self.asked else []
-        whole = watched.recent_surveys(project, self.branch, old.pipelines, given, self.part, cache)
-        standing = watched.standing_in(whole, old.jobs)
+        given = self.asked.selection.listings if self.asked else []
+        whole = watched.recent_listings(
+            project, self.branch, old.pipelines, given, self.part, cache
+        )
+        selection = watched.standing_in(whole, old.jobs)
         if config:
-            standing = watched.still_wanted(standing, project, branch.head, config, cache)
-        return _Results(whole, standing, config or Config())
+            selection = watched.still_wanted(selection, project, branch.head, config, cache)
+        return _Results(whole, selection, config or Config())
 
-    def _take_in(self, results: _Results, opened: Kept | None, old: IssueMarker) -> bool:
+    def _take_in(self, results: _Results, opened: OpenedIssue | None, old: IssueMarker) -> bool:
         """Read the results, and open, update or close the issue. Tell whether the branch fails."""
         known = self.asked.results if self.asked else []
         judged = branch_failures.judge(results.to_read(old), known, self.part, self.cache)
@@ -178,7 +180,11 @@ class Watcher:
         return bool(judged.failing or marker.began)
 
     def _publish(
-        self, opened: Kept | None, failing: list[Failing], marker: IssueMarker, config: Config
+        self,
+        opened: OpenedIssue | None,
+        failing: list[Failing],
+        marker: IssueMarker,
+        config: Config,
     ) -> None:
         """`marker` holds only the unsettled failures yet."""
         if opened is None and not self.project.has_issues():
@@ -186,17 +192,17 @@ class Watcher:
         known = opened.marker.began if opened else {}
         began, shown = dict(marker.began), []
         for reported, failures in failing:
-            pipeline, report = reported.standing.newest.pipeline, reported.report
+            pipeline, report = reported.selection.newest.pipeline, reported.report
             began |= suspects.remembered(failures, known)
             unknown = [failure for failure in failures if failure.key not in began]
             began |= suspects.look_back(unknown, self.project, pipeline, self.part, self.cache)
-            commands.offer_as_a_command(report, reported.standing, self.part.name, config.refresh)
+            commands.offer_as_a_command(report, reported.selection, self.part.name, config.refresh)
             spans = suspects.spans_of(failures, began, self.project, pipeline)
             shown.append(FailingPipeline(report, spans))
         failures = [failure for each in failing for failure in each.failures]
         marker = replace(
             marker,
-            pipelines=tuple(each.reported.standing.newest.pipeline.id for each in failing),
+            pipelines=tuple(each.reported.selection.newest.pipeline.id for each in failing),
             jobs=tuple(sorted({*marker.jobs, *(failure.job.id for failure in failures)})),
             began=began,
         )
@@ -213,7 +219,7 @@ class Watcher:
         images = [upload_plots(self.project, e.report, old_text) if plots else {} for e in shown]
         return words.description(self.branch, shown, images)
 
-    def _announce(self, opened: Kept, failures: list[Failure]) -> None:
+    def _announce(self, opened: OpenedIssue, failures: list[Failure]) -> None:
         unknown = (failure for failure in failures if failure.key not in opened.marker.began)
         new = [failure for failure in unknown if not watched.has_expired(failure.job)]
         if new and self._is_as_read(opened):
@@ -221,12 +227,12 @@ class Watcher:
             note = words.news(self.branch, [failure.check for failure in new])
             issue.announce(self.project, opened.issue, key, note)
 
-    def _is_as_read(self, opened: Kept) -> bool:
+    def _is_as_read(self, opened: OpenedIssue) -> bool:
         """Another bot may have written meanwhile, and about later results."""
         now = self._find()
         return now is not None and now.issue.is_open and now.marker == opened.marker
 
-    def _describe(self, opened: Kept, marker: IssueMarker, text: str) -> None:
+    def _describe(self, opened: OpenedIssue, marker: IssueMarker, text: str) -> None:
         conversation = self.project.issues.conversation(opened.issue.iid)
         waiting = Commands(self.project, conversation, opened.issue.url).unanswered(
             conversation.notes()
@@ -235,7 +241,7 @@ class Watcher:
         if (marker, text) != (opened.marker, opened.text) and self._is_as_read(opened):
             self.project.issues.describe(opened.issue.iid, marker.over(text))
 
-    def _close(self, opened: Kept, marker: IssueMarker) -> None:
+    def _close(self, opened: OpenedIssue, marker: IssueMarker) -> None:
         if not self._is_as_read(opened):
             return
         note = words.recovered(self.branch)
@@ -245,5 +251,5 @@ class Watcher:
         log.info("`%s` passes again, so %s is closed.", self.branch, opened.issue.url)
 
 
-def _may_have_commands(kept: Kept) -> bool:
+def _may_have_commands(kept: OpenedIssue) -> bool:
     return kept.issue.is_open or kept.issue.updated_at > datetime.now(UTC) - TOO_OLD

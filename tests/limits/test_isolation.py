@@ -9,8 +9,8 @@ import zipfile
 
 import pytest
 
-from bot import allowance
-from bot.gitlab import shelf
+from bot import cpu_budget
+from bot.gitlab import lazy_files
 from bot.limits import MB
 from bot.visits import merge_request
 from tests.limits.test_outside import start
@@ -46,7 +46,7 @@ def test_a_config_just_within_the_limits_is_used(team):
 
 def test_a_report_that_has_used_up_its_time_says_so(team, monkeypatch):
     seconds = iter(range(0, 10**9, 1000))
-    monkeypatch.setattr(allowance.time, "thread_time", lambda: next(seconds))
+    monkeypatch.setattr(cpu_budget.time, "thread_time", lambda: next(seconds))
     team.mr.push({"golden/train-b.json": training(memory=2)})
     result = team.run(team.pipeline(SAME))
     assert result.code == 3 and "MRBOT_MAX_REPORT_SECONDS" in team.comment
@@ -125,8 +125,8 @@ def test_sigterm_is_obeyed_though_a_visit_never_ends(team, monkeypatch):
 
 
 def test_goldens_are_not_all_held_at_once(make_team, monkeypatch):
-    monkeypatch.setattr(shelf, "ROOM", 0)
-    monkeypatch.setattr(shelf, "LARGE", MB // 2)
+    monkeypatch.setattr(lazy_files, "ROOM", 0)
+    monkeypatch.setattr(lazy_files, "LARGE", MB // 2)
     jobs, padded = [f"train-{n}" for n in range(24)], (training() + " " * MB).encode()
     team = make_team({f"golden/{job}.json": padded for job in jobs})
     pipeline = team.pipeline(dict.fromkeys(jobs, training()))

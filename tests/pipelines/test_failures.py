@@ -6,26 +6,26 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.compare import Evidence, Subject
+from bot.judge.check import Evidence, Subject
 from bot.model import Report
 from bot.pipelines.cache import RunCache
 from bot.pipelines.failures import (
+    Earlier,
     Failure,
-    History,
     _ends,
     _has_check,
     _is_later,
     _is_verdict,
     _verdicts,
-    earlier_surveys,
+    earlier_listings,
     open_failures,
     to_watch,
     with_failures,
 )
 from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result
-from bot.pipelines.standing import Standing
-from tests.pipelines.surveys import PLATFORMS, job, survey
+from bot.pipelines.select import Selection
+from tests.pipelines.builders import PLATFORMS, job, listing
 
 FAILURE = Failure(("test", "train"), 10, "train", "a.json", "old", "", pipeline=5)
 RENAMED, MOVED, NESTED = ("test", "fit"), ("late", "train"), ("gpu", "test", "train")
@@ -80,7 +80,7 @@ def test_runs_are_ordered_by_job_in_a_commit_and_else_by_pipeline(commit, job_id
     ],
 )
 def test_which_results_say_something_of_the_code(status, error, days_left, transient, counts):
-    [assignment] = Standing.of("head", [survey(1, job(status=status))]).assignments
+    [assignment] = Selection.of("head", [listing(1, job(status=status))]).assignments
     run = replace(assignment.job, archive_expires_at=datetime.now(UTC) + timedelta(days_left))
     evidence = [Evidence(Subject("a"), error=error)]
     result = Result(assignment._replace(job=run), assignment.match, evidence, transient=transient)
@@ -101,30 +101,32 @@ def test_two_carried_failures_of_one_name_are_told_apart_by_commit():
 @pytest.mark.parametrize(
     ("known", "read"),
     [
-        (History(commit="head"), []),
-        (History(commit="old"), ["old"]),
-        (History(commit="head", watched=(1,)), ["older"]),
-        (History(commit="head", until=-1), ["old", "older"]),
+        (Earlier(commit="head"), []),
+        (Earlier(commit="old"), ["old"]),
+        (Earlier(commit="head", watched=(1,)), ["older"]),
+        (Earlier(commit="head", until=-1), ["old", "older"]),
     ],
 )
 def test_only_the_earlier_pipelines_that_may_hold_news_are_read(known, read):
-    surveys = {n: survey(n, job(), sha=sha) for n, sha in {3: "head", 2: "old", 1: "older"}.items()}
+    listings = {
+        n: listing(n, job(), sha=sha) for n, sha in {3: "head", 2: "old", 1: "older"}.items()
+    }
     pipelines = SimpleNamespace(
-        pipelines=[each.pipeline for each in surveys.values()],
+        pipelines=[each.pipeline for each in listings.values()],
         commit_of=lambda pipeline: pipeline.sha,
-        survey=lambda pipeline: surveys[pipeline.id],
+        listing=lambda pipeline: listings[pipeline.id],
     )
-    assert list(earlier_surveys(pipelines, "head", known)) == read
+    assert list(earlier_listings(pipelines, "head", known)) == read
 
 
 def reported(*jobs):
-    return Reported(Report(), Standing.of("head", [survey(2, *jobs)]), [])
+    return Reported(Report(), Selection.of("head", [listing(2, *jobs)]), [])
 
 
 def test_a_result_that_the_last_report_knew_is_not_read_again():
     failed = job(status="failed")
-    known = History(until=failed.finished_ms)
-    assert open_failures(reported(), {"old": [survey(1, failed)]}, known, RunCache()) == (
+    known = Earlier(until=failed.finished_ms)
+    assert open_failures(reported(), {"old": [listing(1, failed)]}, known, RunCache()) == (
         [],
         [],
         True,
@@ -139,10 +141,10 @@ def test_a_job_that_did_not_run_has_a_check_only_if_a_failure_stopped_it(status,
 
 @pytest.mark.parametrize(("other", "shared"), [("train-a", True), ("train-b", False)])
 def test_jobs_with_no_golden_are_confusable_only_by_their_name(other, shared):
-    both = survey(1, job("train-a"), job(other, under=("gpu",)), config=PLATFORMS)
-    standing = Standing.of("head", [both])
-    first = standing.assignments[0]
-    [verdict] = _verdicts(standing, [Result(first, first.match)], [], RunCache())
+    both = listing(1, job("train-a"), job(other, under=("gpu",)), config=PLATFORMS)
+    selection = Selection.of("head", [both])
+    first = selection.assignments[0]
+    [verdict] = _verdicts(selection, [Result(first, first.match)], [], RunCache())
     assert verdict.of.shared == shared
 
 
@@ -157,4 +159,4 @@ def test_a_carried_failure_names_its_job():
 
 
 def test_a_pipeline_with_no_children_need_not_be_watched():
-    assert to_watch([survey(FAILURE.pipeline, job(status="failed"))], [FAILURE]) == ()
+    assert to_watch([listing(FAILURE.pipeline, job(status="failed"))], [FAILURE]) == ()

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from bot.model.offer import Offer
-from bot.pipelines.failures import Failure, History
+from bot.model.shown import ShownJobs
+from bot.pipelines.failures import Earlier, Failure
 from bot.publish import own_notes
-from bot.publish.marker import Digests, Marker, Order, Stamp
+from bot.publish.marker import Digests, Fingerprint, Marker, Order
 from tests.support import HEAVIER, MRBOT, SAME
 
-FIRST, SECOND, THIRD = (Offer((7,), 7, frozenset({job, 40})) for job in (1, 2, 3))
-BARE = Marker(Order(7, 9, 2), "abc", "fail", FIRST, history=History([], "abc"))
+FIRST, SECOND, THIRD = (ShownJobs((7,), 7, frozenset({job, 40})) for job in (1, 2, 3))
+BARE = Marker(Order(7, 9, 2), "abc", "fail", FIRST, history=Earlier([], "abc"))
 
 
 def stored(marker):
@@ -25,10 +25,10 @@ def test_every_part_comes_back():
     marker = replace(
         BARE,
         seen=Digests("1a", "2b"),
-        stamp=Stamp("3c", (7,), 1234, ("golden",), "4d"),
+        fingerprint=Fingerprint("3c", (7,), 1234, ("golden",), "4d"),
         status="failed",
-        history=History([failure], "abc", 99, (6,), frozenset({8, 11})),
-        earlier_offers=((4, SECOND),),
+        history=Earlier([failure], "abc", 99, (6,), frozenset({8, 11})),
+        shown_earlier=((4, SECOND),),
         name="vision",
         by_given_config=True,
     )
@@ -39,13 +39,13 @@ def test_every_part_comes_back():
 @pytest.mark.parametrize("more", ["", "AAAA", "eNqrrgUAAXUA_Q"])
 def test_a_damaged_one_only_makes_the_report_again(more):
     marker = Marker.read({"pipeline": "7", "results": "1a", "context": "2b", "more": more})
-    assert (marker.order.pipeline, marker.seen, marker.stamp) == (7, None, None)
+    assert (marker.order.pipeline, marker.seen, marker.fingerprint) == (7, None, None)
 
 
 def test_each_note_keeps_the_offer_that_it_saw():
     second = replace(BARE, offer=SECOND).after(BARE, newest_note=10)
     third = replace(BARE, offer=THIRD).after(second, newest_note=20)
-    assert [third.offer_at(note) for note in (10, 11, 20, 21)] == [FIRST, SECOND, SECOND, THIRD]
+    assert [third.shown_at(note) for note in (10, 11, 20, 21)] == [FIRST, SECOND, SECOND, THIRD]
 
 
 @pytest.mark.parametrize(
@@ -54,16 +54,16 @@ def test_each_note_keeps_the_offer_that_it_saw():
 )
 def test_what_an_offer_of_version_1_showed(pipeline, job, ended, showed):
     marker = Marker.read({"pipeline": "7", "newest": "5", "until": "50"})
-    assert marker.offer.showed(pipeline, job, ended) == showed
+    assert marker.shown.showed(pipeline, job, ended) == showed
 
 
 def test_it_stays_small_through_many_reports_of_300_jobs():
     marker, dice = BARE, random.Random(0)
     for number in range(1, 30):
         jobs = dice.sample(range(10**10 + number * 10**5, 10**10 + number * 10**5 + 900), 300)
-        offer = marker.offer.then((number,), number, jobs)
+        offer = marker.shown.then((number,), number, jobs)
         marker = replace(marker, offer=offer).after(marker, newest_note=number)
-    assert stored(marker).offer.jobs >= set(jobs)
+    assert stored(marker).shown.jobs >= set(jobs)
     assert len(str(marker.fields())) < 4000
 
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from bot.demo.event_files import NAME, of_series
-from bot.local.folders import Folder
+from bot.disk.folders import Folder
 from bot.readers import ReadOptions, locate
 from tests.support import series, write
 

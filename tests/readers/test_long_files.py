@@ -10,7 +10,8 @@ from bot import readers
 from bot.errors import ReadError, Refusal
 from bot.limits import Limits
 from bot.model.packed import Packed
-from bot.readers import ReadOptions, Source, long_csv, long_json
+from bot.readers import ReadOptions, Source
+from bot.readers.tables import long_csv, long_json
 from bot.refresh import rewrite
 
 SEEDS = range(200)

@@ -7,21 +7,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bot import checks, readers
-from bot.checks.broken import why_not_compared
-from bot.checks.changes import Scope
-from bot.compare import Evidence, Subject
+from bot import readers
 from bot.errors import Refusal
+from bot.judge.broken import why_not_compared
+from bot.judge.changes import Scope
+from bot.judge.check import Evidence, Subject
+from bot.judge.comparison import unreadable
 from bot.model import Metric, Run
-from bot.model.offer import Offer
 from bot.model.packed import Packed
-from bot.pipelines.standing import Standing
+from bot.model.shown import ShownJobs
+from bot.pipelines.select import Selection
 from bot.readers import ReadOptions, Source
 from bot.refresh import guards, plan, rewrite
 from bot.refresh.choice import Chosen
 from bot.refresh.syntax import Request
-from tests.compare.test_trust import compared
-from tests.pipelines.surveys import job, survey
+from tests.judge.test_trust import compared
+from tests.pipelines.builders import job, listing
 from tests.refresh.test_guards import ask
 from tests.support import CONFIG, HEAVIER, SAME, curves, series, training, values_in
 
@@ -150,7 +151,7 @@ def test_jobs_that_share_a_golden_must_agree(other, written):
 
 
 def test_an_unread_run_is_skipped_with_its_own_reason_whichever_metric_was_asked_for():
-    unread = Chosen(checks.failed(Subject("a"), "No file."), Scope(metrics=("loss",)))
+    unread = Chosen(unreadable(Subject("a"), "No file."), Scope(metrics=("loss",)))
     assert plan.make_plan([unread], []).skipped == [("a", "No file")]
 
 
@@ -161,13 +162,13 @@ def test_a_glob_with_nothing_to_match_lists_no_names():
 
 @pytest.mark.parametrize(("head", "tested"), [("source", True), ("merge", True), ("new", False)])
 def test_a_head_is_tested_if_a_pipeline_ran_on_it_or_on_its_merge(head, tested):
-    assert guards.is_of(Standing.of("source", [survey(1, job(), sha="merge")]), head) == tested
+    assert guards.is_of(Selection.of("source", [listing(1, job(), sha="merge")]), head) == tested
 
 
 @pytest.mark.parametrize(("named", "taken"), [((2,), True), ((1,), False), ((1, 2), True)])
 def test_a_part_is_taken_only_with_every_newer_pipeline_of_the_report(named, taken):
     run = job()
-    asker = guards.Asker(None, "", shown=Offer((2, 1), 2, frozenset([run.id])))
+    asker = guards.Asker(None, "", shown=ShownJobs((2, 1), 2, frozenset([run.id])))
     reason = guards.why_unseen(asker, Request(pipelines=named), named[0], run, is_a_part=True)
     assert (reason is None) == taken
 
@@ -262,18 +263,18 @@ def test_a_commit_in_a_fork_is_never_taken_for_the_bots_own(team):
 
 
 def test_the_newest_pipeline_that_the_report_has_come_to_is_not_taken_unseen():
-    asker = guards.Asker(None, "", shown=Offer((2,), 2))
+    asker = guards.Asker(None, "", shown=ShownJobs((2,), 2))
     assert "did not show" in guards.why_unseen(asker, Request(pipelines=(2,)), 2, job())
 
 
 def test_a_whole_job_that_was_shown_is_taken_from_an_older_pipeline():
     run = job()
-    asker = guards.Asker(None, "", shown=Offer((2, 1), 2, frozenset([run.id])))
+    asker = guards.Asker(None, "", shown=ShownJobs((2, 1), 2, frozenset([run.id])))
     assert guards.why_unseen(asker, Request(pipelines=(1,)), 1, run) is None
 
 
 def test_a_suites_golden_may_be_written_for_a_job_that_the_target_does_not_know():
-    config = survey(1).config
+    config = listing(1).config
     assert guards.why_not_golden("golden/train-a.json", [job("fit")], config, "ci.yml") is None
 
 

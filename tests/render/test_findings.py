@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.compare.test_causes import EXACT, SPREAD, ZEROS, curve, with_step
+from tests.judge.test_causes import EXACT, SPREAD, ZEROS, curve, with_step
 from tests.support import CONFIG, LOSS, PEAK, Rendered, series, training, write
 
 FLAT, HIGHER, LOWER = [0] * 40, [0.03] * 40, [-0.03] * 40

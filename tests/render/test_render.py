@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 import bot
+from bot import numbers
 from bot.model import Check, MetricResult, Report
-from bot.render import markdown, numbers, plots, terminal, widgets
+from bot.render import markdown, plots, terminal, widgets
 from tests.samples import SAMPLES
 from tests.support import LOSS, PEAK, TIME, Rendered, curves, series, training, write
 

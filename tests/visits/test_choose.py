@@ -7,9 +7,9 @@ import pytest
 from bot.config import Config
 from bot.gitlab import Job, Pipeline
 from bot.limits import Limits
-from bot.model.offer import Offer
-from bot.pipelines.standing import Standing
-from bot.pipelines.survey import Survey
+from bot.model.shown import ShownJobs
+from bot.pipelines.jobs import PipelineJobs
+from bot.pipelines.select import Selection
 from bot.publish.marker import Digests, Marker, Order
 from bot.visits.choose import Current, Nothing, Outdated, Publish, choose
 from tests.support import CONFIG
@@ -17,13 +17,13 @@ from tests.support import CONFIG
 _ids = itertools.count(1)
 
 
-def surveyed(number, triggers=None, **jobs):
+def listing(number, triggers=None, **jobs):
     def job(name, status):
         return Job(
             next(_ids), name.replace("_", "-"), "test", status, "", None, None, None, None, ()
         )
 
-    return Survey(
+    return PipelineJobs(
         None,
         Pipeline(number, 1, "sha", "feature", "success", False, "", ""),
         Config.parse(CONFIG.encode(), "config", Limits()),
@@ -32,16 +32,16 @@ def surveyed(number, triggers=None, **jobs):
     )
 
 
-def showing(commit, *surveys):
-    numbers = tuple(survey.pipeline.id for survey in surveys)
-    seen = Digests(Standing.of(commit, surveys).results_digest, "")
-    return Marker(Order(max(numbers), 0, 0), commit, "pass", Offer(numbers, max(numbers)), seen)
+def showing(commit, *listings):
+    numbers = tuple(listing.pipeline.id for listing in listings)
+    seen = Digests(Selection.of(commit, listings).results_digest, "")
+    return Marker(Order(max(numbers), 0, 0), commit, "pass", ShownJobs(numbers, max(numbers)), seen)
 
 
-OLD = surveyed(1, train_a="success")
-A, B = surveyed(2, train_a="success"), surveyed(3, train_b="failed")
-LINT, MANUAL = surveyed(4, lint="success"), surveyed(5, train_a="manual")
-DEPLOY, BROKEN = surveyed(6, {"deploy": "created"}), surveyed(7, {"tests": "failed"})
+OLD = listing(1, train_a="success")
+A, B = listing(2, train_a="success"), listing(3, train_b="failed")
+LINT, MANUAL = listing(4, lint="success"), listing(5, train_a="manual")
+DEPLOY, BROKEN = listing(6, {"deploy": "created"}), listing(7, {"tests": "failed"})
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_each_outcome(head, older, stored, outcome, pipelines):
     choice = choose([("head", head), ("old", older)], "head", stored)
     assert type(choice) is outcome
     if pipelines:
-        assert [survey.pipeline.id for survey in choice.standing.surveys] == pipelines
+        assert [listing.pipeline.id for listing in choice.selection.listings] == pipelines
 
 
 def test_a_pipeline_that_was_asked_for_is_reported_whatever_it_holds():
@@ -87,6 +87,6 @@ def test_older_commits_are_not_looked_at_once_the_head_has_results():
     [("success", 9), ("failed", 9), ("running", 9), ("canceled", 8), ("manual", 8), ("skipped", 8)],
 )
 def test_a_jobs_newest_result_stands(newer, stands):
-    older = surveyed(8, train_a="failed")
-    [assignment] = Standing.of("head", [older, surveyed(9, train_a=newer)]).assignments
-    assert assignment.survey.pipeline.id == stands
+    older = listing(8, train_a="failed")
+    [assignment] = Selection.of("head", [older, listing(9, train_a=newer)]).assignments
+    assert assignment.listing.pipeline.id == stands

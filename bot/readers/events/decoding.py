@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from bot import secrets
-from bot.readers.events import checksum, message
+from bot.readers.events import framing, message
 from bot.readers.events.framing import FOOTER, HEADER, Array, Chunk
 from bot.readers.events.layout import Layout
 
@@ -68,7 +68,7 @@ class Decoder:
         data, width = np.frombuffer(chunk.data, np.uint8), -(-length // 8) * 8
         rows = sliding_window_view(data, width + 8)[places]
         left = np.ones(len(places), bool)
-        if not checksum.all_sound(rows[:, : length + FOOTER]):
+        if not framing.all_sound(rows[:, : length + FOOTER]):
             return left
         words = np.ascontiguousarray(rows.view(np.uint64)[:, :-1].T)
         layouts, untried = self._layouts[length], left.copy()
@@ -104,7 +104,7 @@ class Decoder:
         spans = zip(chunk.starts[group].tolist(), chunk.lengths[group].tolist(), strict=True)
         for place, length in spans:
             payload, end = chunk.data[place : place + length], place + length
-            if checksum.masked(payload) != int.from_bytes(chunk.data[end : end + FOOTER], "little"):
+            if framing.masked(payload) != int.from_bytes(chunk.data[end : end + FOOTER], "little"):
                 batch.damaged(chunk, place, "a bad checksum")
                 break
             if (event := message.decode(payload)) is None:

@@ -1,11 +1,12 @@
 """Read LlamaFactory's `trainer_log.jsonl`."""
 
 from bot.model import Run, default_rule
-from bot.readers import json_records, omissions, values
+from bot.readers import omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
-from bot.readers.columns import Columns
 from bot.readers.document import Document
-from bot.readers.json_records import JsonTable
+from bot.readers.tables import json_records
+from bot.readers.tables.columns import Columns
+from bot.readers.tables.json_records import JsonTable
 from bot.readers.tools import gating
 
 _STEP, _LAST = "current_steps", "total_steps"

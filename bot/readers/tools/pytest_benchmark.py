@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from bot.model import RuleKeys
-from bot.readers import columns, values
+from bot.readers import values
 from bot.readers.base import ReadOptions
 from bot.readers.document import Document
+from bot.readers.tables import columns
 from bot.readers.tools import gating
 from bot.readers.tools.results import Record, Results, Tool, numbered, objects_in, only
 

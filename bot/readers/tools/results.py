@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bot.model import Metric, Row, RuleKeys, Run, default_rule
-from bot.readers import json_edit, omissions, settings, values
+from bot.readers import omissions, settings, values
 from bot.readers.base import Edit, Format, ReadOptions, open_document
 from bot.readers.document import Document
+from bot.readers.json import json_edit
 from bot.readers.tools import gating
 
 Record = dict[str, Any]

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from bot.model import SCALAR, RuleKeys, Run, default_rule
-from bot.readers import columns, json_edit, omissions, values
+from bot.readers import omissions, values
 from bot.readers.base import ReadOptions
 from bot.readers.document import Document
+from bot.readers.json import json_edit
 from bot.readers.settings import as_text
+from bot.readers.tables import columns
 from bot.readers.tools import gating
 from bot.readers.tools.results import Record, Results, Tool, is_lines, numbered, objects_in, only
 

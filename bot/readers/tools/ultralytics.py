@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from bot.model import RuleKeys, Run
 from bot.readers import values
 from bot.readers.base import Format, ReadOptions
-from bot.readers.columns import Columns, Record, is_numeric
 from bot.readers.document import Document
-from bot.readers.sheet import Sheet
+from bot.readers.tables.columns import Columns, Record, is_numeric
+from bot.readers.tables.sheet import Sheet
 from bot.readers.tools import gating
 
 _COLUMNS = [

@@ -5,11 +5,12 @@ import math
 import re
 
 from bot.model import Metric, RuleKeys, Run, default_rule
-from bot.readers import json_records, omissions, values
+from bot.readers import omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
-from bot.readers.columns import Columns
 from bot.readers.document import Document
-from bot.readers.json_records import JsonTable
+from bot.readers.tables import json_records
+from bot.readers.tables.columns import Columns
+from bot.readers.tables.json_records import JsonTable
 from bot.readers.tools import gating
 
 _DATA = "data/"  # the file logger nests its metrics, so their names start with this

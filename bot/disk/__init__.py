@@ -1,0 +1,1 @@
+"""Results from two files or two trees, with no GitLab."""

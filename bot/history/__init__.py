@@ -1,0 +1,1 @@
+"""`mrbot history`: how goldens changed over the local git history."""

@@ -1,0 +1,1 @@
+"""The numbers of one run against those of its golden."""

@@ -1,0 +1,36 @@
+"""Whether a loss has moved as a whole, by more than rounding and its own scatter explain."""
+
+import math
+
+import numpy as np
+
+from bot.judge.metrics.tolerance import Array, changes_along
+from bot.model.report import Shift
+
+# Container updates nearly always move a loss by under 0.2%, and a change of data by over 1%.
+ROUNDING = 0.002
+_STANDARD_ERRORS = 3.3
+_FEW = 4  # a curve this short tells little of its scatter, so it gets twice the room
+
+
+def shift_of(steps: Array | None, golden: Array, actual: Array) -> Shift | None:
+    """Try the mean change of the whole curve, and then that of each quarter."""
+    length = len(golden)
+    if length < 2:
+        return None
+    changes = changes_along(golden, actual)
+    # Taken from one step to the next, the scatter is blind to a shift and to a slow ramp.
+    scatter = math.sqrt(float(np.mean(np.diff(changes) ** 2)) / 2)
+    room = _STANDARD_ERRORS * (1 + _FEW / length) * scatter
+    steps = np.arange(length) if steps is None else steps
+
+    def over(indexes: Array) -> Shift | None:
+        change = float(changes[indexes].mean())
+        limit = max(ROUNDING, float(f"{room / math.sqrt(len(indexes)):.2g}"))
+        if abs(change) > limit:
+            return Shift(change, limit, int(steps[indexes[0]]), int(steps[indexes[-1]]))
+        return None
+
+    whole = np.arange(length)
+    quarters = filter(None, map(over, np.array_split(whole, 4 if length >= 4 else 1)))
+    return over(whole) or max(quarters, key=lambda shift: abs(shift.change), default=None)

@@ -1,1 +1,0 @@
-"""A report from files on disk, with no GitLab."""

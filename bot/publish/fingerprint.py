@@ -1,0 +1,62 @@
+"""How a visit sees cheaply that the comment is still current."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from bot.gitlab import MergeRequest, Note, Pipeline, Project
+from bot.pipelines.jobs import PipelineJobs, digest
+from bot.pipelines.part import Part
+from bot.pipelines.target import retargeted_at
+from bot.publish.marker import Fingerprint
+
+# What was read of the target branches: their configs, and digests of their goldens. A poller
+# shares it for one round.
+TargetDigests = dict[tuple[str, Hashable], Any]
+
+
+def digest_of(
+    mr: MergeRequest, notes: Sequence[Note], pipelines: Sequence[Pipeline], part: Part
+) -> str:
+    states = sorted((pipeline.id, pipeline.status, pipeline.updated_ms) for pipeline in pipelines)
+    return digest(mr.sha, mr.target_branch, retargeted_at(notes), states, config_digest(part))
+
+
+def config_digest(part: Part) -> str | None:
+    return digest(part.given_config.file.model_dump_json()) if part.given_config else None
+
+
+def fingerprint_of(
+    pipelines_digest: str, listings: Sequence[PipelineJobs], children_at: int
+) -> Fingerprint | None:
+    """Return None while any job may still change. The digest must be older than the listings."""
+    if not all(listing.settled for listing in listings):
+        return None
+    parents = tuple(listing.pipeline.id for listing in listings if listing.children)
+    updates = [child.updated_ms for listing in listings for child in listing.children]
+    return Fingerprint(pipelines_digest, parents, max([children_at, *updates]) if parents else 0)
+
+
+def children_updated_at(
+    project: Project, fingerprint: Fingerprint, pipelines: Sequence[Pipeline]
+) -> int:
+    """A retry in a child leaves no sign on its parent."""
+    parents = [pipeline for pipeline in pipelines if pipeline.id in fingerprint.parents]
+    latest = fingerprint.children_at
+    for project_id in {parent.project_id for parent in parents}:
+        there = [parent for parent in parents if parent.project_id == project_id]
+        for child in project.of(project_id).children_updated(there, fingerprint.children_at):
+            latest = max(latest, child.updated_ms)
+    return latest
+
+
+def target_goldens(
+    project: Project, branch: str, roots: tuple[str, ...], shared: TargetDigests
+) -> str:
+    """Return a digest that changes with anything in those folders, for one request."""
+    if (branch, roots) not in shared:
+        ref, repository = f"refs/heads/{branch}", project.repository
+        entries = (
+            repository.entries(ref, "") if "" in roots else repository.look_up(ref, list(roots))
+        )
+        shared[branch, roots] = digest(sorted((entry.path, entry.oid) for entry in entries))
+    return str(shared[branch, roots])

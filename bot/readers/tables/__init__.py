@@ -1,0 +1,1 @@
+"""Files of rows and columns: CSV and its kin, and JSON records."""
