@@ -17,7 +17,10 @@ _SECRET_NAME = re.compile(
     rf"|(api|access|auth|hf|hub|job|refresh|session|bearer|private)_?tokens?){_ENDING}$"
 )
 # These also name harmless things, so a short value or a plain word is let through.
-_LIKELY_NAME = re.compile(rf"(token|(?<![^_])(auth|pat|jwt|dsn|webhook(_url)?)){_ENDING}$")
+_LIKELY_NAME = re.compile(
+    r"(token|(?<![^_])(auth|pat|jwt|dsn|webhook(_url)?"
+    rf"|(db|database|pg|mysql|redis|smtp|mail|proxy|user|admin|login)_(pass|pw))){_ENDING}$"
+)
 _DOUBTFUL_NAME = re.compile(r"_(key|pass|pw)$|(^|_)(token|secret|password|api_key)_")
 _MODELS_TOKEN = re.compile(
     r"(^|_)(eos|bos|eod|eot|pad|padding|unk|sep|cls|mask|start|end|stop|special|image|video|audio"
@@ -25,7 +28,8 @@ _MODELS_TOKEN = re.compile(
 )
 _NO_SECRET = re.compile(r"(?i)|none|null|nan|n/a|true|false|<.*>|[-+]?(inf|[\d.,]+(e[-+]?\d+)?).?")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,14}[.!?]?")
-_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{20,}")
+# Unlike a model's name, it has a long run of letters and digits.
+_RANDOM = re.compile(r"(?=.*\d)(?=.*[A-Za-z])(?=.*(?=[A-Za-z]*\d)[A-Za-z\d]{10})[\w+=-]{20,200}")
 
 _SHAPES = re.compile(
     r"(?<![A-Za-z0-9])(?:"
@@ -37,6 +41,7 @@ _SHAPES = re.compile(
     r")"
     r"|(?<=[Bb]earer )(?=[A-Za-z._~+/-]{0,64}\d)[\w.~+/=-]{12,}"
     r"|-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*)"
+    r"|(?<=login )[0-9a-f]{40}"
     r"|(?<=://hooks\.slack\.com/)[\w/]+"
     # A URL's user and password. An `@` before a digest or a model's revision is none.
     r"|(?<=://)(?:[^\s/:\"']{0,256}:(?!\d+/)[^\s\"']{0,256}?)(?=@(?!sha256:)[^\s/@,]*+(?!@))"
@@ -50,9 +55,21 @@ _VALUE = re.compile(
 )
 _HINTS = (
     *("://", "pass", "pw", "secret", "cred", "auth", "cookie", "key", "pat", "jwt", "dsn"),
-    *("webhook", "bearer", "hf_", "sk-", "_live_", "nvapi", "xox", "pypi-", "wandb_v", "aiza"),
+    *(
+        "webhook",
+        "bearer",
+        "login",
+        "hf_",
+        "sk-",
+        "_live_",
+        "nvapi",
+        "xox",
+        "pypi-",
+        "wandb_v",
+        "aiza",
+    ),
     *("akia", "asia", "eyj", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glptt-", "gldt-", "glrt-"),
-    *("glcbt-", "gloas-", "glsoat-", "glagent-", "glft-"),
+    *("glcbt-", "gloas-", "glsoat-", "glagent-", "glft-", "login"),
 )
 _TOKEN_HINT = re.compile(r"token(?!iz|s_per|s/)")
 _PADDING = b"0123456789. \\"  # without these, the lines of a long file are all alike
@@ -104,6 +121,14 @@ def is_credential(name: str, value: str) -> bool:
     if _LIKELY_NAME.search(words):
         return len(value) >= 8 and not _PLAIN_WORD.fullmatch(value)
     return bool(_RANDOM.fullmatch(value))
+
+
+def is_credential_under(parent: str, name: str, value: str) -> bool:
+    """Tell by the name above it too, as in `wandb: {key: ...}` and `api_keys: {wandb: ...}`."""
+    if is_credential(f"{parent}_{name}", value):
+        return True
+    holds_secrets = may_name_one(parent) and _SECRET_NAME.search(_words(parent))
+    return bool(holds_secrets) and not _PLAIN_WORD.fullmatch(value) and is_credential(parent, value)
 
 
 def hide_value(name: str, value: str) -> str:

@@ -58,7 +58,7 @@ def report_of(evidence: Iterable[Evidence]) -> Report:
     """Conclude checks that ran together, since a signal depends on the other jobs."""
     # Signals go on copies, so that the same evidence can serve in another report.
     copies = [replace(each, metrics=[replace(m) for m in each.metrics]) for each in evidence]
-    shifts = add_signals(copies)
+    shifts = add_signals([(each.subject.golden, each.metrics) for each in copies])
     checks = [conclude(each) for each in copies]
     return Report(checks, pipeline_shift=shifts.pipeline, platform_shifts=shifts.platforms)
 

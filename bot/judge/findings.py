@@ -76,7 +76,8 @@ def _is_training(group: Group) -> bool:
     lead = group.members[0].lead
     if lead is None or group.key.cause != "regression" or group.key.resumed:
         return False
-    return lead.rule.watches_training and lead.status in ("regressed", "changed")
+    has_moved = lead.status in ("regressed", "changed")
+    return has_moved and lead.rule.watches_training and lead.rule.two_sided
 
 
 def _way_out(group: Group, leads: list[MetricResult]) -> Iterator[str]:
@@ -91,6 +92,7 @@ def _way_out(group: Group, leads: list[MetricResult]) -> Iterator[str]:
         yield "If the job is meant to vary, give the loss an `rtol`, or let `mrbot tune` fit one."
     elif group.key.manner == lead.rule.direction and is_too_good(lead):
         yield "That is too good to be true: check its unit, and that the job did all its work."
+        return
     elif lead.past_factor and not lead.rule.guard:
         yield "A change this large needs a look, whichever way it goes."
     if all(result.rule.traits.is_speed and not result.rule.gate_by for result in failed):

@@ -96,10 +96,12 @@ _DIFFERENCES = frozenset(
     | {"advantage", "advantages"}
 )
 _SPREAD = re.compile(
-    r" (std|stdev|stddev|stderr|sem|iqr|mad|cv|jitter|var|(?<!explained )variance"
-    r"|standard (deviation|error)) "
+    r" (std|stdev|stddev|stderr|iqr|jitter|(?<!explained )variance|standard (deviation|error)) "
+    r"| (sem|mad|cv|var) $"
 )
-_TAIL = re.compile(r" (p9\d+|p100|9\d(th)?( \d+)? (percentile|pct)|max|maximum|worst|slowest) ")
+_TAIL = re.compile(
+    r" (p9\d+|p100|9\d(th)?( \d+)? (percentile|pct)|(?<!at )max|maximum|worst|slowest) "
+)
 _UNITS = {
     "memory": {"kb": "KB", "kib": "KiB", "mb": "MB", "mib": "MiB", "gb": "GB", "gib": "GiB"}
     | dict.fromkeys(("kilo bytes", "k bytes"), "KB")
@@ -127,7 +129,8 @@ def default_rule(name: str) -> Rule:
     if rule.kind == "memory" and _HF_MEMORY.search(name):
         unit = "bytes"
     floor = MEMORY_FLOOR if unit == "bytes" else 0.0
-    return replace(rule, unit=_KNOWN_UNITS.get(name, unit), floor=floor)
+    bookkeeping = name.endswith("model_preparation_time")  # Hugging Face's, of about 1 ms
+    return replace(rule, unit=_KNOWN_UNITS.get(name, unit), floor=floor, bookkeeping=bookkeeping)
 
 
 def why_default(name: str) -> str:
@@ -135,7 +138,8 @@ def why_default(name: str) -> str:
 
 
 def is_difference(name: str) -> bool:
-    return not _DIFFERENCES.isdisjoint(words_of(name))
+    """What stands before `loss` only says which loss, as in the `diff_loss` of diffusion."""
+    return not _DIFFERENCES.isdisjoint(_words(name).rpartition(" loss ")[2].split())
 
 
 def is_spread(name: str, row: str | None = None) -> bool:

@@ -20,6 +20,9 @@ _JSON_PART = re.compile(
 )
 _CELL = re.compile(r'"(?:[^"\n]++|"")*+"|[^,;|\t\r\n]++')
 _WORD = re.compile(r"[A-Za-z][\w-]*+(?: (?i:key)\b)?")
+_PAIR = re.compile(
+    r"(?m)^([\w.-]++)([,;\t] ?)((?=[\d.]*+[^\d.\s])(?=[^\d\s]*+\d)[^\s,;]{8,}+)(?=\r?$)"
+)
 _NAMING = ("name", "key")  # as in `{"name": "HF_TOKEN", "value": ...}`
 _HOLDING = ("value", "default")
 
@@ -46,7 +49,15 @@ def _spliced(text: str, spans: Iterable[_Span]) -> str:
 
 def _in_lines(text: str) -> str:
     """Go cell by cell, so that nothing that is hidden takes a neighbour with it."""
-    return _CELL.sub(lambda cell: _in_cell(cell[0]), text) if secrets.may_hold(text) else text
+    if not secrets.may_hold(text):
+        return text
+    return _CELL.sub(lambda cell: _in_cell(cell[0]), _PAIR.sub(_in_pair, text))
+
+
+def _in_pair(pair: re.Match[str]) -> str:
+    """A line of a name and a value may be taken for the header, or stand under any header."""
+    name, separator, value = pair.groups()
+    return f"{name}{separator}{secrets.HIDDEN}" if secrets.is_credential(name, value) else pair[0]
 
 
 def _in_cell(cell: str) -> str:
@@ -71,7 +82,7 @@ def _named_cells(document: Document) -> Iterator[_Span]:
     for row in grid.rows:
         before = ""
         for column, cell in zip(columns, row.cells, strict=False):
-            name = before if column.lower() in _HOLDING else column
+            name = before if column.lower() in _HOLDING and not cell.text.isdecimal() else column
             if secrets.is_credential(name, cell.text):
                 yield cell.start, cell.end, secrets.HIDDEN
             before = cell.text
@@ -82,6 +93,7 @@ class _Level:
     """An object or a list that is open."""
 
     name: str = ""  # what its items, or its `value`, go by
+    parent: str = ""  # the key that it stands under
     key: str | None = None
     flag: str = ""  # the item before, if it is such as `--api-key`
     hidden_keys: dict[str, int] = field(default_factory=dict)
@@ -106,7 +118,7 @@ def _json_spans(text: str) -> Iterator[_Span]:
         if written is None:
             if part[0] in "[{":
                 cpu_budget.check()
-                levels.append(_Level(level.next_name))
+                levels.append(_Level(level.next_name, parent=level.next_name))
             elif len(levels) > 1:
                 levels.pop()
             continue
@@ -120,13 +132,14 @@ def _json_spans(text: str) -> Iterator[_Span]:
                 new += f" #{count}" if count > 1 else ""
         else:
             old = _decoded(written)
-            new = _shown(level.next_name, old)
+            is_secret = secrets.is_credential_under(level.parent, level.next_name, old)
+            new = secrets.HIDDEN if is_secret else _shown(level.next_name, old)
             level.flag = old if old.startswith("-") and "=" not in old else ""
             if level.key in _NAMING:
                 level.name = old
         if new != old:
             yield *part.span("text"), json.dumps(new, ensure_ascii=written.isascii())
-        if part["whole"] and secrets.is_credential(level.next_name, part["whole"]):
+        if part["whole"] and secrets.is_credential(level.key or "", part["whole"]):
             yield *part.span("whole"), json.dumps(secrets.HIDDEN)
 
 

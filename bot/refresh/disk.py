@@ -42,7 +42,7 @@ def update(
     def place(path: str) -> Path:
         return root / path if root else golden
 
-    add_signals([comparison.evidence for comparison in comparisons])
+    add_signals([(each.subject.golden, each.evidence.metrics) for each in comparisons])
     refuse_unmatched(request, [comparison.subject.name for comparison in comparisons], [])
     chosen = [comparison for comparison in comparisons if request.takes([comparison.subject.name])]
     neighbours = [comparison.golden for comparison in comparisons]

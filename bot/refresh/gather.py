@@ -144,7 +144,7 @@ def gather(
         raise Refusal("The pipeline's commit has no `.mrbot.yml`.")
     results = _chosen_results(selection, request, asked_at, cache)
     evidence = [each for result in results for each in result.evidence]
-    add_signals(evidence)
+    add_signals([(each.subject.golden, each.metrics) for each in evidence])
     weighed = baseline.weigh(list(map(conclude, evidence)), results, selection, target, part, cache)
     if request.causes and not weighed.complete:
         raise GitLabError("The job's other runs, on which its cause rests, could not be read.")

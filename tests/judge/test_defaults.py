@@ -162,3 +162,38 @@ def test_zeros_that_keep_their_level_show_that_level(compare):
     sides = curve(golden, "num-zeros"), curve(golden[1:] + golden[:1], "num-zeros")
     row = Rendered(compare(*sides, "--format=markdown").out).rows[1]
     assert row[3] == "0%" and row[5].startswith("kept its level")
+
+
+@pytest.mark.parametrize(
+    ("name", "golden", "run"),
+    [
+        ("diff_loss", [2.0, 1.5, 1.0], [0.6, 0.45, 0.3]),
+        ("kl_loss", [0.0] * 30 + [0.5] * 70, [0.0] * 30 + [0.49] * 70),
+        ("eval_loss", [2.0] * 6, [2.0] * 3 + [2.09] * 3),
+        ("eval_loss", [2.0] * 5, [2.0, 2.02, 2.04, 2.06, 2.09]),
+    ],
+)
+def test_a_shift_shows_in_any_loss(compare, name, golden, run):
+    assert compare(curve(golden, name), curve(run, name)).code == 1
+
+
+@pytest.mark.parametrize(
+    ("golden", "run"),
+    [([0.5, 0.6, 0.7, 0.8], [0.6, 0.6, 0.67, 0.765]), ([0.03] + [0.8] * 9, [0.06] + [0.8] * 9)],
+)
+def test_a_score_that_is_better_only_at_first_has_not_improved(compare, golden, run):
+    result = compare(curve(golden, "accuracy"), curve(run, "accuracy"))
+    assert (result.code, result.check()["refreshable"]) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "factor", "code"),
+    [("max_throughput", 0.4, 1), ("cv_time", 3, 1), ("eval_model_preparation_time", 3, 0)],
+)
+def test_what_is_neither_a_tail_nor_a_spread(compare, name, factor, code):
+    assert compare(beside_a_loss(**{name: 4.0}), beside_a_loss(**{name: 4 * factor})).code == code
+
+
+def test_a_count_beside_the_speeds_does_not_keep_them_from_gating(compare):
+    golden, run = (json.dumps({"throughput": rate, "num_done": 32}) for rate in (1000, 700))
+    assert compare(golden, run).code == 1

@@ -43,8 +43,8 @@ def test_a_damaged_one_only_makes_the_report_again(more):
 
 
 def test_each_note_keeps_the_offer_that_it_saw():
-    second = replace(BARE, offer=SECOND).after(BARE, newest_note=10)
-    third = replace(BARE, offer=THIRD).after(second, newest_note=20)
+    second = replace(BARE, shown=SECOND).after(BARE, newest_note=10)
+    third = replace(BARE, shown=THIRD).after(second, newest_note=20)
     assert [third.shown_at(note) for note in (10, 11, 20, 21)] == [FIRST, SECOND, SECOND, THIRD]
 
 
@@ -62,7 +62,7 @@ def test_it_stays_small_through_many_reports_of_300_jobs():
     for number in range(1, 30):
         jobs = dice.sample(range(10**10 + number * 10**5, 10**10 + number * 10**5 + 900), 300)
         offer = marker.shown.then((number,), number, jobs)
-        marker = replace(marker, offer=offer).after(marker, newest_note=number)
+        marker = replace(marker, shown=offer).after(marker, newest_note=number)
     assert stored(marker).shown.jobs >= set(jobs)
     assert len(str(marker.fields())) < 4000
 

@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 from bot import secrets
+from bot.limits import Limits
+from bot.readers import Document
+from bot.readers.redaction import redacted
 from tests.support import write
 
 ONE, TWO = "madeUp0123456789abcdefghijklmnopqr", "madeUp9876543210abcdefghijklmnopqr"
@@ -108,3 +111,32 @@ def test_an_error_quotes_none(mrbot):
     write(".", {"r.csv": f"metric,value\nloss,1\naccuracy,0.5\nhf_token,{ONE}\n"})
     result = mrbot("extract", "r.csv")
     assert result.code == 3 and "holds `REDACTED`" in result.err
+
+
+KEY = "3f9a" * 10
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps({"loss": 3, "config": {"api_keys": {"wandb": KEY}}}),
+        json.dumps({"loss": 3, "wandb": {"key": KEY}}),
+        json.dumps({"loss": 3, "db_pass": KEY[:12], "setup": f"wandb login {KEY}"}),
+        f"name,value\nwandb_api_key,{KEY}\nloss,2.0\n",
+        f"metric,result\nloss,2.0\nwandb_api_key,{KEY}\n",
+    ],
+)
+def test_a_credential_is_known_by_what_stands_above_or_before_it(text):
+    assert KEY[:12] not in redacted(Document("run", text.encode(), Limits())).text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "model_key,latency_ms\nMeta-Llama-3-8B-Instruct,10\n",
+        json.dumps({"loss": 1, "forward_pass": "flash_attention_2_varlen"}),
+        json.dumps([{"name": "hash_password", "value": 1234567, "unit": "ns"}]),
+    ],
+)
+def test_a_name_or_a_measurement_is_no_credential(text):
+    assert redacted(Document("run", text.encode(), Limits())).text == text

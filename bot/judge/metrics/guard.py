@@ -9,13 +9,19 @@ from bot.model.defaults import is_difference, is_spread, is_tail
 TWICE = 2
 _TAIL = 5  # one slow request moves it
 TOO_GOOD = 10
-_NEGLIGIBLE = 0.05  # of a curve's median, as an accuracy is at the first steps
+# Steps below these shares of a curve's median do not count. A score starts out by chance.
+_NEGLIGIBLE, _BY_CHANCE = 0.05, 0.25
 _ENOUGH_FOR_QUARTERS = 8
 
 
+def has_a_scale(result: MetricResult, golden: Array) -> bool:
+    """Tell whether a ratio to its golden means something."""
+    is_other = result.rule.bookkeeping or is_spread(result.name, result.row)
+    return not is_other and not hovers(result.name, golden)
+
+
 def hovers(name: str, golden: Array) -> bool:
-    """Tell whether it lies about zero, where a ratio means nothing."""
-    if is_difference(name) or 4 * np.count_nonzero(golden) < 3 * len(golden):
+    if is_difference(name) or not golden.any():
         return True
     return len(golden) > 2 and int(np.count_nonzero(np.diff(np.sign(golden[golden != 0])))) > 1
 
@@ -27,7 +33,8 @@ def factors(golden: Array, actual: Array, rule: Rule) -> Array:
     with np.errstate(all="ignore"):
         times = np.where(np.sign(golden) == np.sign(actual), larger / smaller, np.inf)
         is_close = np.abs(actual - golden) <= max(rule.atol, rule.floor)
-    is_tiny = len(golden) > 1 and larger < _NEGLIGIBLE * np.median(sizes[0])
+    share = _BY_CHANCE if rule.direction == "higher" else _NEGLIGIBLE
+    is_tiny = len(golden) > 1 and larger < share * np.median(sizes[0])
     return np.where((golden == 0) | is_close | is_tiny, 1.0, times)
 
 
@@ -41,14 +48,14 @@ def check_twice_or_half(
     # A chosen tolerance stands. It does not ask for what is past it to pass.
     if rule.is_switched_off or (rule.tolerance_by and result.passed):
         return
-    if rule.bookkeeping or is_spread(result.name, result.row) or hovers(result.name, golden):
+    if not has_a_scale(result, golden):
         return
     if steps is not None and not rule.gate and len(golden) >= _ENOUGH_FOR_QUARTERS:
         # A tool leaves a curve ungated because its single steps are noisy.
         quarters = np.array_split(np.arange(len(golden)), 4)
         steps = steps[[quarter[0] for quarter in quarters]]
         golden, actual = (np.array([np.median(s[q]) for q in quarters]) for s in (golden, actual))
-    is_a_tail = not rule.traits.is_memory and is_tail(result.name, result.row)
+    is_a_tail = rule.kind not in ("memory", "throughput") and is_tail(result.name, result.row)
     limits = np.full(len(golden), _TAIL if is_a_tail else TWICE)
     if rule.traits.slower_when:
         limits[rule.traits.slower_when * (actual - golden) < 0] = TOO_GOOD

@@ -40,7 +40,7 @@ def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple
 def _gate_speeds_if_nothing_does(judged: Judged) -> None:
     every = [result for _, results in judged for result in results]
     with_golden = [result for result in every if result.status != "new"] or every
-    if any(result.rule.gate or result.rule.gate_bounds for result in with_golden):
+    if any(map(_gates_a_measurement, with_golden)):
         return
     for result in every:
         rule = result.rule
@@ -49,6 +49,13 @@ def _gate_speeds_if_nothing_does(judged: Judged) -> None:
             result.gate = True
             if result.status == "regressed" and not rule.guard:
                 result.past_factor = None  # its tolerance is the nearer limit now
+
+
+def _gates_a_measurement(result: MetricResult) -> bool:
+    """A count that happens to stand beside the speeds, such as that of the requests, is none."""
+    rule = result.rule
+    is_count = rule.kind == "other" and result.curve is None and not (result.golden or 0) % 1
+    return rule.gate_bounds or (rule.gate and (rule.gate_by is not None or not is_count))
 
 
 def _fail_early_stop(judged: Judged) -> list[str]:

@@ -122,7 +122,7 @@ def _longer_sequence(result: MetricResult, expected: Array, run: Metric) -> None
 
 def judge_points(result: MetricResult, steps: Array | None, golden: Array, actual: Array) -> None:
     """Set the status and the figures from finite numbers. A table's row has no `steps`."""
-    is_loss = result.rule.traits.tells_of_training and not guard.hovers(result.name, golden)
+    is_loss = result.rule.traits.tells_of_training and guard.has_a_scale(result, golden)
     if is_loss and result.rule.watches_training:
         result.rule = replace(result.rule, two_sided=True)
     compared = _against_tolerance(result, steps, golden, actual)
@@ -131,6 +131,18 @@ def judge_points(result: MetricResult, steps: Array | None, golden: Array, actua
     if is_loss:
         _against_shift(result, steps, golden, actual)
     guard.check_twice_or_half(result, *compared)
+    if (
+        result.passed
+        and result.status == "improved"
+        and not _ends_better(result.rule, *compared[1:])
+    ):
+        result.status = "within"
+
+
+def _ends_better(rule: Rule, golden: Array, actual: Array) -> bool:
+    """A curve that is better at some step has not improved unless its last quarter has."""
+    gain = float((actual - golden)[-max(1, len(golden) // 4) :].mean())
+    return gain > 0 if rule.direction == "higher" else gain < 0
 
 
 def _against_shift(result: MetricResult, steps: Array | None, golden: Array, actual: Array) -> None:

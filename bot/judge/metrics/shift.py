@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from bot.judge.metrics.tolerance import Array, changes_along
+from bot.judge.metrics.tolerance import Array, changes_along, spread
 from bot.model.report import Shift
 
 # Container updates nearly always move a loss by under 0.2%, and a change of data by over 1%.
 ROUNDING = 0.002
 _STANDARD_ERRORS = 3.3
 _FEW = 4  # a curve this short tells little of its scatter, so it gets twice the room
+_ROBUST_ROOM = 2.5  # so that the robust estimate is the smaller only where it is far smaller
 
 
 def shift_of(steps: Array | None, golden: Array, actual: Array) -> Shift | None:
@@ -20,7 +21,10 @@ def shift_of(steps: Array | None, golden: Array, actual: Array) -> Shift | None:
         return None
     changes = changes_along(golden, actual)
     # Taken from one step to the next, the scatter is blind to a shift and to a slow ramp.
-    scatter = math.sqrt(float(np.mean(np.diff(changes) ** 2)) / 2)
+    moves = np.diff(changes)
+    scatter = math.sqrt(float(np.mean(moves**2)) / 2)
+    if length > _FEW:  # one jump, or a steep ramp, must not pass for scatter
+        scatter = min(scatter, _ROBUST_ROOM * spread(moves) / math.sqrt(2))
     room = _STANDARD_ERRORS * (1 + _FEW / length) * scatter
     steps = np.arange(length) if steps is None else steps
 

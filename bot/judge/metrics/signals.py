@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bot.judge.check import Evidence
 from bot.judge.metrics.tolerance import Array, relative_change, spread
 from bot.model import MetricResult
 from bot.model.defaults import FIRST_STEADY_STEP
@@ -32,22 +31,22 @@ class Shifts(NamedTuple):
     platforms: dict[str, float]
 
 
-def add_signals(evidence: Sequence[Evidence]) -> Shifts:
-    """Set the signal of each metric, and fail those whose rule gates on it."""
+def add_signals(checks: Sequence[tuple[str | None, Sequence[MetricResult]]]) -> Shifts:
+    """Given each check's golden and metrics, set their signals, and fail those that gate on one."""
     timings: dict[str, list[_Timing]] = defaultdict(list)
     with np.errstate(all="ignore"):
-        for each in evidence:
-            for result in each.metrics:
+        for golden, results in checks:
+            for result in results:
                 if result.status == "invalid":
                     continue  # a peak that collapsed is not better
                 if result.rule.traits.is_memory:
                     _memory_signal(result)
-                elif timing := _timing(each.subject.golden, result):
+                elif timing := _timing(golden, result):
                     timings[result.name].append(timing)
     for group in timings.values():
         _time_signals(group)
-    for each in evidence:
-        for result in each.metrics:
+    for _, results in checks:
+        for result in results:
             _gate_on_signal(result)
     times = [group for group in timings.values() if group[0].result.rule.traits.slower_when == 1]
     return _shifts(max(times, key=_is_step_time, default=[]))
