@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from bot.judge.check import Subject, report_of
+from bot.judge.check import Subject, conclude_all
 from bot.judge.metrics.runs import compare_runs
 from bot.model import Rules, Run
 
@@ -32,7 +32,7 @@ def cause_of(pair: Pair, rules: Rules, factor: Callable[[int, int], float]) -> s
     run = Run({LOSS: replace(new, values=values)})
     evidence, _ = compare_runs(Subject(pair["path"]), Run({LOSS: old}), run, rules)
     evidence.metrics = [result for result in evidence.metrics if result.name == LOSS]
-    return report_of([evidence]).checks[0].cause
+    return conclude_all([evidence]).checks[0].cause
 
 
 def rows(pairs: list[Pair], rules: Rules) -> Iterator[list[object]]:

@@ -16,7 +16,7 @@ from statistics import mean
 from benchmarks import verdicts
 from benchmarks.causes import LOSS
 from benchmarks.measure import table
-from bot.judge.check import Subject, report_of
+from bot.judge.check import Subject, conclude_all
 from bot.judge.metrics.runs import compare_runs
 from bot.model import Metric, Rules, Run
 
@@ -26,7 +26,7 @@ Curves = tuple[list[float], list[float]]  # the golden's loss, and the run's
 def fails(golden: list[float], actual: list[float]) -> bool:
     old, new = (Run({LOSS: Metric(LOSS, dict(enumerate(side, 1)))}) for side in (golden, actual))
     evidence, _ = compare_runs(Subject(LOSS), old, new, Rules())
-    return report_of([evidence]).verdict != "pass"
+    return conclude_all([evidence]).checks[0].status != "pass"
 
 
 def with_a_fixed_seed(path: Path) -> Iterator[tuple[str, list[Curves]]]:

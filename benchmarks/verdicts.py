@@ -19,7 +19,7 @@ from benchmarks import causes
 from benchmarks.measure import table
 from bot import readers
 from bot.config import Config
-from bot.judge.check import Evidence, Subject, report_of
+from bot.judge.check import Evidence, Subject, conclude_all
 from bot.judge.metrics.runs import compare_runs
 from bot.model import MetricResult, Rules, Run
 
@@ -87,7 +87,7 @@ def signalled(pairs: list[Pair], name: str, factor: float) -> Iterator[MetricRes
         for index, pair in enumerate(group):
             changed = judged(pair, name, by, factor)
             peers = plain[:index] + plain[index + 1 :] if name == TIME else []
-            yield report_of([changed, *peers]).checks[0].metrics[0]
+            yield conclude_all([changed, *peers]).checks[0].metrics[0]
 
 
 def detection(pairs: list[Pair], name: str, factors: list[float]) -> None:

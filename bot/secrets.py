@@ -58,7 +58,6 @@ _HINTS = (
     *(
         "webhook",
         "bearer",
-        "login",
         "hf_",
         "sk-",
         "_live_",

@@ -80,11 +80,11 @@ def run(
         progress=lambda: options.progress("Reading jobs"),
         show=lambda report: options.show(report, form, output),
     )
-    reported = run_pipeline(options.project(url, ca_file, project), pipeline_id, asked)
-    verdict = reported.report.verdict
-    if verdict == "pass" and reported.lacks_gate:
+    ran = run_pipeline(options.project(url, ca_file, project), pipeline_id, asked)
+    verdict = ran.report.verdict
+    if verdict == "pass" and ran.lacks_status:
         verdict = "incomplete"
-    sys.exit(options.EXIT_CODES[verdict] if reported.complete or verdict == "fail" else 4)
+    sys.exit(options.EXIT_CODES[verdict] if ran.complete or verdict == "fail" else 4)
 
 
 @click.command()
@@ -120,7 +120,7 @@ def refresh(
     from bot.refresh.syntax import Request
     from bot.visits import refreshing
 
-    home, request = options.project(url, ca_file, project), Request(**arguments)
+    asked_of, request = options.project(url, ca_file, project), Request(**arguments)
     if local and open_mr:
         raise click.UsageError("Give --local or --open-mr, not both.")
     carry_out = refreshing.from_shell
@@ -129,7 +129,7 @@ def refresh(
     elif open_mr:
         carry_out = refreshing.into_new_merge_request
     with options.progress("Refreshing"):
-        outcome = carry_out(home, iid, request, options.part(request.name, config))
+        outcome = carry_out(asked_of, iid, request, options.part(request.name, config))
     options.finish_refresh(outcome)
 
 

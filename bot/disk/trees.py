@@ -11,7 +11,8 @@ from bot.config import CONFIG_PATH, Config, Settings, Suite
 from bot.disk.folders import Entry, Folder, paired
 from bot.errors import ConfigError, UsageError
 from bot.judge import account
-from bot.judge.check import Evidence, Subject, report_of
+from bot.judge.check import Evidence, Subject, conclude_all
+from bot.judge.commands import Command
 from bot.judge.comparison import (
     NO_SECOND_RUN,
     Comparison,
@@ -20,7 +21,7 @@ from bot.judge.comparison import (
     unreadable,
     wanted,
 )
-from bot.judge.findings import add_findings
+from bot.judge.report import Context, judge
 from bot.limits import MB, Limits
 from bot.model import Report, Run, Unchecked
 from bot.readers import ReadOptions, events, locate
@@ -136,18 +137,18 @@ def compare(
                 comparison.evidence.notes.append(f"Resuming is not checked. {resumed.error}")
             else:
                 judged.append(account.UnderSuite(resumed, suite))
-    report = report_of(each.evidence for each in judged)
-    report.not_run = [entry.name for entry in switched_off]
     # A config with suites is for many jobs, of which one file is only one.
     partial = bool(switched_off) or (bool(config.suites) and not in_trees)
-    report.unchecked = [
-        *account.useless_rules(judged, config, partial=partial, every_golden=not partial),
-        *account.within_checks(judged, config),
-        *switched_off,
-    ]
-    report.command = command
-    add_findings(report)
-    return report, comparisons
+    context = Context(
+        unchecked=[
+            *account.useless_rules(judged, config, partial=partial, every_golden=not partial),
+            *account.within_checks(judged, config),
+            *switched_off,
+        ],
+        not_run=[entry.name for entry in switched_off],
+        command=Command(command) if command else None,
+    )
+    return judge(conclude_all(each.evidence for each in judged), context), comparisons
 
 
 def _are_trees(golden: Path, actual: Path) -> bool:

@@ -14,8 +14,18 @@ import gitlab
 import requests
 import tenacity
 
-from bot.errors import Forbidden, GitLabError, NotFound, OverBudget, TokenError, UsageError
+from bot.errors import (
+    Forbidden,
+    GitLabError,
+    NotFound,
+    OverBudget,
+    Refusal,
+    TokenError,
+    UsageError,
+    is_transient,
+)
 from bot.gitlab import transport
+from bot.gitlab.cache import Cache
 from bot.gitlab.facts import Json, Token, User
 from bot.limits import Limits
 from bot.text import shorten
@@ -89,6 +99,7 @@ class Connection:
         self.sleep = sleep
         self.timeout = timeout or self.limits.request_seconds
         self.observers: list[Callable[[str, int], None]] = []
+        self.cache = Cache()
         self.count = 0  # see `counted`
         self._me: User | None = None
         self._version: str | None = None
@@ -205,6 +216,22 @@ class Connection:
             sleep=self.sleep,
             reraise=True,
         )
+
+    def write_once(self, find: Callable[[], T | None], write: Callable[[], T]) -> T:
+        """Write, and after any failure look for the result: an answer may be lost on its way."""
+        tries = 0
+
+        def attempt() -> T:
+            nonlocal tries
+            tries += 1
+            return (find() if tries > 1 else None) or write()
+
+        try:
+            return self.retrying(is_transient)(attempt)
+        except (Refusal, GitLabError):
+            if written := find():
+                return written
+            raise
 
     def download(self, what: str, fetch: Callable[[], T]) -> T:
         """Run `fetch` again if its body breaks off, which the transport does not see."""

@@ -11,6 +11,7 @@ from gitlab.v4.objects import Project as ProjectApi
 
 from bot.errors import GitLabError, NotFound
 from bot.gitlab.archive import Archive
+from bot.gitlab.cache import Cache
 from bot.gitlab.connection import Connection, reads_answer
 from bot.gitlab.facts import Job, Json, Pipeline, Schedule
 from bot.gitlab.issues import Issues
@@ -49,6 +50,10 @@ class Project:
     @property
     def id(self) -> int:
         return int(self.look_up()["id"])
+
+    @property
+    def cache(self) -> Cache:
+        return self.connection.cache
 
     @property
     def full_path(self) -> str:

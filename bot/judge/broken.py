@@ -29,7 +29,7 @@ def why_broken(judged: Judged, golden: Run, run: Run, scope: Scope, job_failed: 
         return f"the run is not valid: {invalid}"
     if names := [pair.name for pair, _ in judged if pair.run and not _is_finite(pair.run)]:
         return f"the run has NaN or infinity in {listed(names)}"
-    if names := [r.name for r in results if r.status == "out-of-bounds" and r.gate]:
+    if names := [r.name for r in results if r.status == "out-of-bounds" and (r.gate or r.excused)]:
         return f"the run is out of bounds in {listed(dict.fromkeys(names))}"
     if zeros := _why_zeros(judged, scope):
         return zeros

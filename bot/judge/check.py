@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from bot.judge.causes import cause_of
-from bot.judge.metrics.signals import add_signals
-from bot.model import Check, MetricResult, Report, Rules, Unchecked
+from bot.judge.metrics.signals import Shifts, add_signals
+from bot.model import Check, MetricResult, Rules, Unchecked
 from bot.model.report import Cause, CheckStatus
 
 
@@ -42,7 +43,6 @@ class Evidence:
     settings: dict[str, str] = field(default_factory=dict)  # of its test and its job
 
     passed_before: bool = False  # a report said so, of numbers that are gone since
-    cause_by_others: Cause | None = None  # that other runs of the job give it, if it fails
     job_failed: bool = False
     has_numbers: bool = False  # the run has some that the rules take
     why_no_refresh: str | None = "it was not compared"  # None if the run may become a golden
@@ -54,13 +54,18 @@ JOB_FAILED = "Its numbers match, but the job failed. See its log, and run it aga
 _UNSOUND = ("non-finite", "out-of-bounds", "invalid")
 
 
-def report_of(evidence: Iterable[Evidence]) -> Report:
-    """Conclude checks that ran together, since a signal depends on the other jobs."""
-    # Signals go on copies, so that the same evidence can serve in another report.
+class Concluded(NamedTuple):
+    """Checks that ran together, before any other run is known."""
+
+    checks: list[Check]
+    shifts: Shifts
+
+
+def conclude_all(evidence: Iterable[Evidence]) -> Concluded:
+    """A signal depends on the other jobs. It goes on a copy, so the evidence can serve again."""
     copies = [replace(each, metrics=[replace(m) for m in each.metrics]) for each in evidence]
     shifts = add_signals([(each.subject.golden, each.metrics) for each in copies])
-    checks = [conclude(each) for each in copies]
-    return Report(checks, pipeline_shift=shifts.pipeline, platform_shifts=shifts.platforms)
+    return Concluded([conclude(each) for each in copies], shifts)
 
 
 def conclude(evidence: Evidence) -> Check:
@@ -93,20 +98,12 @@ def conclude(evidence: Evidence) -> Check:
     )
 
 
-def excused(check: Check) -> Check:
-    """Let a failure through that the target branch has too. It keeps its cause."""
-    metrics = [replace(m, gate=False, excused=True) if m.failed else m for m in check.metrics]
-    return replace(check, status="pass", metrics=metrics)
-
-
 def _cause(evidence: Evidence, status: CheckStatus) -> Cause | None:
     if status != "fail":
         return None
     if evidence.failure:
         return "broken"
-    cause = evidence.cause_by_others or cause_of(
-        [metric for metric in evidence.metrics if metric.failed]
-    )
+    cause = cause_of([metric for metric in evidence.metrics if metric.failed])
     if cause == "improvement" and evidence.if_failed:  # a resumed run has to repeat, not to beat
         return "regression"
     return cause

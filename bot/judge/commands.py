@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from bot import patterns
@@ -10,52 +11,62 @@ from bot.model import Check, Finding, MetricResult, Report
 from bot.text import listed, typable
 
 
-class Demands(NamedTuple):
-    """What a refresh takes beyond the usual, such as "the role Maintainer"."""
+class Command(NamedTuple):
+    """How a refresh of these results starts, and what it takes, such as "the role Maintainer"."""
 
-    always: str | None = None
-    of_regressions: str | None = None
-
-
-NO_DEMANDS = Demands()
+    start: str
+    demands: str | None = None
+    demands_of_regressions: str | None = None
 
 
-def add_commands(report: Report, demands: Demands) -> None:
-    by_name = {check.name: check for check in report.checks}
+def with_commands(report: Report, command: Command | None) -> Report:
     causes = {finding.cause for finding in report.findings}
-    report.offers_bare_command = (
-        len(causes) <= 1 and causes.isdisjoint(NEVER_REFRESHED) and not _overruled(report.checks)
+    is_plain = len(causes) <= 1 and causes.isdisjoint(NEVER_REFRESHED)
+    report = replace(
+        report,
+        command=command.start if command else None,
+        offers_bare_command=is_plain and not _overruled(report.checks),
     )
-    for finding in report.findings:
-        if finding.cause not in NEVER_REFRESHED:
-            _offer(report, finding, [by_name[name] for name in finding.checks], demands)
+    by_name = {check.name: check for check in report.checks}
+    findings = [
+        _with_command(report, finding, [by_name[name] for name in finding.checks], command)
+        for finding in report.findings
+    ]
     others = [check for check in report.checks if check.refreshable and not check.cause]
-    if others and report.command and not report.offers_bare_command:
-        report.other_command = _joined(report.command, _for_others(report, others))
+    for_others = None
+    if others and command and not report.offers_bare_command:
+        for_others = _joined(command.start, _for_others(report, others))
+    return replace(report, findings=findings, other_command=for_others)
 
 
-def _offer(report: Report, finding: Finding, checks: list[Check], demands: Demands) -> None:
+def _with_command(
+    report: Report, finding: Finding, checks: list[Check], command: Command | None
+) -> Finding:
+    if finding.cause in NEVER_REFRESHED:
+        return finding
     if refusal := checks[0].why_no_refresh:
         which = "it" if len(checks) == 1 else "them"
         alike = all(check.why_no_refresh == refusal for check in checks)
         reason = refusal if alike else f"in `{checks[0].name}`, {refusal}"
-        finding.advice = f"No refresh takes {which}: {reason}."
-        return
+        return replace(finding, advice=f"No refresh takes {which}: {reason}.")
     overruled = _overruled(checks)
     wanted = [check for check in checks if check.refreshable and check.name not in overruled]
-    if not wanted or not report.command:
-        return
-    finding.command = _joined(report.command, _arguments(report, finding, wanted))
-    advice = [finding.advice]
+    if not wanted or command is None:
+        return finding
+    left_out = None
     if overruled:
-        finding.left_out = (
+        left_out = (
             "Checks that share a golden disagree, and it can hold only one run."
             f" The command leaves out {listed(overruled, 3)}."
         )
-        advice.append(finding.left_out)
-    if needed := demands.of_regressions if finding.cause == "regression" else demands.always:
-        advice.append(f"Accepting it takes {needed}.")
-    finding.advice = " ".join(filter(None, advice)) or None
+    needed = command.demands_of_regressions if finding.cause == "regression" else command.demands
+    advice = finding.advice, left_out, needed and f"Accepting it takes {needed}."
+    return replace(
+        finding,
+        command=_joined(command.start, _arguments(report, finding, wanted)),
+        advice=" ".join(filter(None, advice)) or None,
+        left_out=left_out,
+    )
 
 
 def _overruled(checks: list[Check]) -> list[str]:
@@ -109,11 +120,10 @@ def _arguments(report: Report, finding: Finding, wanted: list[Check]) -> list[st
     if not others:
         return cause
     candidates = []
-    if not _depends_on_peers(wanted):
-        if _names_just(wanted, others):
-            candidates.append([*cause, *(check.name for check in wanted)])
-        if _names_just(others, wanted):
-            candidates.append([*cause, *_excluding(others)])
+    if _names_just(wanted, others):
+        candidates.append([*cause, *(check.name for check in wanted)])
+    if _names_just(others, wanted):
+        candidates.append([*cause, *_excluding(others)])
     return _shortest(candidates or [list(_picks(wanted))])
 
 
@@ -128,19 +138,13 @@ def _for_others(report: Report, wanted: list[Check]) -> list[str]:
     candidates = [list(_picks(wanted))]
     shared_goldens = {check.golden for check in wanted}
     unwanted = [c for c in rest if c.golden and (c.cause or c.golden in shared_goldens)]
-    if _names_just(unwanted, wanted) and not _depends_on_peers(rest + wanted):
+    if _names_just(unwanted, wanted):
         candidates.append(_excluding(unwanted))
     return _shortest(candidates)
 
 
 def _shortest(candidates: list[list[str]]) -> list[str]:
     return min(candidates, key=lambda words: len(" ".join(words)))
-
-
-def _depends_on_peers(checks: list[Check]) -> bool:
-    """A signal of speed is set against the jobs that are read, and names would change those."""
-    rules = (result.rule for check in checks for result in check.metrics)
-    return any(rule.gate_signal and rule.traits.is_speed for rule in rules)
 
 
 def _excluding(checks: list[Check]) -> list[str]:

@@ -9,7 +9,7 @@ from bot.config import Config, Settings, Suite
 from bot.errors import ConfigError, ReadError
 from bot.judge.broken import why_broken, why_not_compared
 from bot.judge.changes import Scope, changes
-from bot.judge.check import UNGATED, Evidence, Subject, conclude, report_of
+from bot.judge.check import UNGATED, Evidence, Subject, conclude, conclude_all
 from bot.judge.metrics.pairing import Judged
 from bot.judge.metrics.runs import compare_resumed, compare_runs
 from bot.limits import Limits
@@ -29,6 +29,7 @@ class Comparison:
     run: Run = field(default_factory=Run)
     judged: Judged = field(default_factory=list)
     prefix: str | None = None
+    reported: Check | None = None
 
     @property
     def subject(self) -> Subject:
@@ -36,7 +37,13 @@ class Comparison:
 
     @property
     def check(self) -> Check:
-        return conclude(self.evidence)
+        return self.reported or conclude(self.evidence)
+
+    def as_reported(self, check: Check) -> "Comparison":
+        """Take the report's results, which know of the other jobs and the other runs."""
+        final = iter(check.metrics)
+        judged = [(pair, [next(final) for _ in results]) for pair, results in self.judged]
+        return replace(self, judged=judged, reported=check)
 
     def why_broken(self, scope: Scope) -> str | None:
         """Say why the run may not become a golden, or return None if it may."""
@@ -211,6 +218,5 @@ def compare_versions(
         evidence.failure = "The golden is deleted."
     if evidence.no_golden:
         evidence.no_golden = "The golden is new."
-    [check] = report_of([evidence]).checks  # with its signals, so that a leak is still called one
-    check.notes = [note for note in check.notes if note != UNGATED]
-    return check
+    [check] = conclude_all([evidence]).checks  # with its signals, so that a leak is called one
+    return replace(check, notes=[note for note in check.notes if note != UNGATED])

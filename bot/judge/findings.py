@@ -1,13 +1,14 @@
 """Each group of failing checks in words: how many, how much, from where, and what to do."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bot import numbers
-from bot.judge import commands, shared
+from bot.judge import shared
 from bot.judge.causes import is_too_good, regressions_beside
 from bot.judge.grouping import Group, groups_of
 from bot.judge.metrics.movement import UNGROWN, Movement, manner, movement
-from bot.model import Check, Finding, MetricResult, Report
+from bot.model import Check, Finding, MetricResult
 from bot.text import count, listed
 
 _ADVICE = {
@@ -34,12 +35,9 @@ _VERBS = {
 }
 
 
-def add_findings(report: Report, demands: commands.Demands = commands.NO_DEMANDS) -> None:
-    """Their commands build on the report's own."""
-    groups = groups_of(report.checks)
-    report.findings = [_finding(group) for group in groups]
-    _add_shared(report, groups)
-    commands.add_commands(report, demands)
+def findings_of(checks: Sequence[Check]) -> list[Finding]:
+    groups = groups_of(checks)
+    return list(_with_shared(checks, groups))
 
 
 def _finding(group: Group) -> Finding:
@@ -240,20 +238,20 @@ def _first_miss(group: Group, leads: list[MetricResult]) -> str | None:
     return f"It fails from {unit} {min(steps)}{' or later' if len(steps) > 1 else ''}."
 
 
-def _add_shared(report: Report, groups: list[Group]) -> None:
+def _with_shared(checks: Sequence[Check], groups: list[Group]) -> Iterator[Finding]:
     """One change can move its tests in different ways, so all failing checks are tried together."""
-    passing = [check for check in report.checks if check.status == "pass" and not check.cause]
+    passing = [check for check in checks if check.status == "pass" and not check.cause]
     failing = [member.check for group in groups for member in group.members]
     passing = shared.unlike(passing, failing)
     for_all = shared.shared(failing, passing)
-    for finding, group in zip(report.findings, groups, strict=True):
-        checks = failing if for_all else [member.check for member in group.members]
-        settings = for_all or shared.shared(checks, passing, tries=len(groups))
+    for group in groups:
+        own = failing if for_all else [member.check for member in group.members]
+        settings = list(map(str, for_all or shared.shared(own, passing, tries=len(groups))))
+        finding = _finding(group)
         if settings:
-            finding.shared = list(map(str, settings))
-            finding.shared_sentence = _shared_sentence(
-                finding.shared, checks, passing, len(groups) > 1 and bool(for_all)
-            )
+            sentence = _shared_sentence(settings, own, passing, len(groups) > 1 and bool(for_all))
+            finding = replace(finding, shared=settings, shared_sentence=sentence)
+        yield finding
 
 
 def _shared_sentence(

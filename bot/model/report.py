@@ -94,10 +94,10 @@ class MetricResult:
     @property
     def needs_refresh(self) -> bool:
         """The bare command takes it."""
-        return self.failed or self.is_gain or self.status == "new"
+        return self.failed or self.excused or self.is_gain or self.status == "new"
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Check:
     """One result of a job against one golden file. Only `conclude` makes one."""
 
@@ -131,7 +131,7 @@ class PipelineInfo:
     merged_result: bool = False
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     """Checks that fail for one cause, and in the same manner."""
 
@@ -158,8 +158,10 @@ class Coverage:
     total: int
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Report:
+    """Only `judge` makes one."""
+
     schema: ClassVar[int] = 1
 
     checks: list[Check] = field(default_factory=list)

@@ -10,10 +10,27 @@ from bot.config import Match
 from bot.errors import NotFound, ReadError
 from bot.gitlab import Job, Project
 from bot.gitlab.archive import Archive
+from bot.gitlab.cache import Kind
+from bot.limits import MB
 from bot.model import Run, Unchecked
-from bot.pipelines.cache import RunCache, Runs
 from bot.readers import ReadOptions, locate
 from bot.text import listed
+
+Runs = tuple[Run, ...]
+_BYTES_A_POINT = 120  # a dict entry, its int and its float
+
+
+def _size(runs: Runs) -> int:
+    size = 1000
+    for run in runs:
+        size += _BYTES_A_POINT * sum(len(metric.values) + 5 for metric in run.metrics.values())
+        content = len(run.content or b"")
+        size += 8 * content if run.rows else content  # rows hold parsed records
+    return size
+
+
+_RUNS = Kind(256 * MB, _size)
+_CAPTURES = Kind[list[dict[str, str]]](10_000)
 
 
 class _Located(NamedTuple):
@@ -24,10 +41,8 @@ class _Located(NamedTuple):
 class Artifacts:
     """The archive is opened at most once, and not at all if the cache has what is asked for."""
 
-    def __init__(
-        self, project: Project, job: Job, goldens: Collection[str], cache: RunCache
-    ) -> None:
-        self._project, self._job, self._goldens, self._cache = project, job, goldens, cache
+    def __init__(self, project: Project, job: Job, goldens: Collection[str]) -> None:
+        self._project, self._job, self._goldens = project, job, goldens
         self._stack = ExitStack()
         self._opened: Archive | None = None
 
@@ -68,7 +83,7 @@ class Artifacts:
 
         return [name for name in self._archive.names if not is_golden(name)]
 
-    def parts(self, match: Match) -> list[dict[str, str]]:
+    def captures(self, match: Match) -> list[dict[str, str]]:
         """List the values that the open captures of `artifact` take in this archive."""
 
         def read() -> list[dict[str, str]]:
@@ -80,7 +95,7 @@ class Artifacts:
             distinct = {tuple(values.items()): values for values in captures}.values()
             return [values for values in distinct if self._matches(match.with_captures(values))]
 
-        return self._cache.parts.get((self._job.id, match.artifact), read)
+        return self._project.cache.get(_CAPTURES, (self._job.id, match.artifact), read)
 
     def _matches(self, match: Match) -> list[list[str]]:
         cpu_budget.check()
@@ -103,7 +118,8 @@ class Artifacts:
 
     def _cached(self, match: Match, how: object, read: Callable[[], Runs]) -> Runs:
         where = self._job.id, self._job.finished_at, match.artifact, match.golden, match.suite.pick
-        return self._cache.runs.get((where, how), read)
+        cache = self._project.cache
+        return cache.get(_RUNS, (where, how), read) if cache.keeps_runs else read()
 
     def run(self, match: Match, options: ReadOptions, *, resumed: bool) -> Run:
         def read() -> Runs:

@@ -1,44 +1,36 @@
-"""What fails in the results that stand for a watched branch."""
+"""What fails in the results that count for a watched branch."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
+from bot.config.schema import RefreshConfig
 from bot.errors import GitLabError
 from bot.gitlab import Job
 from bot.judge.causes import lead
-from bot.judge.check import Evidence
-from bot.model import Check, Report
-from bot.pipelines import baseline
-from bot.pipelines.branch_runs import Identity, Wanted
-from bot.pipelines.cache import RunCache
-from bot.pipelines.jobs import PipelineJobs, digest
+from bot.model import Check
+from bot.pipelines.facts import Facts, facts_of, read, with_comment_command
+from bot.pipelines.jobs import digest
+from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.part import Part
-from bot.pipelines.reporting import Reported, make_report
 from bot.pipelines.results import Result
-from bot.pipelines.select import Selection
-
-_OF_A_CHECK = 8  # characters of a failure's key; the rest tells its metric
-
-
-def key_of(identity: Identity) -> str:
-    """A check's key stays the same from one pipeline to the next."""
-    return digest(tuple(identity))[:_OF_A_CHECK]
+from bot.pipelines.select import KEY_LENGTH, CheckId, Selection, newest_results
 
 
 def check_of(failure_key: str) -> str:
-    return failure_key[:_OF_A_CHECK]
+    return failure_key[:KEY_LENGTH]
 
 
 class Failure(NamedTuple):
     """One metric of one check that fails, or with no metric a check that could not be compared."""
 
     check: Check
-    wanted: Wanted
+    id: CheckId
     metric: str | None
     job: Job
 
     @property
     def check_key(self) -> str:
-        return key_of(self.wanted.identity)
+        return self.id.key
 
     @property
     def key(self) -> str:
@@ -50,7 +42,7 @@ class Failure(NamedTuple):
 
 
 class Failing(NamedTuple):
-    reported: Reported  # of one pipeline
+    facts: Facts  # of one pipeline
     failures: list[Failure]
 
 
@@ -59,64 +51,35 @@ class Judged(NamedTuple):
     checks: set[str]  # the keys of all that have a result, good or bad
 
 
-def judge(listings: list[PipelineJobs], known: list[Result], part: Part, cache: RunCache) -> Judged:
-    """`listings` are newest first, and each check counts in the first that has it."""
-    failing, newer = [], set[Wanted]()
-    for listing in listings:
-        reported = make_report(Selection.of(listing.pipeline.sha, [listing]), cache, known=known)
-        if not reported.complete:  # it must neither open the issue nor close it
-            raise GitLabError(f"Pipeline {listing.pipeline.id} could not be read in full.")
-        replaced, report = _replaced(reported.results, newer), reported.report
-        report.checks = [check for check in report.checks if check.name not in replaced]
-        for result in reported.results:
-            newer.update([_as_a_whole(result), *(_wanted(result, e) for e in result.evidence)])
-        reported = baseline.with_other_runs(reported, None, part, cache)
-        _count_unchecked(reported.report)
-        if failures := _failures_of(reported):
-            failing.append(Failing(reported, failures))
-    return Judged(failing, {key_of(each.identity) for each in newer})
+def judge_branch(
+    selections: list[Selection], known: list[Result], part: Part, refresh: RefreshConfig
+) -> Judged:
+    """Each pipeline gets a report of its own, since a refresh takes one pipeline."""
+    results = newest_results([r for each in selections for r in read(each, known=known)])
+    failing = []
+    for selection in selections:
+        own = [result for result in results if result.assignment.listing is selection.newest]
+        facts = facts_of(selection, own, part)
+        if not facts.complete:  # it must neither open the issue nor close it
+            raise GitLabError(f"Pipeline {selection.newest.pipeline.id} could not be read in full.")
+        facts = with_comment_command(with_other_runs(facts, None, part), refresh)
+        facts = replace(facts, context=replace(facts.context, by_checks_alone=True))
+        if failures := _failures_of(facts):
+            failing.append(Failing(facts, failures))
+    # A job that gave no result has one check for them all, which any later run replaces.
+    as_a_whole = {CheckId.of(result.job, result.assignment.match).key for result in results}
+    keys = {result.id_of(each).key for result in results for each in result.evidence}
+    return Judged(failing, keys | as_a_whole)
 
 
-def _count_unchecked(report: Report) -> None:
-    """A check that keeps a report from passing must open the issue too, and not close it."""
-    for check in report.checks:
-        blocking = [e for e in report.unchecked if e.strict and e.check == check.name]
-        if blocking and check.status == "pass":
-            check.status = "error"
-            check.problem = " ".join(f"`{e.name}` {e.reason.rstrip('.')}." for e in blocking[:3])
-
-
-def _wanted(result: Result, evidence: Evidence) -> Wanted:
-    return Wanted(Identity.of(result, evidence), result.job.triggers)
-
-
-def _replaced(results: list[Result], newer: set[Wanted]) -> set[str]:
-    """Name the checks that a newer pipeline has too. Only reading a job tells its parts."""
-    identities, names = {each.identity for each in newer}, set()
-    for result in results:
-        for evidence in result.evidence:
-            wanted = _wanted(result, evidence)
-            has_moved = result.assignment.match.open_captures and wanted.identity in identities
-            if wanted in newer or has_moved:
-                names.add(evidence.subject.name)
-    return names
-
-
-def _as_a_whole(result: Result) -> Wanted:
-    """A job that gave no parts has one check for them all, which a run with any part replaces."""
-    match = result.assignment.match
-    identity = Identity(result.job.name, match.golden or match.artifact, match.golden is None)
-    return Wanted(identity, result.job.triggers)
-
-
-def _failures_of(reported: Reported) -> list[Failure]:
-    by_name = {check.name: check for check in reported.report.checks}
+def _failures_of(facts: Facts) -> list[Failure]:
+    by_name = {check.name: check for check in facts.report.checks}
     failures = []
-    for result in reported.results:
+    for result in facts.results:
         for evidence in result.evidence:
             check = by_name.get(evidence.subject.name)
             if check and check.status in ("fail", "error"):
-                wanted = _wanted(result, evidence)
+                check_id = result.id_of(evidence)
                 names: list[str | None] = list(dict.fromkeys(m.name for m in check.at_fault))
-                failures += [Failure(check, wanted, name, result.job) for name in names or [None]]
+                failures += [Failure(check, check_id, name, result.job) for name in names or [None]]
     return failures

@@ -7,39 +7,22 @@ from typing import NamedTuple
 from bot.config import Match
 from bot.errors import OverBudget
 from bot.gitlab import Job, Pipeline, Project
+from bot.gitlab.cache import Kind
 from bot.judge import account
-from bot.judge.check import Evidence, report_of
+from bot.judge.check import Evidence, conclude_all
+from bot.limits import MB
 from bot.model import Check
-from bot.pipelines.cache import RunCache
 from bot.pipelines.find import pipelines_of
 from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.select import Assignment, Selection
+from bot.pipelines.select import Assignment, CheckId, select_for_branch
 
 BUDGET = 600  # requests to GitLab; those to object storage are not counted
 _FOR_A_JOB = 5  # at most, as a rule: three ranges of its archive, its golden and its test's config
 _FOR_A_PIPELINE = 60  # kept in hand for the lists of its jobs, its children's and its goldens
 _PAGE = 100
 SPENT = f"The look-up stops at {BUDGET} requests."
-
-
-class Identity(NamedTuple):
-    """It is the same for the same check in every pipeline, whatever trigger job leads to it."""
-
-    job: str
-    place: str  # the golden's path, or else the artifact's
-    is_resume: bool
-
-    @classmethod
-    def of(cls, result: Result, evidence: Evidence) -> "Identity":
-        place = result.match.golden or result.match.artifact
-        return cls(result.job.name, place, evidence.subject.golden is None)
-
-
-class Wanted(NamedTuple):
-    identity: Identity
-    triggers: tuple[str, ...]  # they decide where several jobs have the identity
 
 
 class BranchRun(NamedTuple):
@@ -55,6 +38,17 @@ class _Read(NamedTuple):
     requests: float  # its share of those of its batch
 
 
+def _size(read: _Read) -> int:
+    evidence = (each for result in read.results for each in result.evidence)
+    metrics = [metric for each in evidence for metric in each.metrics]
+    points = sum(len(metric.curve.steps) for metric in metrics if metric.curve)
+    return 1000 + 500 * len(metrics) + 32 * points
+
+
+_LISTINGS = Kind[PipelineJobs](200)
+_RESULTS = Kind(64 * MB, _size)
+
+
 def pipelines_up_to(project: Project, branch: str, commit: str, most: int) -> list[Pipeline]:
     """List the branch's pipelines at or before a commit, those of the newest commit first."""
     listed = pipelines_of(project, branch, _PAGE)
@@ -68,11 +62,9 @@ def pipelines_up_to(project: Project, branch: str, commit: str, most: int) -> li
     return sorted(reached, key=lambda each: (age[each.sha], -each.id))[:most]
 
 
-def list_jobs_of(
-    project: Project, pipelines: Sequence[Pipeline], part: Part, cache: RunCache
-) -> list[PipelineJobs]:
+def list_jobs_of(project: Project, pipelines: Sequence[Pipeline], part: Part) -> list[PipelineJobs]:
     """A pipeline whose jobs have all ended is listed again only if it, or a child, has changed."""
-    known = {p: kept for p in pipelines if (kept := cache.branch_listings.recall((p, part)))}
+    known = {p: kept for p in pipelines if (kept := project.cache.recall(_LISTINGS, (p, part)))}
     children = {child.id: child for kept in known.values() for child in kept.children}
     if children:
         parents = [pipeline for pipeline, kept in known.items() if kept.children]
@@ -89,20 +81,13 @@ def list_jobs_of(
             continue
         listings.append(list_jobs(project, pipeline, part))
         if listings[-1].settled or pipeline.status == "manual":
-            cache.branch_listings.keep((pipeline, part), listings[-1])
+            project.cache.keep(_LISTINGS, (pipeline, part), listings[-1])
     return listings
 
 
-def last_result(job: Job) -> Job | None:
-    """While a job is retried, or after the retry was cancelled, its former attempt stands."""
-    return next((each for each in (job, *reversed(job.earlier)) if each.has_result), None)
-
-
 def _leaves_unchecked(result: Result, evidence: Evidence) -> bool:
-    config, judged = (
-        result.assignment.listing.config,
-        account.UnderSuite(evidence, result.match.suite),
-    )
+    config = result.assignment.listing.config
+    judged = account.UnderSuite(evidence, result.match.suite)
     return config is not None and any(e.strict for e in account.within_checks([judged], config))
 
 
@@ -113,41 +98,41 @@ class Reader:
     and a second one for the same jobs does not spend the budget again on older runs.
     """
 
-    def __init__(self, project: Project, part: Part, cache: RunCache) -> None:
+    def __init__(self, project: Project, part: Part) -> None:
         self.project = project.counted(BUDGET)
-        self._part, self._cache = part, cache
+        self._part = part
         self._saved = 0.0
 
     @property
     def _left(self) -> int:
         return BUDGET - self.project.connection.count - round(self._saved)
 
-    def listing(self, pipeline: Pipeline) -> PipelineJobs:
+    def list_jobs(self, pipeline: Pipeline) -> PipelineJobs:
         if self._left < _FOR_A_PIPELINE:
             raise OverBudget(SPENT)
-        [listing] = list_jobs_of(self.project, [pipeline], self._part, self._cache)
+        [listing] = list_jobs_of(self.project, [pipeline], self._part)
         if listing.config_error:
             raise listing.config_error
         return listing
 
     def runs_in(
-        self, listing: PipelineJobs, wanted: Collection[Wanted]
-    ) -> Iterator[tuple[Wanted, BranchRun]]:
+        self, listing: PipelineJobs, wanted: Collection[CheckId]
+    ) -> Iterator[tuple[CheckId, BranchRun]]:
         """Judge each by the pipeline's own golden and rules. Raise `OverBudget` part of the way."""
         results, read_all = self.results_of(_assignments_for(wanted, listing))
         pairs = [(result, evidence) for result in results for evidence in result.evidence]
-        checks = report_of(evidence for _, evidence in pairs).checks
-        runs: dict[Identity, list[BranchRun]] = {}
+        checks = conclude_all(evidence for _, evidence in pairs).checks
+        runs: dict[CheckId, list[BranchRun]] = {}
         unread: list[tuple[Result, BranchRun]] = []
         for (result, evidence), check in zip(pairs, checks, strict=True):
             in_part = _leaves_unchecked(result, evidence)
             run = BranchRun(listing.pipeline, result.job, check, result.transient, in_part)
-            runs.setdefault(Identity.of(result, evidence), []).append(run)
+            runs.setdefault(result.id_of(evidence).anywhere, []).append(run)
             if evidence.error and not evidence.metrics:
                 unread.append((result, run))
         for each in wanted:
-            rivals = runs.get(each.identity) or [
-                run for result, run in unread if _may_give(result.job, result.match, each.identity)
+            rivals = runs.get(each.anywhere) or [
+                run for result, run in unread if _may_give(result.job, result.match, each.anywhere)
             ]
             if len(rivals) > 1 or not read_all:
                 rivals = [run for run in rivals if run.job.triggers == each.triggers]
@@ -162,7 +147,7 @@ class Reader:
         """Read what the budget allows, less `keep`. Also tell whether that was all."""
         results, unread = [], []
         for assignment in assignments:
-            if known := self._cache.branch_results.recall(self._key(assignment)):
+            if known := self.project.cache.recall(_RESULTS, self._key(assignment)):
                 results += known.results
                 self._saved += known.requests
             else:
@@ -173,14 +158,14 @@ class Reader:
                 return results, False
             batch, unread = unread[:number], unread[number:]
             read = self._read(batch)
-            if self.project.connection.count >= BUDGET:  # archives of many parts cut it short
+            if self.project.connection.count >= BUDGET:  # archives of many results cut it short
                 return [*results, *(result for result in read if not result.transient)], False
             results += read
         return results, True
 
     def _read(self, batch: list[Assignment]) -> list[Result]:
         before = self.project.connection.count
-        by_job = list(read_results(batch, self._cache, with_numbers=False))
+        by_job = list(read_results(batch))
         whole = {
             self._key(assignment): results
             for assignment, results in zip(batch, by_job, strict=True)
@@ -188,7 +173,7 @@ class Reader:
         }
         requests = self.project.connection.count - before
         for key, results in whole.items():
-            self._cache.branch_results.keep(key, _Read(results, requests / len(whole)))
+            self.project.cache.keep(_RESULTS, key, _Read(results, requests / len(whole)))
         return [result for results in by_job for result in results]
 
     def _key(self, assignment: Assignment) -> object:
@@ -196,17 +181,17 @@ class Reader:
         return assignment.job.id, match.artifact, match.golden, self._part
 
 
-def _assignments_for(wanted: Collection[Wanted], listing: PipelineJobs) -> list[Assignment]:
-    assignments = []
-    for assignment in Selection.of(listing.pipeline.sha, [listing]).assignments:
-        job, golden = last_result(assignment.job), assignment.match.golden
-        places = {w.identity.place for w in wanted if w.identity.job == assignment.job.name}
-        if job and places and (not golden or golden in places or assignment.match.open_captures):
-            assignments.append(assignment._replace(job=job))
-    return assignments
+def _assignments_for(wanted: Collection[CheckId], listing: PipelineJobs) -> list[Assignment]:
+    def is_wanted(assignment: Assignment) -> bool:
+        match = assignment.match
+        places = {each.place for each in wanted if each.job == assignment.job.name}
+        return bool(places) and bool(match.golden in (None, *places) or match.open_captures)
+
+    selections = select_for_branch([listing], (), with_expired=True)
+    return [each for selection in selections for each in selection.only(is_wanted).assignments]
 
 
-def _may_give(job: Job, match: Match, identity: Identity) -> bool:
-    """A job that was not read stands for all its parts, and for its resume check."""
-    is_its_place = identity.place == match.artifact or bool(match.goldens_among([identity.place]))
-    return job.name == identity.job and is_its_place
+def _may_give(job: Job, match: Match, wanted: CheckId) -> bool:
+    """A job that was not read stands for all its results, and for its resume check."""
+    is_its_place = wanted.place == match.artifact or bool(match.goldens_among([wanted.place]))
+    return job.name == wanted.job and is_its_place

@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from bot.errors import Forbidden, NotFound
 from bot.gitlab import Pipeline, Project
-from bot.pipelines.cache import RunCache
+from bot.gitlab.cache import Kind
 from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
 
@@ -17,23 +16,22 @@ MOST_PIPELINES = 50
 _MOST_MISSES = 3
 
 
-class Tested(NamedTuple):
-    commit: str
-    listings: list[PipelineJobs]  # newest first
+_PARENTS = Kind[tuple[str, ...]](10_000)
+_WITHOUT_MATCHING_JOBS = Kind[PipelineJobs](5_000)
 
 
-def merge_parents(project: Project, pipeline: Pipeline, cache: RunCache) -> tuple[str, ...]:
+def merge_parents(project: Project, pipeline: Pipeline) -> tuple[str, ...]:
     """For a merged result these are the target's commit and the source's."""
-    return cache.tested_commits.get(
-        pipeline.sha, lambda: project.repository.commit(pipeline.sha).parents
+    return project.cache.get(
+        _PARENTS, pipeline.sha, lambda: project.repository.commit(pipeline.sha).parents
     )
 
 
-def source_commit(project: Project, pipeline: Pipeline, cache: RunCache) -> str:
+def source_commit(project: Project, pipeline: Pipeline) -> str:
     """Return the commit of the source branch that was tested, or else the pipeline's own."""
     if not pipeline.is_merged_result:
         return pipeline.sha
-    parents = merge_parents(project, pipeline, cache)
+    parents = merge_parents(project, pipeline)
     return parents[1] if len(parents) == 2 else pipeline.sha
 
 
@@ -46,34 +44,28 @@ class MergeRequestPipelines:
         pipelines: Sequence[Pipeline],
         head: str | None,
         part: Part,
-        cache: RunCache,
         listing: Sequence[PipelineJobs] = (),
     ) -> None:
         by_id = {p.id: p for p in (*pipelines, *(each.pipeline for each in listing))}
         self.pipelines = sorted(by_id.values(), key=lambda pipeline: pipeline.id, reverse=True)
-        self._project, self._head, self._part, self._cache = project, head, part, cache
+        self._project, self._head, self._part = project, head, part
         self._listings: dict[int, PipelineJobs | None] = {
             each.pipeline.id: each for each in listing
         }
 
-    @property
-    def listings(self) -> list[PipelineJobs]:
-        """These are the ones made so far."""
-        return [each for each in self._listings.values() if each]
-
-    def by_commit(self) -> Iterator[Tested]:
+    def by_commit(self) -> Iterator[tuple[str, list[PipelineJobs]]]:
         """Yield the head first, even if it has no pipeline, and then the others, newest first."""
         recent = self.pipelines[:MOST_PIPELINES]
         commits = [self._head] if self._head else []
         if self._head:
-            yield self._tested(self._head, recent)
+            yield self._head, self._tested(self._head, recent)
         for index, pipeline in enumerate(recent):
             commit = self.commit_of(pipeline)
             if commit and commit not in commits:
                 commits.append(commit)
-                yield self._tested(commit, recent[index:])
+                yield commit, self._tested(commit, recent[index:])
 
-    def _tested(self, commit: str, pipelines: list[Pipeline]) -> Tested:
+    def _tested(self, commit: str, pipelines: list[Pipeline]) -> list[PipelineJobs]:
         listings, misses = [], 0
         for pipeline in pipelines:
             if pipeline.is_merged_result and misses >= _MOST_MISSES:
@@ -82,12 +74,12 @@ class MergeRequestPipelines:
                 listings.append(self.listing(pipeline))
             elif pipeline.is_merged_result:
                 misses += 1
-        return Tested(commit, [each for each in listings if each])
+        return [each for each in listings if each]
 
     def commit_of(self, pipeline: Pipeline) -> str | None:
         """Return None if the pipeline ran in a fork that the token cannot read."""
         try:
-            commit = source_commit(self._project.of(pipeline.project_id), pipeline, self._cache)
+            commit = source_commit(self._project.of(pipeline.project_id), pipeline)
         except (Forbidden, NotFound):
             if pipeline.project_id == self._project.id:
                 raise
@@ -105,8 +97,8 @@ class MergeRequestPipelines:
         return self._listings[pipeline.id]
 
     def _listing(self, pipeline: Pipeline) -> PipelineJobs | None:
-        barren, key = self._cache.without_matching_jobs, (pipeline, self._part)
-        listing: PipelineJobs | None = barren.recall(key)
+        cache, key = self._project.cache, (pipeline, self._part)
+        listing: PipelineJobs | None = cache.recall(_WITHOUT_MATCHING_JOBS, key)
         if listing:
             return listing
         try:
@@ -118,5 +110,5 @@ class MergeRequestPipelines:
             return None
         # A child can change without its parent.
         if listing.settled and not (listing.matched or listing.triggers or listing.relevant):
-            barren.keep(key, listing)
+            cache.keep(_WITHOUT_MATCHING_JOBS, key, listing)
         return listing

@@ -2,23 +2,23 @@
 
 import functools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from bot.config import Config, Match
 from bot.errors import GitLabError
 from bot.gitlab import Job
-from bot.judge.check import Evidence, Subject, conclude
-from bot.model import Report
-from bot.pipelines.cache import RunCache
+from bot.judge.check import Evidence, Subject, conclude_all
+from bot.judge.other_runs import weighed
+from bot.model import Check
 from bot.pipelines.commits import MOST_PIPELINES, MergeRequestPipelines
+from bot.pipelines.facts import Facts
 from bot.pipelines.goldens import goldens_at
 from bot.pipelines.jobs import PipelineJobs
-from bot.pipelines.merges import mark_merges
-from bot.pipelines.reporting import Reported
+from bot.pipelines.merges import select_among
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.select import Assignment, Selection, newest_results
+from bot.pipelines.select import Assignment, CheckId, Selection, newest_results
 
 
 class Failure(NamedTuple):
@@ -41,12 +41,6 @@ class Earlier(NamedTuple):
     until: int = 0  # when the last job that it knew of ended
     watched: tuple[int, ...] = ()  # earlier pipelines in whose children something may yet happen
     passed: frozenset[int] = frozenset()  # the report's jobs that passed with nothing to remark
-
-
-class Open(NamedTuple):
-    failures: list[Failure]  # those of the report itself too
-    carried: list[Failure]  # those that the report has no check for
-    complete: bool
 
 
 class _Verdict(NamedTuple):
@@ -85,49 +79,51 @@ def to_watch(listings: Sequence[PipelineJobs], failures: Sequence[Failure]) -> t
     return tuple(s.pipeline.id for s in parents if s.pipeline.id in failing or not s.settled)
 
 
-def open_failures(
-    reported: Reported, earlier: dict[str, list[PipelineJobs]], known: Earlier, cache: RunCache
-) -> Open:
-    """Bring the known failures up to date, by the report and by what ran before it."""
-    selection = reported.selection
-    excused = {
-        check.name for check in reported.report.checks if check.status == "pass" and check.cause
-    }
-    current = list(_verdicts(selection, reported.results, selection.assignments, cache, excused))
-    settled = {_place(result.assignment) for result in reported.results if _is_verdict(result)}
-    batches, complete = [], True
+def with_open_failures(
+    facts: Facts, earlier: dict[str, list[PipelineJobs]], known: Earlier
+) -> tuple[Facts, list[Failure]]:
+    """Bring the known failures up to date. Also return them all, with the report's own."""
+    selection = facts.selection
+    checks = weighed(facts.concluded.checks, facts.context.other_runs)
+    current = list(_verdicts(selection, facts.results, selection.assignments, checks))
+    settled = {_id(result.assignment) for result in facts.results if _is_verdict(result)}
+    batches, complete = [], facts.complete
     for commit, listings in earlier.items():
-        mark_merges(commit, listings, cache)
-        before = Selection.of(commit, listings)
+        before = select_among(commit, listings)
         # A job may have run on several commits. The newest comes first, and settles it.
-        open_yet = [
-            a for a in before.assignments if a.match.open_captures or _place(a) not in settled
-        ]
-        settled.update(_place(each) for each in open_yet if each.job.has_result)
+        open_yet = [a for a in before.assignments if a.match.open_captures or _id(a) not in settled]
+        settled.update(_id(each) for each in open_yet if each.job.has_result)
         news = [each for each in open_yet if _ended_ms(each) > known.until]
         unread = [each for each in news if each.job.has_result]
-        read = read_results(unread, cache, with_numbers=False)
+        read = read_results(unread)
         results = newest_results([result for of_job in read for result in of_job])
-        batches.append(list(_verdicts(before, results, news, cache)))
+        checks = conclude_all(each for result in results for each in result.evidence).checks
+        batches.append(list(_verdicts(before, results, news, checks)))
         complete = complete and not any(result.transient for result in results)
     failures = list(known.failures)
     for batch in reversed(batches):
         failures = _updated(failures, batch)
     own = [verdict.of for verdict in current if verdict.failed]
     # A failure whose artifacts have expired is not ended by the same job's pass on other code.
-    lost = {result.job.id for result in reported.results if not _is_verdict(result)}
+    lost = {result.job.id for result in facts.results if not _is_verdict(result)}
     older = [
         failure
         for failure in failures
         if failure.job_id in lost or not any(_ends(verdict.of, failure) for verdict in current)
     ]
-    older = _with_goldens(older, selection, cache)
-    carried = [failure for failure in older if not _has_check(failure, reported)]
-    return Open([*older, *own], carried, complete)
+    older = _with_goldens(older, selection)
+    carried = [failure for failure in older if not _has_check(failure, facts)]
+    goldens, context = {failure.golden for failure in carried}, facts.context
+    context = replace(
+        context,
+        open_failures=list(_evidence_of(carried, {check.name for check in facts.concluded.checks})),
+        unchecked=[e for e in context.unchecked if e.kind != "golden" or e.name not in goldens],
+    )
+    return replace(facts, context=context, complete=complete), [*older, *own]
 
 
-def _place(assignment: Assignment) -> tuple[object, ...]:
-    return assignment.job.key, assignment.match.golden
+def _id(assignment: Assignment) -> CheckId:
+    return CheckId.of(assignment.job, assignment.match)
 
 
 def _ended_ms(assignment: Assignment) -> int:
@@ -148,13 +144,10 @@ def _verdicts(
     selection: Selection,
     results: list[Result],
     assignments: list[Assignment],
-    cache: RunCache,
-    excused: Collection[str] = (),
+    checks: Sequence[Check],
 ) -> Iterator[_Verdict]:
-    """Those of the `assignments` that a failed job kept from running count as failed.
-
-    `excused` names the checks that `inherited: pass` lets through. They count as passes.
-    """
+    """Those of the `assignments` that a failed job kept from running count as failed."""
+    by_name = {check.name: check for check in checks}
     named = [(a.job, a.match) for a in selection.assignments] + [(r.job, r.match) for r in results]
     takers = Counter(golden for _, golden in {(job.key, match.golden) for job, match in named})
     namesakes = Counter(key[-1] for key in {job.key for job, _ in named})
@@ -163,7 +156,7 @@ def _verdicts(
     def goldens_of(listing: PipelineJobs) -> set[str] | None:
         try:
             return set(
-                goldens_at(listing.project, listing.pipeline.sha, listing.config or Config(), cache)
+                goldens_at(listing.project, listing.pipeline.sha, listing.config or Config())
             )
         except GitLabError:  # the account says so, and the verdict must get out all the same
             return None
@@ -178,10 +171,10 @@ def _verdicts(
         return _Verdict(Failure(job.key, job.id, name, golden, *where, shared, job.not_run), failed)
 
     for result in filter(_is_verdict, results):
-        judged = [each for each in result.evidence if each.subject.name not in excused]
-        statuses = {conclude(evidence).status for evidence in judged}
-        job_failed = result.job.status == "failed" and len(judged) == len(result.evidence)
-        failed = job_failed or bool(statuses & {"fail", "error"})
+        own = [by_name[evidence.subject.name] for evidence in result.evidence]
+        is_let_through = any(check.status == "pass" and check.cause for check in own)
+        job_failed = result.job.status == "failed" and not is_let_through
+        failed = job_failed or any(check.status in ("fail", "error") for check in own)
         yield record(result.assignment, result.match, failed=failed)
     for assignment in assignments:
         if assignment.listing.is_stopped(assignment.job):
@@ -215,12 +208,12 @@ def _updated(failures: list[Failure], verdicts: list[_Verdict]) -> list[Failure]
     return [*kept, *(each for each in new if not any(_ends(f, each) for f in kept))]
 
 
-def _with_goldens(failures: list[Failure], selection: Selection, cache: RunCache) -> list[Failure]:
+def _with_goldens(failures: list[Failure], selection: Selection) -> list[Failure]:
     """Drop those whose golden is gone, or that had none and whose job no suite takes any more."""
     config, listing = selection.config, selection.newest
     if config is None or not failures:
         return failures
-    goldens = set(goldens_at(listing.project, listing.pipeline.sha, config, cache))
+    goldens = set(goldens_at(listing.project, listing.pipeline.sha, config))
 
     def is_open(failure: Failure) -> bool:
         if failure.golden:
@@ -231,20 +224,19 @@ def _with_goldens(failures: list[Failure], selection: Selection, cache: RunCache
     return list(filter(is_open, failures))
 
 
-def _has_check(failure: Failure, reported: Reported) -> bool:
+def _has_check(failure: Failure, facts: Facts) -> bool:
     def is_about(job: Job, match: Match) -> bool:
         same_golden = failure.golden is None or match.golden in (None, failure.golden)
         return job.key == failure.job_key and same_golden
 
-    stopped = (a for a in reported.selection.assignments if a.listing.is_stopped(a.job))
-    return any(is_about(r.job, r.match) for r in reported.results) or any(
+    stopped = (a for a in facts.selection.assignments if a.listing.is_stopped(a.job))
+    return any(is_about(r.job, r.match) for r in facts.results) or any(
         is_about(assignment.job, assignment.match) for assignment in stopped
     )
 
 
-def with_failures(report: Report, carried: Sequence[Failure]) -> Report:
-    """Add a check for each failure."""
-    names, checks = {check.name for check in report.checks}, list(report.checks)
+def _evidence_of(carried: Sequence[Failure], names: set[str]) -> Iterator[Evidence]:
+    """`names` are those of the checks that the report has."""
     for failure in carried:
         commit = failure.commit[:8]
         name = f"{failure.name} ({commit})" if failure.name in names else failure.name
@@ -254,7 +246,4 @@ def with_failures(report: Report, carried: Sequence[Failure]) -> Report:
         problem = f"It {what} on commit `{commit}`, and has not run since. Run the job again."
         if failure.golden is None:
             problem += " If it is gone, put it in the suite's `exclude`."
-        checks.append(conclude(Evidence(subject, error=problem)))
-    goldens = {failure.golden for failure in carried}
-    unchecked = [e for e in report.unchecked if not (e.kind == "golden" and e.name in goldens)]
-    return replace(report, checks=checks, unchecked=unchecked)
+        yield Evidence(subject, error=problem)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from bot import cpu_budget
@@ -101,5 +102,6 @@ def _judged(golden: _Golden, before: LazyFiles, after: LazyFiles) -> Check:
         for suite, test in zip(golden.suites, tests, strict=True)
     )[0]
     if path != golden.old:
-        check.notes.append(f"It takes the place of `{golden.old}`, which is gone.")
+        note = f"It takes the place of `{golden.old}`, which is gone."
+        return replace(check, notes=[*check.notes, note])
     return check

@@ -2,18 +2,17 @@
 
 from bot.config import Config, suites
 from bot.gitlab import Project
-from bot.pipelines.cache import RunCache
+from bot.gitlab.cache import Kind
 from bot.readers import locate
 
 MOST_FILES = 20_000  # in one folder of goldens
+PATHS = Kind[list[str]](200_000, lambda paths: 1 + len(paths))
 
 
-def goldens_at(project: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
+def goldens_at(project: Project, sha: str, config: Config) -> list[str]:
     """List every file that a suite calls golden, apart from stored copies of second runs."""
     paths = (
-        path
-        for root in _outermost(config.golden_roots)
-        for path in _under(project, sha, root, cache)
+        path for root in _outermost(config.golden_roots) for path in _under(project, sha, root)
     )
     return [
         path
@@ -22,17 +21,17 @@ def goldens_at(project: Project, sha: str, config: Config, cache: RunCache) -> l
     ]
 
 
-def too_large_to_list(project: Project, sha: str, config: Config, cache: RunCache) -> list[str]:
+def too_large_to_list(project: Project, sha: str, config: Config) -> list[str]:
     roots = _outermost(config.golden_roots)
-    return [root for root in roots if len(_under(project, sha, root, cache)) == MOST_FILES]
+    return [root for root in roots if len(_under(project, sha, root)) == MOST_FILES]
 
 
-def _under(project: Project, sha: str, root: str, cache: RunCache) -> list[str]:
+def _under(project: Project, sha: str, root: str) -> list[str]:
     def read() -> list[str]:
         entries = project.repository.entries(sha, root, recursive=True, most=MOST_FILES)
         return [entry.path for entry in entries]
 
-    return cache.goldens.get((sha, root), read)
+    return project.cache.get(PATHS, (sha, root), read)
 
 
 def _outermost(roots: set[str]) -> list[str]:

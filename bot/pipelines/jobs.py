@@ -27,11 +27,6 @@ class PipelineJobs:
 
     switched_off: bool = False  # only the target branch's config takes any of its jobs
 
-    # `mark_merges` sets these, for a merged result beside other pipelines of its commit.
-    tested_more: bool = False  # it holds newer commits of the target; another tested the head alone
-    merge_order: int = 0  # the same for merges with one commit of the target, and higher for later
-    dropped_since: frozenset[int] = frozenset()  # its jobs that a later merge has no use for
-
     # These follow from the above.
     matched: list[tuple[Job, Match]] = field(init=False)
     childless: list[Job] = field(init=False)  # triggers that could hold matching jobs, and do not
@@ -198,3 +193,12 @@ def _walk(
             jobs += below[0]
             triggers += below[1]
     return jobs, triggers
+
+
+def last_result(job: Job) -> Job | None:
+    """While a job is retried, or after the retry was cancelled, its former attempt counts."""
+    return next((each for each in (job, *reversed(job.earlier)) if each.has_result), None)
+
+
+def has_expired(job: Job) -> bool:
+    return job.archive_size is None and job.is_past_expiry

@@ -3,32 +3,39 @@
 from collections.abc import Sequence
 
 from bot.gitlab import MergeRequest, Note, Project
-from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import merge_parents
 from bot.pipelines.goldens import goldens_at
 from bot.pipelines.jobs import PipelineJobs
+from bot.pipelines.select import Merge, Merges, Selection, select
 from bot.pipelines.target import merged_with_former_target, predates_target
 
 
-def mark_merges(commit: str, listings: Sequence[PipelineJobs], cache: RunCache) -> None:
-    """Tell each listing how the code that it tested differs from that of the others."""
+def select_among(commit: str, listings: Sequence[PipelineJobs]) -> Selection:
+    return select(commit, listings, merges_of(commit, listings))
+
+
+def merges_of(commit: str, listings: Sequence[PipelineJobs]) -> Merges:
     merged = [each for each in listings if each.pipeline.is_merged_result]
-    if not merged or len(listings) == 1:
-        return
+    if len(listings) == 1:
+        return {}
     merged.sort(key=lambda each: each.pipeline.id)
-    bases = {each: merge_parents(each.project, each.pipeline, cache)[0] for each in merged}
+    bases = {each: merge_parents(each.project, each.pipeline)[0] for each in merged}
     newest_on = {base: each.pipeline.id for each, base in bases.items()}
     head_ran = any(each.ran for each in listings if each not in merged)
     newest = next((each for each in reversed(merged) if each.ran), None)
+    merges = {}
     for each, base in bases.items():
-        each.merge_order = newest_on[base]
+        merge = Merge(newest_on[base])
         if head_ran and (each.ran or each.stopped):
-            each.tested_more = each.project.repository.merge_base(base, commit) != base
-        if newest and each.merge_order < newest_on[bases[newest]]:
-            each.dropped_since = _dropped_jobs(each, newest, cache)
+            merge_base = each.project.repository.merge_base(base, commit)
+            merge = merge._replace(tested_more=merge_base != base)
+        if newest and merge.order < newest_on[bases[newest]]:
+            merge = merge._replace(dropped=_dropped_jobs(each, newest))
+        merges[each.pipeline.id] = merge
+    return merges
 
 
-def _dropped_jobs(older: PipelineJobs, newer: PipelineJobs, cache: RunCache) -> frozenset[int]:
+def _dropped_jobs(older: PipelineJobs, newer: PipelineJobs) -> frozenset[int]:
     """Find the jobs that the target has since taken out of the suites, or left with no golden."""
     if older.config is None or newer.config is None:
         return frozenset()
@@ -36,8 +43,8 @@ def _dropped_jobs(older: PipelineJobs, newer: PipelineJobs, cache: RunCache) -> 
     absent = [(job, match) for job, match in older.matched if job.key not in still_there]
     if not absent:
         return frozenset()
-    before = set(goldens_at(older.project, older.pipeline.sha, older.config, cache))
-    after = set(goldens_at(newer.project, newer.pipeline.sha, newer.config, cache))
+    before = set(goldens_at(older.project, older.pipeline.sha, older.config))
+    after = set(goldens_at(newer.project, newer.pipeline.sha, newer.config))
     kept = set()
     for job, match in absent:
         lost_its_goldens = match.goldens_among(before) and not match.goldens_among(after)
@@ -51,12 +58,11 @@ def without_replaced(
     mr: MergeRequest,
     notes: Sequence[Note],
     listings: Sequence[PipelineJobs],
-    cache: RunCache,
 ) -> list[PipelineJobs]:
     """Leave out a merge with a former target or a broken config, once a sound pipeline follows."""
 
     def with_former_target(listing: PipelineJobs) -> bool:
-        return merged_with_former_target(project, mr, listing.pipeline, notes, cache)
+        return merged_with_former_target(project, mr, listing.pipeline, notes)
 
     def is_replaced(listing: PipelineJobs) -> bool:
         later = [

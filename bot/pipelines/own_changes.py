@@ -1,24 +1,23 @@
 """What a merge request itself does to the goldens and to the rules."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bot import patterns
 from bot.config import Config, Match, Suite, suites
 from bot.errors import GitLabError, TokenError
 from bot.judge import account
-from bot.judge.check import Evidence, Subject, conclude, report_of
-from bot.model import Check, Report, Unchecked
-from bot.pipelines import baseline, commands, golden_changes, goldens
-from bot.pipelines.cache import RunCache
+from bot.judge.check import Evidence, Subject, conclude, conclude_all
+from bot.model import Check, Unchecked
+from bot.pipelines import golden_changes, goldens
+from bot.pipelines.facts import Facts, with_command_for
 from bot.pipelines.jobs import PipelineJobs, list_jobs
+from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.part import Part
-from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.select import newest_results
 from bot.pipelines.target import Target
 from bot.text import listed
-
-_MOST_NOTES = 5
 
 
 def with_switched_off(
@@ -39,9 +38,8 @@ def with_switched_off(
 def _under(own: PipelineJobs, config: Config) -> PipelineJobs:
     if own.config:
         return own.under(config)
-    return list_jobs(
-        own.project, own.pipeline, Part(given_config=config)
-    )  # its jobs were not listed
+    # With no config of its own, its jobs were not listed.
+    return list_jobs(own.project, own.pipeline, Part(given_config=config))
 
 
 def _changes_config(target: Target, head: str) -> bool:
@@ -52,70 +50,64 @@ def _changes_config(target: Target, head: str) -> bool:
     return project.repository.files(base, paths) != project.repository.files(head, paths)
 
 
-def with_own_changes(
-    reported: Reported, target: Target, head: str | None, cache: RunCache
-) -> Reported:
-    own = baseline.with_other_runs(reported, target, target.part, cache)
-    report = own.report
-    commands.offer_in_a_comment(report, reported.selection, target)
+def for_merge_request(facts: Facts, target: Target, head: str | None) -> Facts:
+    """Add all that the merge request and its target tell."""
+    facts = with_command_for(with_other_runs(facts, target, target.part), target)
     if target.config_error:
-        report.notes.append(f"The target branch's config is broken: {target.config_error}")
+        facts = facts.with_notes(f"The target branch's config is broken: {target.config_error}")
     try:
-        _add(own, target, head or reported.selection.commit, cache)
+        return _with_own_changes(facts, target, head or facts.selection.commit)
     except TokenError:
         raise
     except GitLabError as error:  # the verdict must get out all the same
-        report.notes.append(f"What this merge request does to the goldens is not known. {error}")
-        own.complete = False
-    return own
+        note = f"What this merge request does to the goldens is not known. {error}"
+        return replace(facts.with_notes(note), complete=False)
 
 
-def _add(reported: Reported, target: Target, head: str, cache: RunCache) -> None:
-    report, selection, project = reported.report, reported.selection, target.project
+def _with_own_changes(facts: Facts, target: Target, head: str) -> Facts:
+    selection, project = facts.selection, target.project
     mr = project.merge_requests.get(target.mr.iid) or target.mr
     # The target's comes first, so that a golden is not judged by rules that came with it.
     configs = [config for config in (target.config, selection.config) if config]
+    if not configs:
+        return facts
     base = project.merge_requests.base_of(mr, head)
     paths = golden_changes.changed_paths(project, mr, base, head, configs)
     changed = {path for pair in paths for path in pair}
-    if not configs:
-        return
     matches = [assignment.match for assignment in selection.under(configs[0]).assignments]
-    report.golden_changes = golden_changes.between(project, base, head, paths, configs, matches)
-    _mark_stale_siblings(reported, configs[-1])
+    changes = golden_changes.between(project, base, head, paths, configs, matches)
+    unchecked = list(_with_stale_siblings(facts, changes, configs[-1]))
+    context = replace(facts.context, golden_changes=changes, unchecked=unchecked)
+    facts = replace(facts, context=context)
     own_config = sorted(changed.intersection(target.part.config_paths))
-    tests = {configs[-1].test_config_path(r.match.suite, r.match.golden) for r in reported.results}
+    tests = {configs[-1].test_config_path(r.match.suite, r.match.golden) for r in facts.results}
     own_tests = sorted(changed & tests)
     if own_config:
-        report.notes.append(
+        facts = facts.with_notes(
             f"This merge request changes {listed(own_config)}, and is judged by its own version."
         )
     if own_tests:
-        report.notes.append(
+        facts = facts.with_notes(
             f"This merge request changes how tests are judged, in {listed(own_tests, 3)}."
         )
     if target.config and (own_config or own_tests):
-        _add_target_rules(reported, target.config, base, None if own_config else own_tests, cache)
+        return _with_target_rules(facts, target.config, base, None if own_config else own_tests)
+    return facts
 
 
-def _mark_stale_siblings(reported: Reported, config: Config) -> None:
+def _with_stale_siblings(facts: Facts, changes: list[Check], config: Config) -> Iterator[Unchecked]:
     """A golden of another platform that no job ran still holds the numbers from before."""
-    report = reported.report
-    edited = {check.golden for check in report.golden_changes}
-    of_results = {result.match.golden: result.match for result in reported.results}
+    edited = {check.golden for check in changes}
+    of_results = {result.match.golden: result.match for result in facts.results}
     siblings = []
-    for check in filter(_has_moved, report.golden_changes):
+    for check in filter(_has_moved, changes):
         if match := of_results.get(check.golden) or _match_of(check.golden or "", config):
             siblings.append(suites.sibling_pattern(match))
     reason = "is stale: this merge request changes the same test's golden for another platform"
-
-    def marked(entry: Unchecked) -> Unchecked:
+    for entry in facts.context.unchecked:
         untouched = entry.kind == "golden" and entry.name not in edited
-        if untouched and any(pattern.fullmatch(entry.name) for pattern in siblings):
-            return replace(entry, reason=reason, in_view=True)
-        return entry
-
-    report.unchecked = [marked(entry) for entry in report.unchecked]
+        is_stale = untouched and any(pattern.fullmatch(entry.name) for pattern in siblings)
+        yield replace(entry, reason=reason, in_view=True) if is_stale else entry
 
 
 def _has_moved(change: Check) -> bool:
@@ -133,11 +125,11 @@ def _match_of(golden: str, config: Config) -> Match | None:
     return Match(suite, fit.groupdict()) if fit else None
 
 
-def _add_target_rules(
-    reported: Reported, config: Config, base: str, only_tests: list[str] | None, cache: RunCache
-) -> None:
-    """Judge the same runs by the target's rules, and keep what only those fail."""
-    report, selection = reported.report, reported.selection.under(config)
+def _with_target_rules(
+    facts: Facts, config: Config, base: str, only_tests: list[str] | None
+) -> Facts:
+    """Compare the same runs under the target's rules."""
+    selection = facts.selection.under(config)
     assignments = [assignment for assignment in selection.ran if assignment.job.has_result]
     if only_tests is not None:
         assignments = [
@@ -145,30 +137,31 @@ def _add_target_rules(
             for each in assignments
             if config.test_config_path(each.match.suite, each.match.golden) in only_tests
         ]
-    read = read_results(assignments, cache, tests_at=base, with_numbers=False)
+    read = read_results(assignments, tests_at=base)
     results = newest_results([result for of_job in read for result in of_job])
     evidence = [each for result in results for each in result.evidence]
-    reported.complete = reported.complete and not any(result.transient for result in results)
-    report.under_target_rules = _failing_only_in(report_of(evidence), report)
-    report.unchecked = [*report.unchecked, *_dropped_goldens(reported, config, cache)]
-    report.under_target_rules += _only_by_strict(report, results, config)
-    # The comment's table of these has only metrics.
-    problems = [check for check in report.under_target_rules if not check.metrics]
-    for check in problems[:_MOST_NOTES]:
-        report.notes.append(f"By the target branch's rules, `{check.name}` says: {check.problem}")
+    unchecked = [*facts.context.unchecked, *_dropped_goldens(facts, config)]
+    checks = [*conclude_all(evidence).checks, *_only_by_strict(unchecked, results, config)]
+    return replace(
+        facts,
+        context=replace(facts.context, unchecked=unchecked, by_target_rules=checks),
+        complete=facts.complete and not any(result.transient for result in results),
+    )
 
 
-def _only_by_strict(report: Report, results: list[Result], config: Config) -> list[Check]:
+def _only_by_strict(
+    unchecked: Sequence[Unchecked], results: list[Result], config: Config
+) -> list[Check]:
     """Say what is unchecked, if only the target's `strict` would let no report pass with it."""
     suite_of_check = {result.name: result.match.suite for result in results}
     names = []
-    for entry in report.unchecked:
+    for entry in unchecked:
         of_check = suite_of_check.get(entry.check or entry.name)
         owners: list[Suite | None] = [*config.suites_of(entry.name)] or [of_check]
         if not entry.strict and account.by_policy(entry, config, *owners).strict:
             names.append(entry.name)
     judged = [account.UnderSuite(e, r.match.suite) for r in results for e in r.evidence]
-    named = {entry.name for entry in report.unchecked if entry.kind == "new"}
+    named = {entry.name for entry in unchecked if entry.kind == "new"}
     by_target = account.within_checks(judged, config)
     names += [entry.name for entry in by_target if entry.kind == "new" and entry.name not in named]
     if not names:
@@ -177,26 +170,12 @@ def _only_by_strict(report: Report, results: list[Result], config: Config) -> li
     return [conclude(Evidence(Subject(config.path), error=problem))]
 
 
-def _failing_only_in(by_target: Report, own: Report) -> list[Check]:
-    failed = {(c.url, m.name, m.row) for c in own.checks for m in c.at_fault}
-    own_jobs, checks = {check.url for check in own.checks}, []
-    for check in by_target.checks:
-        metrics = [
-            m for m in check.metrics if m.failed and (check.url, m.name, m.row) not in failed
-        ]
-        if check.status == "fail" and metrics:
-            checks.append(replace(check, metrics=metrics, refreshable=False))
-        elif check.status == "error" and check.url not in own_jobs:
-            checks.append(replace(check, metrics=[], refreshable=False))
-    return checks
-
-
-def _dropped_goldens(reported: Reported, config: Config, cache: RunCache) -> list[Unchecked]:
+def _dropped_goldens(facts: Facts, config: Config) -> list[Unchecked]:
     """Name the goldens that the merge request's own suites no longer know of."""
-    newest, own = reported.selection.newest, reported.selection.config or Config()
+    newest, own = facts.selection.newest, facts.selection.config or Config()
     reason = "is a golden on the target branch, but no suite of this merge request takes it"
     return [
         account.by_policy(Unchecked("golden", path, reason, in_view=True), own)
-        for path in goldens.goldens_at(newest.project, newest.pipeline.sha, config, cache)
+        for path in goldens.goldens_at(newest.project, newest.pipeline.sha, config)
         if not own.suites_of(path)
     ]

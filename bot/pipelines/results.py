@@ -2,7 +2,7 @@
 
 import functools
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -24,10 +24,9 @@ from bot.judge.changes import Scope
 from bot.judge.check import Evidence, Subject
 from bot.judge.comparison import Comparison, compare_resume, compare_with_golden
 from bot.pipelines.artifacts import Artifacts, nothing_matches
-from bot.pipelines.cache import RunCache
 from bot.pipelines.goldens import goldens_at
 from bot.pipelines.jobs import PipelineJobs
-from bot.pipelines.select import Assignment
+from bot.pipelines.select import Assignment, CheckId
 from bot.readers import Source
 
 
@@ -36,7 +35,7 @@ class Result:
     """The unit of work: a job, one of its result files, and a golden."""
 
     assignment: Assignment
-    match: Match  # with the parts that its file gave
+    match: Match  # with the captures that its file gave
     evidence: list[Evidence] = field(default_factory=list)  # none if comparison is switched off
     comparison: Comparison | None = None  # None if it has no golden to be compared with
     golden_file: File | None = None
@@ -55,6 +54,9 @@ class Result:
     def subject(self) -> Subject:
         return Subject(self.name, self.job.name, self.match.golden, self.job.url)
 
+    def id_of(self, evidence: Evidence) -> CheckId:
+        return CheckId.of(self.job, self.match)._replace(is_resume=evidence.subject.golden is None)
+
     def without_numbers(self) -> "Result":
         """Drop what only a refresh needs, so that the runs of 1,500 jobs are not all held."""
         return replace(self, comparison=None, golden_file=None)
@@ -66,28 +68,29 @@ class Result:
 
 def read_results(
     assignments: Sequence[Assignment],
-    cache: RunCache,
     tests_at: str | None = None,
     *,
-    with_numbers: bool = True,
+    keeps_numbers: Callable[[Assignment], bool] = lambda assignment: False,
 ) -> Iterator[list[Result]]:
     """Yield the results of each assignment, in the order given.
 
     Goldens are read at the pipeline's commit, as the tests saw them. So are the tests' own
-    settings, unless `tests_at` names another commit. Without `with_numbers`, each run and golden is
-    let go as soon as it is compared.
+    settings, unless `tests_at` names another commit. Each run and golden is let go as soon as it
+    is compared, unless it `keeps_numbers`.
     """
     if not assignments:
         return
     time_left = cpu_budget.CpuBudget(assignments[0].listing.project.connection.limits)
     readers = {
-        listing: _Reader(listing, [a for a in assignments if a.listing is listing], cache, tests_at)
+        listing: _Reader(listing, [a for a in assignments if a.listing is listing], tests_at)
         for listing in dict.fromkeys(assignment.listing for assignment in assignments)
     }
 
     def read(assignment: Assignment) -> list[Result]:
         with time_left.spending():
-            return readers[assignment.listing].read(assignment, with_numbers=with_numbers)
+            return readers[assignment.listing].read(
+                assignment, with_numbers=keeps_numbers(assignment)
+            )
 
     with workers(PARALLEL) as pool:
         yield from pool.map(read, assignments)
@@ -100,15 +103,14 @@ class _Reader:
         self,
         listing: PipelineJobs,
         assignments: list[Assignment],
-        cache: RunCache,
         tests_at: str | None,
     ) -> None:
-        self._listing, self._cache, self._config = listing, cache, listing.config or Config()
+        self._listing, self._config = listing, listing.config or Config()
         sha, repository = listing.pipeline.sha, listing.project.repository
         self._goldens = frozenset[str]()
         try:
-            self._goldens = frozenset(goldens_at(listing.project, sha, self._config, cache))
-        except GitLabError:  # the account will say so; only a job's parts cannot do without it
+            self._goldens = frozenset(goldens_at(listing.project, sha, self._config))
+        except GitLabError:  # the account will say so; only open captures cannot do without it
             if any(assignment.match.open_captures for assignment in assignments):
                 raise
         goldens, tests = [], []
@@ -126,11 +128,11 @@ class _Reader:
 
     def read(self, assignment: Assignment, *, with_numbers: bool) -> list[Result]:
         whole = Result(assignment, assignment.match)
-        artifacts = Artifacts(self._listing.project, assignment.job, self._goldens, self._cache)
+        artifacts = Artifacts(self._listing.project, assignment.job, self._goldens)
         with closing(artifacts):
             try:
                 cpu_budget.check()
-                matches = self._with_parts(assignment, artifacts)
+                matches = self._with_captures(assignment, artifacts)
             except (ReadError, ConfigError, GitLabError, OverLimit, MemoryError) as error:
                 return [_unread(whole, error)]
             results = []
@@ -141,11 +143,11 @@ class _Reader:
                 results.append(result)
             return results
 
-    def _with_parts(self, assignment: Assignment, artifacts: Artifacts) -> list[Match]:
+    def _with_captures(self, assignment: Assignment, artifacts: Artifacts) -> list[Match]:
         match = assignment.match
         if not match.open_captures or not assignment.job.has_result:
             return [match]
-        parts = artifacts.parts(match)
+        captured = artifacts.captures(match)
         template = match.suite.golden or ""
         if {"job", "slug"} & set(patterns.PLACEHOLDER.findall(template)):
             # These goldens are this job's alone, so each must have its result.
@@ -153,10 +155,10 @@ class _Reader:
             expected = (
                 fit.groupdict() for fit in map(glob.fullmatch, sorted(self._goldens)) if fit
             )
-            parts = parts + [values for values in expected if values not in parts]
-        if not parts:
+            captured = captured + [values for values in expected if values not in captured]
+        if not captured:
             raise nothing_matches(match)
-        return [match.with_captures(values) for values in parts]
+        return [match.with_captures(values) for values in captured]
 
     def _result(self, result: Result, artifacts: Artifacts) -> Result:
         match = result.match
@@ -181,7 +183,7 @@ class _Reader:
         path = self._config.test_config_path(result.match.suite, result.match.golden)
         if path is None or not suites.is_plain_path(path):
             return None
-        # A part with no golden yet was not known when the files were fetched.
+        # A result with no golden yet was not known when the files were fetched.
         if path not in self._tests and result.assignment.match.open_captures:
             return self._listing.project.repository.files(self._listing.pipeline.sha, [path]).get(
                 path

@@ -1,14 +1,50 @@
-"""The results that stand for one commit: of each job, the newest across its pipelines. Pure."""
+"""Which run of each job counts: for a commit across its pipelines, or for a branch. Pure."""
 
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar
 
 from bot.config import Config, Match
 from bot.gitlab import Job
-from bot.pipelines.jobs import PipelineJobs, digest
+from bot.pipelines.jobs import PipelineJobs, digest, has_expired, last_result
+
+KEY_LENGTH = 8
+
+
+class CheckId(NamedTuple):
+    """What makes a check the same one in another pipeline."""
+
+    job: str
+    place: str  # the golden's path, or else the artifact's
+    is_resume: bool  # it has no golden
+    triggers: tuple[str, ...] = ()  # they decide only where several jobs are otherwise alike
+
+    @classmethod
+    def of(cls, job: Job, match: Match) -> "CheckId":
+        return cls(job.name, match.golden or match.artifact, match.golden is None, job.triggers)
+
+    @property
+    def anywhere(self) -> "CheckId":
+        return self._replace(triggers=())
+
+    @property
+    def key(self) -> str:
+        """Issues store it, so it must never change."""
+        return digest((self.job, self.place, self.is_resume))[:KEY_LENGTH]
+
+
+class Merge(NamedTuple):
+    """How a merged result's code differs from that of its commit's other pipelines."""
+
+    order: int = 0  # the same for merges with one commit of the target, and higher for later ones
+    tested_more: bool = False  # it holds newer commits of the target; another tested the head alone
+    dropped: frozenset[int] = frozenset()  # its jobs that a later merge has no use for
+
+
+Merges = Mapping[int, Merge]  # by the id of a pipeline
 
 
 class Assignment(NamedTuple):
@@ -19,11 +55,14 @@ class Assignment(NamedTuple):
     match: Match
     job_label: str  # the job's name, with as much more as makes it unique
     shares_job: bool  # other suites take the job too
-    age: int = 0  # how many runs of the job outrank it; it stands only for parts that those lack
+    # A job with open captures may give other results in each pipeline, so older runs are read too.
+    test: Hashable = None  # the same for all runs of the job
+    rank: int = 0  # of the runs that give one result, the lowest counts
+    is_outranked: bool = False  # it counts only for results that the newer runs lack
 
     def name_of(self, match: Match) -> str:
-        """Name the check of one result, given the match with its parts filled in."""
-        words = [match.values[part] for part in self.match.open_captures if part in match.values]
+        """Name the check of one result, given the match with its captures filled in."""
+        words = [match.values[name] for name in self.match.open_captures if name in match.values]
         if self.shares_job:
             words = [posixpath.splitext(match.golden or match.artifact)[0].rpartition("/")[2]]
             siblings = (other for job, other in self.listing.matched if job is self.job)
@@ -48,16 +87,21 @@ Read = TypeVar("Read", bound=_Read)
 
 
 def newest_results(results: list[Read]) -> list[Read]:
-    """A job may give other parts in each pipeline, one for each platform, say. Keep each once."""
+    """Keep each result once. Only reading a job tells which it gives, such as one a platform."""
 
-    def name_of(result: Read) -> str:
-        return result.assignment.name_of(result.match)
+    def key(result: Read) -> Hashable:
+        return result.assignment.test, result.match.golden, result.match.artifact
 
-    ages: dict[str, int] = {}
-    for result in sorted(results, key=lambda result: result.assignment.age):
-        if result.assignment.age == 0 or not result.match.open_captures:
-            ages.setdefault(name_of(result), result.assignment.age)
-    return [result for result in results if ages.get(name_of(result)) == result.assignment.age]
+    # An outranked run that gave nothing has no say.
+    results = [r for r in results if not (r.assignment.is_outranked and r.match.open_captures)]
+    best: dict[Hashable, int] = {}
+    for result in sorted(results, key=lambda result: result.assignment.rank):
+        best.setdefault(key(result), result.assignment.rank)
+    return [
+        result
+        for result in results
+        if result.assignment.rank == best[key(result)] or not result.assignment.match.open_captures
+    ]
 
 
 class Trigger(NamedTuple):
@@ -68,54 +112,39 @@ class Trigger(NamedTuple):
     label: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Selection:
     commit: str  # of the source branch
     listings: list[PipelineJobs]  # newest first
     assignments: list[Assignment]
     childless: list[Trigger]
-
-    @classmethod
-    def of(cls, commit: str, listings: Sequence[PipelineJobs]) -> "Selection":
-        ordered = sorted(listings, key=lambda listing: listing.pipeline.id, reverse=True)
-        runs = [_Run(s, job) for s in ordered for job, _ in s.matched]
-        runs = [run for run in runs if run.job.id not in run.listing.dropped_since]
-        # A result of the head alone says nothing of one of a merge that brought in other code.
-        of_merge = [run for run in runs if run.listing.tested_more]
-        of_head = [run for run in runs if not run.listing.tested_more]
-        ages = _ages(of_merge) | _ages(of_head)
-        matched = [
-            (listing, job, match)
-            for listing in ordered
-            for job, match in listing.matched
-            if ages.get(job.id) == 0 or (job.id in ages and match.open_captures and job.has_result)
-        ]
-        triggers = _unanswered(ordered, [_Run(listing, job) for listing, job, _ in matched])
-        labels = _labels([*(job for _, job, _ in matched), *(job for _, job in triggers)])
-        both = {job.key for _, job in of_merge} & {job.key for _, job in of_head}
-        labels |= {
-            job.id: f"{labels[job.id]} (merged)"
-            for _, job in of_merge
-            if job.id in labels and job.key in both
-        }
-        suites = Counter(job.id for _, job, _ in matched)
-        return cls(
-            commit,
-            ordered,
-            [
-                Assignment(listing, job, match, labels[job.id], suites[job.id] > 1, ages[job.id])
-                for listing, job, match in matched
-            ],
-            [Trigger(listing, job, labels[job.id]) for listing, job in triggers],
-        )
+    merges: Merges = field(default_factory=dict)
 
     def under(self, config: Config) -> "Selection":
-        return Selection.of(self.commit, [listing.under(config) for listing in self.listings])
+        return select(self.commit, [each.under(config) for each in self.listings], self.merges)
 
     def within(self, pipelines: Collection[int]) -> "Selection":
-        """Drop the outranked runs of other pipelines, which turned out to add no part."""
-        kept = [a for a in self.assignments if a.age == 0 or a.listing.pipeline.id in pipelines]
-        return replace(self, assignments=kept)
+        """Drop the outranked runs of other pipelines, which turned out to add no result."""
+        return self.only(lambda a: not a.is_outranked or a.listing.pipeline.id in pipelines)
+
+    def only(self, is_kept: Callable[[Assignment], bool]) -> "Selection":
+        return replace(self, assignments=list(filter(is_kept, self.assignments)))
+
+    def other_attempts(self, assignment: Assignment) -> list[Job]:
+        """List the job's other runs with a result on the same commit, newest first."""
+        own = assignment.job
+        runs = self._attempts.get((assignment.listing.pipeline.sha, own.key), {})
+        newest_first = (runs[number] for number in sorted(runs, reverse=True))
+        return [job for job in newest_first if job.has_result and job.id != own.id]
+
+    @cached_property
+    def _attempts(self) -> dict[object, dict[int, Job]]:
+        attempts: dict[object, dict[int, Job]] = {}
+        for listing in self.listings:
+            for job in listing.jobs:
+                runs = attempts.setdefault((listing.pipeline.sha, job.key), {})
+                runs.update((attempt.id, attempt) for attempt in (*job.earlier, job))
+        return attempts
 
     @property
     def ran(self) -> list[Assignment]:
@@ -123,7 +152,7 @@ class Selection:
 
     @property
     def contributing(self) -> list[PipelineJobs]:
-        """These have a result that stands. If none has, it is the newest alone."""
+        """These have a result that counts. If none has, it is the newest alone."""
         used = [assignment.listing for assignment in self.ran]
         return [listing for listing in self.listings if listing in used] or self.listings[:1]
 
@@ -143,10 +172,94 @@ class Selection:
 class _Run(NamedTuple):
     listing: PipelineJobs
     job: Job
+    merge: Merge
+
+
+def select(
+    commit: str, listings: Sequence[PipelineJobs], merges: Merges | None = None
+) -> Selection:
+    """For one commit, the newest run of each job counts, and a newer merge outweighs an older."""
+    merges = merges or {}
+    ordered = sorted(listings, key=lambda listing: listing.pipeline.id, reverse=True)
+    merge_of = {listing: merges.get(listing.pipeline.id, Merge()) for listing in ordered}
+    matched = [
+        (_Run(listing, job, merge_of[listing]), match)
+        for listing in ordered
+        for job, match in listing.matched
+        if job.id not in merge_of[listing].dropped
+    ]
+    # A result of the head alone says nothing of one of a merge that brought in other code.
+    of_merge = [run for run, _ in matched if run.merge.tested_more]
+    of_head = [run for run, _ in matched if not run.merge.tested_more]
+    ages = _ages(of_merge) | _ages(of_head)
+    matched = [
+        (run, match)
+        for run, match in matched
+        if ages[run.job.id] == 0 or (match.open_captures and run.job.has_result)
+    ]
+    runs = [run for run, _ in matched]
+    childless = [_Run(each, job, merge_of[each]) for each in ordered for job in each.childless]
+    triggers = _unanswered(childless, runs)
+    labels = _labels([run.job for run in (*runs, *triggers)])
+    both = {run.job.key for run in of_merge} & {run.job.key for run in of_head}
+    suites = Counter(run.job.id for run in runs)
+    assignments = []
+    for (listing, job, merge), match in matched:
+        label = labels[job.id] + (" (merged)" if merge.tested_more and job.key in both else "")
+        age = ages[job.id]
+        assignments.append(
+            Assignment(listing, job, match, label, suites[job.id] > 1, label, age, age > 0)
+        )
+    unanswered = [Trigger(listing, job, labels[job.id]) for listing, job, _ in triggers]
+    return Selection(commit, ordered, assignments, unanswered, merges)
+
+
+def select_one(listing: PipelineJobs) -> Selection:
+    return select(listing.pipeline.sha, [listing])
+
+
+def select_for_branch(
+    listings: Sequence[PipelineJobs], failing_jobs: Collection[int], *, with_expired: bool = False
+) -> list[Selection]:
+    """For a branch, each check counts in its newest pipeline. `listings` are newest first."""
+    selections, newer = [], set[Hashable]()
+    for listing in listings:
+        jobs, outranked, ran = {}, {}, set[Hashable]()
+        namesakes = Counter(_on_a_branch(job, match) for job, match in listing.matched)
+        for job, match in listing.matched:
+            result, check = last_result(job), _on_a_branch(job, match)
+            if result is None:
+                continue
+            # What has expired is too old to be news, and ends no failure that is known.
+            if has_expired(result) and not (with_expired or result.id in failing_jobs):
+                continue
+            ran |= {check, (check, job.key)}
+            is_outranked = ((check, job.key) if namesakes[check] > 1 else check) in newer
+            # A newer run may give other results, and so say nothing of one that is known to fail.
+            if not is_outranked or (match.open_captures and failing_jobs):
+                jobs[result.id], outranked[result.id, id(match.suite)] = result, is_outranked
+        newer |= ran
+        own = select_one(replace(listing, jobs=list(jobs.values()), triggers=[]))
+        assignments = [
+            each._replace(
+                test=each.job.name, rank=-listing.pipeline.id, is_outranked=outranked[key]
+            )
+            for each in own.assignments
+            if (key := (each.job.id, id(each.match.suite))) in outranked
+        ]
+        if assignments:
+            selections.append(replace(own, assignments=assignments))
+    return selections
+
+
+def _on_a_branch(job: Job, match: Match) -> CheckId:
+    """A job that moves under another trigger job and keeps its golden is the same test."""
+    check = CheckId.of(job, match)
+    return check.anywhere if match.golden else check
 
 
 def _ages(runs: list[_Run]) -> dict[int, int]:
-    """Number each job's runs by id, from 0 for the one that stands."""
+    """Number each job's runs by id, from 0 for the one that counts."""
     by_job: dict[tuple[str, ...], dict[int, _Run]] = {}
     for run in runs:
         by_job.setdefault(run.job.key, {})[run.job.id] = run
@@ -159,32 +272,31 @@ def _ages(runs: list[_Run]) -> dict[int, int]:
 
 def _best_first(runs: list[_Run]) -> list[_Run]:
     """A run that was cancelled or has not run hides no result of the same code."""
-    newest_merge = max(listing.merge_order for listing, _ in runs)
+    newest_merge = max(run.merge.order for run in runs)
 
     def rank(run: _Run) -> tuple[bool, int, bool, bool, int]:
-        listing, job = run
+        listing, job, _ = run
         runs_or_ran = job.has_result or (job.pending and not listing.is_held(job))
         # A pipeline of the head alone is no older merge, so only its jobs' ids count.
-        merge = listing.merge_order or newest_merge
+        merge = run.merge.order or newest_merge
         return runs_or_ran or listing.is_stopped(job), merge, runs_or_ran, not job.not_run, job.id
 
     return sorted(runs, key=rank, reverse=True)
 
 
-def _unanswered(listings: list[PipelineJobs], results: list[_Run]) -> list[_Run]:
+def _unanswered(triggers: list[_Run], results: list[_Run]) -> list[_Run]:
     """Results from under a trigger answer for it, until it starts or fails again."""
 
     def is_answered(trigger: _Run) -> bool:
-        listing, job = trigger
+        listing, job, merge = trigger
         chain = (*job.triggers, job.name)
         below = [run for run in results if run.job.triggers[: len(chain)] == chain]
         if job.status == "failed":
             return any(run.job.id > job.id for run in below)
         if listing.is_stopped(job):
-            return any(not 0 < run.listing.merge_order < listing.merge_order for run in below)
+            return any(not 0 < run.merge.order < merge.order for run in below)
         return bool(below) and (not job.pending or listing.is_held(job))
 
-    triggers = [_Run(listing, job) for listing in listings for job in listing.childless]
     ages = _ages(triggers)
     return [each for each in triggers if ages[each.job.id] == 0 and not is_answered(each)]
 

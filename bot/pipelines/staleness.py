@@ -1,4 +1,4 @@
-"""Why results that stand for a commit no longer tell of the merge."""
+"""Why the results of a commit no longer tell of the merge."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from bot.errors import NotFound
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
-from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import merge_parents
-from bot.pipelines.goldens import may_hold_goldens
+from bot.pipelines.goldens import PATHS, may_hold_goldens
 from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.select import Selection
 from bot.pipelines.target import merged_with_former_target, predates_target
@@ -25,14 +24,14 @@ def moved_on(head: str) -> str:
 
 
 def staleness(
-    project: Project, mr: MergeRequest, notes: Sequence[Note], selection: Selection, cache: RunCache
+    project: Project, mr: MergeRequest, notes: Sequence[Note], selection: Selection
 ) -> Staleness:
     pipelines = [listing.pipeline for listing in selection.contributing]
     target = f"`{mr.target_branch}`"
-    if any(merged_with_former_target(project, mr, each, notes, cache) for each in pipelines):
+    if any(merged_with_former_target(project, mr, each, notes) for each in pipelines):
         reason = f"It tested a merge with a former target, not with {target}. Run a new pipeline."
         return Staleness([reason], voids_a_pass=True)
-    by_pipeline = changed_on_target(project, mr, selection, cache)
+    by_pipeline = changed_on_target(project, mr, selection)
     if changed := sorted(set().union(*by_pipeline.values())):
         reason = (
             f"Since it was tested, {target} has changed {listed(changed, 3)}. Run a new pipeline."
@@ -55,7 +54,7 @@ def _is_merge_here(project: Project, pipeline: Pipeline) -> bool:
 
 
 def changed_on_target(
-    project: Project, mr: MergeRequest, selection: Selection, cache: RunCache
+    project: Project, mr: MergeRequest, selection: Selection
 ) -> dict[PipelineJobs, set[str]]:
     """List the goldens that each merged result was compared with, and the target has changed."""
     roots = set(watched_roots(project, selection))
@@ -66,22 +65,20 @@ def changed_on_target(
     for listing in selection.contributing:
         if not _is_merge_here(project, listing.pipeline):
             continue
-        merged_with = merge_parents(project, listing.pipeline, cache)[0]
-        paths = set(_changed_paths(project, merged_with, target.head, roots, cache))
+        merged_with = merge_parents(project, listing.pipeline)[0]
+        paths = set(_changed_paths(project, merged_with, target.head, roots))
         if paths and listing.pipeline.on_train:  # what the cars ahead change is not there yet
             with suppress(NotFound):
                 base = project.repository.merge_base(merged_with, target.head)
-                paths &= set(_changed_paths(project, base, target.head, roots, cache))
+                paths &= set(_changed_paths(project, base, target.head, roots))
         matches = (each.match for each in selection.ran if each.listing is listing)
         changed[listing] = {path for match in matches for path in match.goldens_among(paths)}
     return changed
 
 
-def _changed_paths(
-    project: Project, old: str, new: str, roots: set[str], cache: RunCache
-) -> list[str]:
+def _changed_paths(project: Project, old: str, new: str, roots: set[str]) -> list[str]:
     def read() -> list[str]:
         difference = project.repository.difference(old, new, lambda f: may_hold_goldens(f, roots))
         return sorted(difference.paths)
 
-    return cache.goldens.get((old, new, frozenset(roots)), read)
+    return project.cache.get(PATHS, (old, new, frozenset(roots)), read)

@@ -9,11 +9,11 @@ from bot.gitlab import Pipeline, Project
 from bot.model import PipelineInfo
 from bot.model.watch import Span, Suspect
 from bot.pipelines.branch_failures import Failure, check_of
-from bot.pipelines.branch_runs import BranchRun, Reader, Wanted
-from bot.pipelines.cache import RunCache
+from bot.pipelines.branch_runs import BranchRun, Reader
 from bot.pipelines.find import pipelines_of
+from bot.pipelines.jobs import has_expired
 from bot.pipelines.part import Part
-from bot.pipelines.watched import has_expired
+from bot.pipelines.select import CheckId
 
 _FURTHEST = 100  # pipelines of any kind, and as many scheduled ones
 MOST_COMMITS = 100
@@ -39,13 +39,13 @@ def remembered(failures: list[Failure], known: Mapping[str, Began]) -> dict[str,
 
 
 def look_back(
-    failures: list[Failure], project: Project, pipeline: Pipeline, part: Part, cache: RunCache
+    failures: list[Failure], project: Project, pipeline: Pipeline, part: Part
 ) -> dict[str, Began]:
     """Read older runs until each failure's last good one, or to the end of the budget."""
     began = {failure.key: Began(0, pipeline.id) for failure in failures}
     if not failures:
         return began
-    reader, branch = Reader(project, part, cache), pipeline.ref
+    reader, branch = Reader(project, part), pipeline.ref
     listed = [
         *pipelines_of(reader.project, branch, _FURTHEST),
         *pipelines_of(reader.project, branch, _FURTHEST, source="schedule"),
@@ -54,16 +54,16 @@ def look_back(
     for number in sorted(older, reverse=True):
         if not failures:
             break
-        runs: dict[Wanted, BranchRun] = {}
+        runs: dict[CheckId, BranchRun] = {}
         try:
             with suppress(ConfigError):
-                listing = reader.listing(older[number])
-                runs.update(reader.runs_in(listing, {each.wanted for each in failures}))
+                listing = reader.list_jobs(older[number])
+                runs.update(reader.runs_in(listing, {each.id for each in failures}))
         except OverBudget:
             break
         unresolved = []
         for failure in failures:
-            run = runs.get(failure.wanted)
+            run = runs.get(failure.id)
             fails = _fails(failure, run) if run else None
             if fails is False:
                 began[failure.key] = began[failure.key]._replace(last_good=number)

@@ -8,7 +8,6 @@ from datetime import datetime
 from bot.config import Config
 from bot.errors import ConfigError, NotFound
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
-from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import merge_parents
 from bot.pipelines.part import WHOLE, Part
 
@@ -57,7 +56,7 @@ def predates_target(pipeline: Pipeline, notes: Sequence[Note]) -> bool:
 
 
 def merged_with_former_target(
-    project: Project, mr: MergeRequest, pipeline: Pipeline, notes: Sequence[Note], cache: RunCache
+    project: Project, mr: MergeRequest, pipeline: Pipeline, notes: Sequence[Note]
 ) -> bool:
     """The system note's words are not documented, so the commits are asked too."""
     if not pipeline.is_merged_result:
@@ -66,7 +65,7 @@ def merged_with_former_target(
         return True
     if pipeline.on_train or pipeline.project_id != project.id:  # it builds on the cars before it
         return False
-    merged_with = merge_parents(project, pipeline, cache)[0]
+    merged_with = merge_parents(project, pipeline)[0]
     target = project.repository.branch(mr.target_branch)
     if target is None or target.head == merged_with:
         return False

@@ -45,7 +45,7 @@ def text_of(
     return markdown.comment(report, images, full_report, template, reserved=reserved, limits=limits)
 
 
-def write(target: Target, marker: Marker, text: str, *, restamp: bool = False) -> None:
+def write(target: Target, marker: Marker, text: str, *, even_if_same: bool = False) -> None:
     """An older report never replaces a newer one, and an unchanged one is not written again."""
     conversation = target.project.merge_requests.conversation(target.mr.iid)
 
@@ -62,7 +62,7 @@ def write(target: Target, marker: Marker, text: str, *, restamp: bool = False) -
     if not comments:  # somebody deleted it at once
         return
     first, stored = comments[0], Marker.read(comments[0].fields)
-    if first.text == text.strip() and stored.seen == marker.seen and not restamp:
+    if first.text == text.strip() and stored.seen == marker.seen and not even_if_same:
         body = first.note.body
     for other in comments:
         if is_later(target, Marker.read(other.fields), marker):

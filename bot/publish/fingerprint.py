@@ -11,7 +11,7 @@ from bot.publish.marker import Fingerprint
 
 # What was read of the target branches: their configs, and digests of their goldens. A poller
 # shares it for one round.
-TargetDigests = dict[tuple[str, Hashable], Any]
+OfTargets = dict[tuple[str, Hashable], Any]
 
 
 def digest_of(
@@ -25,15 +25,14 @@ def config_digest(part: Part) -> str | None:
     return digest(part.given_config.file.model_dump_json()) if part.given_config else None
 
 
-def fingerprint_of(
-    pipelines_digest: str, listings: Sequence[PipelineJobs], children_at: int
-) -> Fingerprint | None:
-    """Return None while any job may still change. The digest must be older than the listings."""
+def completed(begun: Fingerprint, listings: Sequence[PipelineJobs]) -> Fingerprint | None:
+    """Return None while any job may still change. `begun` must be older than the listings."""
     if not all(listing.settled for listing in listings):
         return None
     parents = tuple(listing.pipeline.id for listing in listings if listing.children)
     updates = [child.updated_ms for listing in listings for child in listing.children]
-    return Fingerprint(pipelines_digest, parents, max([children_at, *updates]) if parents else 0)
+    children_at = max([begun.children_at, *updates]) if parents else 0
+    return begun._replace(parents=parents, children_at=children_at)
 
 
 def children_updated_at(
@@ -49,9 +48,7 @@ def children_updated_at(
     return latest
 
 
-def target_goldens(
-    project: Project, branch: str, roots: tuple[str, ...], shared: TargetDigests
-) -> str:
+def target_goldens(project: Project, branch: str, roots: tuple[str, ...], shared: OfTargets) -> str:
     """Return a digest that changes with anything in those folders, for one request."""
     if (branch, roots) not in shared:
         ref, repository = f"refs/heads/{branch}", project.repository

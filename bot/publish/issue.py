@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
-from bot.errors import GitLabError, is_transient
 from bot.gitlab import Issue, Note, Project
 from bot.pipelines.jobs import digest
 from bot.pipelines.suspects import Began
@@ -18,9 +17,9 @@ LABEL = "mrbot"
 class IssueMarker:
     branch: str  # a digest, since a branch's name may hold anything
     name: str | None = None  # of the part of a monorepo
-    seen: str = ""  # a digest of the jobs whose results stood
+    seen: str = ""  # a digest of the jobs whose results counted
     until: int = 0  # when the last of them ended, in milliseconds
-    offered: int = 0  # the same for the text that the oldest waiting command saw
+    shown_until: int = 0  # the same for the text that the oldest waiting command saw
     pipelines: tuple[int, ...] = ()  # those with a failure
     jobs: tuple[int, ...] = ()  # those that fail
     began: Mapping[str, Began] = field(default_factory=dict)  # by the key of each failure
@@ -55,7 +54,7 @@ class IssueMarker:
             "name": self.name,
             "seen": self.seen,
             "until": self.until,
-            "offered": self.offered,
+            "offered": self.shown_until,
             "pipelines": ".".join(map(str, self.pipelines)),
             "jobs": ".".join(map(str, self.jobs)),
             "began": ".".join(f"{key}-{good}-{bad}" for key, (good, bad) in self.began.items()),
@@ -95,21 +94,17 @@ def find(project: Project, wanted: IssueMarker, title: str) -> OpenedIssue | Non
 
 
 def open_once(project: Project, title: str, marker: IssueMarker, text: str) -> OpenedIssue | None:
-    """Look before each try and after the last: an answer may be lost, or another bot at work."""
+    """Look afterwards too, since another bot may be at work."""
 
     def opened() -> OpenedIssue | None:
         kept = find(project, marker, title)
         return kept if kept and kept.issue.is_open else None
 
-    try:
-        for attempt in project.connection.retrying(is_transient):
-            with attempt:
-                if not opened():
-                    project.issues.create(title, marker.over(text), LABEL)
-    except GitLabError as error:
-        if not (error.transient and opened()):
-            raise
-    return opened()
+    def create() -> OpenedIssue | None:
+        project.issues.create(title, marker.over(text), LABEL)
+        return opened()
+
+    return opened() or project.connection.write_once(opened, create)
 
 
 def announce(project: Project, issue: Issue, key: str, text: str) -> None:

@@ -50,32 +50,32 @@ class Marker:
     seen: Digests | None = None  # None: make the report again
     fingerprint: Fingerprint | None = None  # None: look at the jobs again
     status: State | None = None  # the commit status that goes with the report
-    history: Earlier = Earlier()  # noqa: RUF009
+    earlier: Earlier = Earlier()  # noqa: RUF009
     shown_earlier: tuple[tuple[int, ShownJobs], ...] = ()  # each with the last note that saw it
     name: str | None = None
     by_given_config: bool = False
 
     def after(self, stored: "Marker", newest_note: int) -> "Marker":
         """Remember what the authors of the notes so far were shown."""
-        earlier = stored.shown_earlier
-        seen_by_anyone = not earlier or earlier[-1][0] < newest_note
+        before = stored.shown_earlier
+        seen_by_anyone = not before or before[-1][0] < newest_note
         if stored.shown != self.shown and seen_by_anyone:
-            earlier = (*earlier, (newest_note, stored.shown))[-_MOST_EARLIER_REPORTS:]
-        return replace(self, shown_earlier=earlier)
+            before = (*before, (newest_note, stored.shown))[-_MOST_EARLIER_REPORTS:]
+        return replace(self, shown_earlier=before)
 
     def shown_at(self, note: int) -> ShownJobs:
         """Return what the report showed when that note was posted."""
-        return next((offer for last, offer in self.shown_earlier if note <= last), self.shown)
+        return next((shown for last, shown in self.shown_earlier if note <= last), self.shown)
 
     def fields(self) -> dict[str, object]:
         more = {
             "offer": _shown_as_json(self.shown),
-            "earlier": [(note, _shown_as_json(offer)) for note, offer in self.shown_earlier],
+            "earlier": [(note, _shown_as_json(shown)) for note, shown in self.shown_earlier],
             "stamp": self.fingerprint,
-            "failures": self.history.failures,
-            "until": self.history.until,
-            "watched": self.history.watched,
-            "passed": _gaps(self.history.passed),
+            "failures": self.earlier.failures,
+            "until": self.earlier.until,
+            "watched": self.earlier.watched,
+            "passed": _gaps(self.earlier.passed),
         }
         packed = zlib.compress(json.dumps(more, separators=(",", ":")).encode(), 9)
         return {
@@ -105,7 +105,7 @@ class Marker:
                 (order.pipeline,), order.pipeline, frozenset(), order.newest_job, until
             )
 
-        # Version 1 has no `more`, and keeps one earlier offer.
+        # Version 1 has no `more`, and keeps one earlier shown.
         since = number(fields, "since")
         marker = cls(
             order,
@@ -127,7 +127,7 @@ class Marker:
                 shown_earlier=tuple((note, _shown_from(o)) for note, o in more["earlier"]),
                 seen=Digests(fields["results"], fields["context"]) if "results" in fields else None,
                 fingerprint=Fingerprint(*_tuples(more["stamp"])) if more["stamp"] else None,
-                history=Earlier(failures, marker.commit, more["until"], watched, passed),
+                earlier=Earlier(failures, marker.commit, more["until"], watched, passed),
             )
         except (LookupError, ValueError, TypeError, zlib.error):
             return marker
@@ -138,8 +138,8 @@ def _gaps(ids: frozenset[int]) -> list[int]:
     return [later - earlier for earlier, later in pairwise([0, *sorted(ids)])]
 
 
-def _shown_as_json(offer: ShownJobs) -> list[object]:
-    return [offer.pipelines, offer.reached, _gaps(offer.jobs), offer.newest_job, offer.until]
+def _shown_as_json(shown: ShownJobs) -> list[object]:
+    return [shown.pipelines, shown.reached, _gaps(shown.jobs), shown.newest_job, shown.until]
 
 
 def _shown_from(values: list[Any]) -> ShownJobs:

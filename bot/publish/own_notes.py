@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from bot.errors import GitLabError, is_transient
 from bot.gitlab import Connection, Conversation, Note, Project, User
 
 _DEVELOPER = 30
@@ -68,17 +67,13 @@ def post_once(
     thread: str | None,
     find: Callable[[list[Note]], list[Marked]],
 ) -> list[Marked]:
-    """Post, then look again: the answer may have been lost, or another bot may have posted too."""
-    try:
-        for attempt in conversation.connection.retrying(is_transient):
-            with attempt:
-                may_have_landed = attempt.retry_state.attempt_number > 1
-                if not (may_have_landed and find(conversation.notes())):
-                    conversation.post(body, thread)
-    except GitLabError as error:
-        if not (error.transient and find(conversation.notes())):
-            raise
-    return find(conversation.notes())
+    """Return all such notes, since another bot may have posted too."""
+
+    def post() -> list[Marked]:
+        conversation.post(body, thread)
+        return find(conversation.notes())
+
+    return conversation.connection.write_once(lambda: find(conversation.notes()), post)
 
 
 def keep_one(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from bot.config import Config
-from bot.errors import ConfigError, GitLabError, Refusal, is_transient
+from bot.errors import ConfigError, GitLabError, Refusal
 from bot.gitlab import Commit, File, MergeRequest, Project
 from bot.judge.causes import cause_of_metric
 from bot.model.outcome import Outcome
@@ -13,54 +13,61 @@ from bot.pipelines import golden_changes
 from bot.pipelines.part import WHOLE
 from bot.pipelines.results import Result
 from bot.refresh import guards, message
-from bot.refresh.gather import Gathered
 from bot.refresh.guards import Asker
-from bot.refresh.syntax import Request
+from bot.refresh.prepare import Refresh
 from bot.text import listed
 
-WhyUnseen = Callable[[Result], str | None]
+WhyNot = Callable[[Result], str | None]
 
 
-def drop_unseen(gathered: Gathered, why_unseen: WhyUnseen) -> None:
-    """The report showed one set of numbers, and a retry or a late job may have brought another."""
-    for path in list(gathered.plan.files):
-        for result in gathered.results_for(path):
-            if reason := why_unseen(result):
-                gathered.plan.skip(path, reason)
-                break
+def apply_guards(
+    refresh: Refresh,
+    project: Project,
+    target_config: Config | None,
+    head: str,
+    asker: Asker,
+    why_not: WhyNot,
+) -> set[str]:
+    """Drop from the plan what must not be committed. Return the paths that are new.
+
+    `why_not` knows what the asker has not seen: a retry or a late job may bring other numbers.
+    """
+    for path in list(refresh.plan.files):
+        if reason := next(filter(None, map(why_not, refresh.results_for(path))), None):
+            refresh.plan.skip(path, reason)
+    _drop_regressions(refresh, project, target_config or Config(), asker)
+    return keep_what_may_be_written(refresh, project, target_config, head)
 
 
-def drop_regressions(
-    gathered: Gathered, project: Project, config: Config, asker: Asker, request: Request
-) -> None:
+def _drop_regressions(refresh: Refresh, project: Project, config: Config, asker: Asker) -> None:
     """Hold back what takes a role or a reason that the command lacks."""
     policy = config.refresh.regressions
     if not policy.demands:
         return
     has_role = project.role(asker.user.id) >= guards.ROLES[policy.role]
-    if has_role and (request.reason or not policy.reason):
+    if has_role and (refresh.request.reason or not policy.reason):
         return
-    for path in list(gathered.plan.files):
+    for path in list(refresh.plan.files):
         # By the new golden itself, so that no excuse or broken metric hides a regression in it.
-        change = gathered.change_of(path)
+        change = refresh.change_of(path)
         # And by the report, where a signal may rest on the other jobs.
         changed = {metric.name for metric in change.metrics if metric.status != "identical"}
-        reported = [m for c in gathered.checks if c.golden == path for m in c.at_fault]
-        failed = [*change.at_fault, *(m for m in reported if m.signal and m.name in changed)]
+        facts = [m for c in refresh.facts.report.checks if c.golden == path for m in c.at_fault]
+        failed = [*change.at_fault, *(m for m in facts if m.signal and m.name in changed)]
         if any(cause_of_metric(result) == "regression" and result.compared for result in failed):
-            gathered.plan.skip(path, f"accepting a regression takes {policy.demands}")
+            refresh.plan.skip(path, f"accepting a regression takes {policy.demands}")
 
 
 def keep_what_may_be_written(
-    gathered: Gathered, project: Project, target_config: Config | None, head: str
+    refresh: Refresh, project: Project, target_config: Config | None, head: str
 ) -> set[str]:
     """Drop from the plan what must not be written. Return the paths that are new."""
-    plan, config = gathered.plan, target_config or gathered.config
+    plan, config = refresh.plan, target_config or refresh.config
     above = {path: [str(each) for each in PurePosixPath(path).parents[:-1]] for path in plan.files}
     folders = [folder for each in above.values() for folder in each]
     at_head = project.repository.files(head, [*plan.files, *folders])
     for path in list(plan.files):
-        results, file = gathered.results_for(path), at_head.get(path)
+        results, file = refresh.results_for(path), at_head.get(path)
         jobs = [result.job for result in results]
         links = [f for f in above[path] if f in at_head and not at_head[f].is_folder]
         if reason := guards.why_not_golden(path, jobs, config, project.ci_config_path):
@@ -70,7 +77,7 @@ def keep_what_may_be_written(
         elif file and file.problem:
             plan.skip(path, file.problem.rstrip("."))
         elif not all(_was_tested(file, result) for result in results):
-            plan.skip(path, _why_another_version(path, gathered, head))
+            plan.skip(path, _why_another_version(path, refresh, head))
     return plan.files.keys() - at_head.keys()
 
 
@@ -78,8 +85,8 @@ def _was_tested(file: File | None, result: Result) -> bool:
     return (file and file.oid) == (result.golden_file and result.golden_file.oid)
 
 
-def _why_another_version(path: str, gathered: Gathered, head: str) -> str:
-    if head != gathered.selection.commit:
+def _why_another_version(path: str, refresh: Refresh, head: str) -> str:
+    if head != refresh.facts.selection.commit:
         return f"`{path}` is not the version that the pipeline tested; it takes a new pipeline"
     return (
         f"`{path}` differs between the branch and the merge result, so a commit would bring a"
@@ -87,11 +94,9 @@ def _why_another_version(path: str, gathered: Gathered, head: str) -> str:
     )
 
 
-def message_for(
-    gathered: Gathered, outcome: Outcome, asker: Asker, request: Request, head: str, config: Config
-) -> str:
-    written = gathered.written
-    connection = gathered.selection.newest.project.connection
+def message_for(refresh: Refresh, outcome: Outcome, asker: Asker, head: str, config: Config) -> str:
+    written = refresh.written
+    connection = refresh.facts.selection.newest.project.connection
     return message.write(
         outcome,
         requester=asker.user,
@@ -120,30 +125,31 @@ def overtaken(head: str, now: str) -> Refusal:
 
 def commit_once(
     project: Project,
-    mr: MergeRequest,
+    branch: str,
     head: str,
     text: str,
     files: dict[str, bytes],
     new: set[str],
-    asker: Asker,
+    find: Callable[[], Commit | None],
+    *,
+    new_branch: bool = False,
 ) -> Commit:
-    """A commit whose answer was lost may still land, so each try looks at the branch first."""
+    """GitLab builds on whatever the head is by then, so each try looks at the branch first."""
 
-    def attempt() -> Commit:
-        branch = project.repository.branch(mr.source_branch)
-        if branch is None or branch.head != head:
-            raise overtaken(head, branch.head if branch else "deleted")
-        return project.repository.create_commit(mr.source_branch, head, text, files, new)
+    def write() -> Commit:
+        now = project.repository.branch(branch)
+        if now and new_branch:
+            raise Refusal(f"The branch `{branch}` changed during the refresh. Ask again.")
+        if not new_branch and (now is None or now.head != head):
+            raise overtaken(head, now.head if now else "deleted")
+        return project.repository.create_commit(
+            branch, head, text, files, new, new_branch=new_branch
+        )
 
-    try:
-        return project.connection.retrying(is_transient)(attempt)
-    except (Refusal, GitLabError):
-        if landed := _commit_for(project, mr, asker):
-            return landed
-        raise
+    return project.connection.write_once(find, write)
 
 
-def _commit_for(project: Project, mr: MergeRequest, asker: Asker) -> Commit | None:
+def commit_for(project: Project, mr: MergeRequest, asker: Asker) -> Commit | None:
     if mr.from_fork:
         return None
     commits = project.repository.recent_commits(f"refs/heads/{mr.source_branch}")
@@ -153,7 +159,7 @@ def _commit_for(project: Project, mr: MergeRequest, asker: Asker) -> Commit | No
 
 def already_done(project: Project, mr: MergeRequest, asker: Asker) -> Outcome | None:
     """Return the outcome of a commit whose reply never got out."""
-    commit = _commit_for(project, mr, asker)
+    commit = commit_for(project, mr, asker)
     return outcome_of(project, commit, mr.target_branch) if commit else None
 
 

@@ -12,18 +12,15 @@ from bot.config import Config, Settings
 from bot.disk import folders, trees
 from bot.errors import ReadError, UsageError
 from bot.judge.comparison import Comparison, compare_versions, read_golden
-from bot.judge.metrics.signals import add_signals
 from bot.model import Report, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
-from bot.pipelines.cache import RunCache
 from bot.pipelines.part import Part
 from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
 from bot.refresh import guards
-from bot.refresh.choice import choose
-from bot.refresh.gather import gather
-from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
+from bot.refresh.plan import Plan, plan_refresh, refuse_unmatched
+from bot.refresh.prepare import prepare
 from bot.refresh.syntax import Request
 
 _DRAFT_LIFE = 3600  # seconds, after which a draft is stray even if its process id is in use again
@@ -42,16 +39,13 @@ def update(
     def place(path: str) -> Path:
         return root / path if root else golden
 
-    add_signals([(each.subject.golden, each.evidence.metrics) for each in comparisons])
     refuse_unmatched(request, [comparison.subject.name for comparison in comparisons], [])
     chosen = [comparison for comparison in comparisons if request.takes([comparison.subject.name])]
     neighbours = [comparison.golden for comparison in comparisons]
     if root is None and not any(run.metrics for run in neighbours):
         neighbours = _beside(golden, config)
-    plan = make_plan(choose(chosen, request), neighbours)
-    plan.skipped += past_refreshing(
-        (c for c in report.checks if request.takes([c.job or ""])), request
-    )
+    checks = [check for check in report.checks if request.takes([check.job or ""])]
+    plan = plan_refresh(checks, chosen, request, neighbours)
     old = {path: sources[0].golden.content for path, sources in plan.sources.items()}
     if not request.dry_run:
         _remove_strays(place(each.subject.golden or "") for each in comparisons)
@@ -92,18 +86,18 @@ def refresh_checkout(
     top, head = answer.stdout.splitlines()
     if not guards.is_of(selection, head):
         raise guards.not_tested(selection, head)
-    gathered, root = gather(selection, request, None, RunCache(0), part, target), Path(top)
-    for path in list(gathered.plan.files):
-        tested = gathered.results_for(path)[0].golden_file
+    refresh, root = prepare(selection, request, None, part, target), Path(top)
+    for path in list(refresh.plan.files):
+        tested = refresh.results_for(path)[0].golden_file
         here = (root / path).read_bytes() if (root / path).is_file() else None
         if reason := guards.why_never_written(path):
-            gathered.plan.skip(path, reason)
+            refresh.plan.skip(path, reason)
         elif here != (tested.data if tested else None):
-            gathered.plan.skip(path, f"`{path}` is not the version that the pipeline tested")
+            refresh.plan.skip(path, f"`{path}` is not the version that the pipeline tested")
     if not request.dry_run:
-        _remove_strays(root / path for path in (*gathered.goldens, *gathered.plan.files))
-    _write(gathered.plan, root.joinpath, root, request.dry_run)
-    return gathered.outcome(request)
+        _remove_strays(root / path for path in (*refresh.goldens, *refresh.plan.files))
+    _write(refresh.plan, root.joinpath, root, request.dry_run)
+    return refresh.outcome()
 
 
 def _write(plan: Plan, place: Callable[[str], Path], root: Path, dry_run: bool) -> None:

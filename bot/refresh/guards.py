@@ -126,15 +126,15 @@ def _configs_of_other_parts(target: Target) -> list[Config]:
 
 
 def why_unseen(
-    asker: Asker, request: Request, pipeline: int, job: Job, *, is_a_part: bool = False
+    asker: Asker, request: Request, pipeline: int, job: Job, *, is_one_of_several: bool = False
 ) -> str | None:
     """Only a pipeline that is named, and that the report has not come to, is taken unseen."""
     shown = asker.shown
     if shown is None or (pipeline in request.pipelines and pipeline > shown.reached):
         return None
-    # The offer lists jobs, and a newer pipeline may have replaced one part before it was shown.
+    # Jobs are remembered, and a newer pipeline may have replaced one result before it was shown.
     newer = (other for other in shown.pipelines if other > pipeline)
-    if is_a_part and request.pipelines and any(p not in request.pipelines for p in newer):
+    if is_one_of_several and request.pipelines and any(p not in request.pipelines for p in newer):
         return "the report has a newer pipeline too; read it as it is now, then ask as it says"
     if shown.showed(pipeline, job.id, job.finished_ms):
         return None

@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from bot.config import Config
-from bot.errors import ConfigError, GitLabError, NotFound, Refusal, TokenError, is_transient
+from bot.errors import ConfigError, GitLabError, NotFound, Refusal, TokenError
 from bot.gitlab import Commit, MergeRequest, Pipeline, Project
 from bot.model.outcome import Outcome
-from bot.pipelines.cache import RunCache
 from bot.pipelines.jobs import list_jobs
 from bot.pipelines.part import Part
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select_one
 from bot.refresh import commit, guards, message
-from bot.refresh.gather import Gathered, gather
 from bot.refresh.guards import Asker
+from bot.refresh.prepare import prepare
 from bot.refresh.syntax import Request
 from bot.render import markdown
 from bot.render.issue import in_a_title
@@ -33,13 +33,12 @@ class Proposal:
     project: Project
     pipeline: Pipeline
     part: Part
-    cache: RunCache
 
     @property
     def _branch(self) -> str:
         return "-".join(filter(None, [f"mrbot/refresh-{self.pipeline.id}", self.part.name]))
 
-    def refresh(self, request: Request, asker: Asker, why_unseen: commit.WhyUnseen) -> Outcome:
+    def refresh(self, request: Request, asker: Asker, why_unseen: commit.WhyNot) -> Outcome:
         """Raise `Refusal` if nothing may be committed."""
         head = self._head()
         config = self._config_at(head)
@@ -47,25 +46,24 @@ class Proposal:
         guards.check_role(self.project, settings, asker.user)
         if made := self._commit_for(asker):
             return self._with_merge_request(self._outcome_of(made), made)
-        selection = Selection.of(
-            self.pipeline.sha, [list_jobs(self.project, self.pipeline, self.part)]
-        )
-        gathered = gather(selection, request, asker.asked_at, self.cache, self.part, None)
-        commit.drop_unseen(gathered, why_unseen)
-        commit.drop_regressions(gathered, self.project, settings, asker, request)
-        new = commit.keep_what_may_be_written(gathered, self.project, config, head)
+        selection = select_one(list_jobs(self.project, self.pipeline, self.part))
+        prepared = prepare(selection, request, asker.asked_at, self.part, None)
+        new = commit.apply_guards(prepared, self.project, config, head, asker, why_unseen)
         if own_head := self._own_head():  # the commit goes on top of an earlier refresh
             head = own_head.sha
-            self._drop_what_it_holds(gathered, head)
-            new = commit.keep_what_may_be_written(gathered, self.project, config, head)
-        outcome = gathered.outcome(request)
+            self._drop_what_it_holds(prepared.plan.files, head)
+            new = commit.keep_what_may_be_written(prepared, self.project, config, head)
+        outcome, files = prepared.outcome(), prepared.plan.files
         if request.dry_run:
             return outcome
-        if not gathered.plan.files:
+        if not files:
             return self._point_to_earlier(outcome, own_head)
-        text = commit.message_for(gathered, outcome, asker, request, head, settings)
+        text = commit.message_for(prepared, outcome, asker, head, settings)
+        find = partial(self._commit_for, asker)
         with self._explained(request):
-            made = self._commit_once(head, text, gathered, new, asker, new_branch=not own_head)
+            made = commit.commit_once(
+                self.project, self._branch, head, text, files, new, find, new_branch=not own_head
+            )
         log.info("Committed %s to %s.", made.sha[:8], self._branch)
         return self._with_merge_request(commit.committed(self.project, made, outcome), made)
 
@@ -143,10 +141,10 @@ class Proposal:
             raise Refusal(f"There is a branch {name} that mrbot did not make. Delete or rename it.")
         return head
 
-    def _drop_what_it_holds(self, gathered: Gathered, head: str) -> None:
-        for path, file in self.project.repository.files(head, gathered.plan.files).items():
-            if file.data == gathered.plan.files[path]:
-                del gathered.plan.files[path]
+    def _drop_what_it_holds(self, files: dict[str, bytes], head: str) -> None:
+        for path, file in self.project.repository.files(head, files).items():
+            if file.data == files[path]:
+                del files[path]
 
     def _point_to_earlier(self, outcome: Outcome, own_head: Commit | None) -> Outcome:
         earlier = [mr for mr in self._merge_requests() if mr.state != "closed"]
@@ -154,35 +152,6 @@ class Proposal:
             return self._with_merge_request(self._outcome_of(own_head), own_head)
         outcome.merge_request_url = earlier[0].url if earlier else None
         return outcome
-
-    def _commit_once(
-        self,
-        head: str,
-        text: str,
-        gathered: Gathered,
-        new: set[str],
-        asker: Asker,
-        *,
-        new_branch: bool,
-    ) -> Commit:
-        """A commit whose answer was lost may still land, so each try looks at the branch first."""
-        repository = self.project.repository
-
-        def attempt() -> Commit:
-            branch = repository.branch(self._branch)
-            if (branch and branch.head) != (None if new_branch else head):
-                raise Refusal(f"The branch `{self._branch}` changed during the refresh. Ask again.")
-            files = gathered.plan.files
-            return repository.create_commit(
-                self._branch, head, text, files, new, new_branch=new_branch
-            )
-
-        try:
-            return self.project.connection.retrying(is_transient)(attempt)
-        except (Refusal, GitLabError):
-            if landed := self._commit_for(asker):
-                return landed
-            raise
 
     def _with_merge_request(self, outcome: Outcome, made: Commit) -> Outcome:
         subject = made.message.partition("\n")[0]
@@ -192,18 +161,15 @@ class Proposal:
         def existing() -> MergeRequest | None:
             return next((mr for mr in self._merge_requests() if mr.state == "opened"), None)
 
-        def attempt() -> MergeRequest:
-            create = self.project.merge_requests.create
-            return existing() or create(self._branch, self.pipeline.ref, title, description)
+        def create() -> MergeRequest:
+            branches = self._branch, self.pipeline.ref
+            return self.project.merge_requests.create(*branches, title, description)
 
         try:
-            mr = self.project.connection.retrying(is_transient)(attempt)
+            mr = existing() or self.project.connection.write_once(existing, create)
         except GitLabError as error:
-            opened = existing()
-            if opened is None and (error.transient or isinstance(error, TokenError)):
+            if error.transient or isinstance(error, TokenError):
                 raise
-            if opened is None:
-                remark = f"The commit is on `{self._branch}`, but open its merge request yourself."
-                return replace(outcome, remarks=[f"{remark} {error}", *outcome.remarks])
-            mr = opened
+            remark = f"The commit is on `{self._branch}`, but open its merge request yourself."
+            return replace(outcome, remarks=[f"{remark} {error}", *outcome.remarks])
         return replace(outcome, merge_request_url=mr.url)

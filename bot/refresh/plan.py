@@ -11,7 +11,7 @@ from bot.judge.comparison import Comparison
 from bot.model import Check, Run
 from bot.readers import Source
 from bot.refresh import rewrite
-from bot.refresh.choice import Chosen, why_mixed
+from bot.refresh.choice import Chosen, choose, why_mixed
 from bot.refresh.syntax import Request
 from bot.text import listed
 
@@ -27,12 +27,21 @@ class Plan:
         self.skipped += [(comparison.subject.name, reason) for comparison in self.sources.pop(path)]
 
 
-def past_refreshing(checks: Iterable[Check], request: Request) -> list[tuple[str, str]]:
-    """List the failed resume checks for `Plan.skipped`, unless only a part was asked for."""
-    if request.causes or request.picks:
-        return []
-    failed = (check for check in checks if check.golden is None and check.status == "fail")
-    return [(check.name, "it has no golden, so no refresh can make it pass") for check in failed]
+def plan_refresh(
+    checks: Sequence[Check],
+    comparisons: Sequence[Comparison],
+    request: Request,
+    neighbours: Sequence[Run],
+) -> Plan:
+    """`checks` are the report's, of the jobs asked for. `comparisons` have their numbers."""
+    by_name = {check.name: check for check in checks}
+    reported = [each.as_reported(by_name[each.subject.name]) for each in comparisons]
+    plan = make_plan(choose(reported, request), neighbours)
+    if not (request.causes or request.picks):
+        failed = (check for check in checks if check.golden is None and check.status == "fail")
+        why = "it has no golden, so no refresh can make it pass"
+        plan.skipped += [(check.name, why) for check in failed]
+    return plan
 
 
 def refuse_unmatched(request: Request, jobs: Sequence[str], triggers: Sequence[str]) -> None:

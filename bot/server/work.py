@@ -7,7 +7,6 @@ import time
 from bot.errors import GitLabError, MrbotError, shortage
 from bot.gitlab import Connection, MergeRequest, Pipeline, Project
 from bot.pipelines import find
-from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE
 from bot.server.monitoring import JsonLines, Metrics
 from bot.server.tasks import Entry, Task
@@ -25,7 +24,7 @@ class TaskRunner:
     def __init__(self, connection: Connection, metrics: Metrics) -> None:
         self._connection = connection
         self._metrics = metrics
-        self._cache = RunCache()
+        connection.cache.keeps_runs = True
         self._projects: dict[int, tuple[float, Project]] = {}
         connection.observers.append(lambda *labels: metrics.requests.labels(*labels).inc())
 
@@ -56,10 +55,10 @@ class TaskRunner:
         last_try = entry.attempt >= COMMAND_TRIES
         if task.kind == "merge_request":
             if mr := project.merge_requests.get(task.id):
-                visit(project, mr, self._cache, last_try=last_try)
+                visit(project, mr, last_try=last_try)
             return []
         if task.kind == "watch":
-            failures = dict(visit_watched(project, WHOLE, self._cache, last_try=last_try))
+            failures = dict(visit_watched(project, WHOLE, last_try=last_try))
             if failures:  # one that another try may mend goes first
                 raise max(failures.values(), key=_may_go_away)
             return []
@@ -87,7 +86,7 @@ def _merge_requests_of(project: Project, pipeline: Pipeline) -> list[MergeReques
     if project.upstream():  # outside a fork, a child's own ref names the request
         pipeline = find.root_of(project, pipeline)
     # A fork's merge requests upstream belong to a project that may not be served.
-    return [mr for home, mr in find.merge_requests_of(project, pipeline) if home is project]
+    return [mr for owner, mr in find.merge_requests_of(project, pipeline) if owner is project]
 
 
 def _log(

@@ -16,12 +16,11 @@ from bot.gitlab.issues import TURNED_OFF
 from bot.judge.check import JOB_FAILED, conclude
 from bot.limits import MB, Limits
 from bot.pipelines import find
-from bot.pipelines.cache import RunCache
+from bot.pipelines.facts import facts_of, read
 from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import WHOLE, Part
-from bot.pipelines.reporting import make_report
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select_one
 from bot.refresh.guards import ROLES
 from bot.render import account
 from bot.text import count, listed
@@ -190,15 +189,15 @@ def _pipeline(
     if listing.config is None:
         return
     if merge_requests := find.merge_requests_of(project, pipeline):
-        yield Diagnosis(f"Pipeline {pipeline.id} is reported on {merge_requests[0][1].url}")
+        yield Diagnosis(f"Pipeline {pipeline.id} is facts on {merge_requests[0][1].url}")
     else:
         yield Diagnosis(f"Pipeline {pipeline.id} has no open merge request.", remark=True)
     yield from _jobs(listing, listing.config)
 
 
 def _jobs(listing: PipelineJobs, config: Config) -> Iterator[Diagnosis]:
-    selection, cache, known = Selection.of(listing.pipeline.sha, [listing]), RunCache(0), []
-    for results in read_results(selection.ran, cache):
+    selection, known = select_one(listing), []
+    for results in read_results(selection.ran, keeps_numbers=lambda assignment: True):
         yield from (_result(result, config) for result in results)
         known += [result.without_numbers() for result in results]
     for job in listing.jobs:
@@ -215,7 +214,7 @@ def _jobs(listing: PipelineJobs, config: Config) -> Iterator[Diagnosis]:
     if not listing.ran:
         problem = "No job that ran matches a suite. Check `jobs` and `bridges`."
         yield Diagnosis(problem, ReadError.exit_code)
-    unchecked = account.sort_out(make_report(selection, cache, known=known).report)
+    unchecked = account.sort_out(facts_of(selection, read(selection, known=known)).report)
     for entry in unchecked.shown:
         yield Diagnosis(account.sentence(entry), remark=True)
     if unchecked.folded:

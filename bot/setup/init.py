@@ -15,11 +15,10 @@ from bot.gitlab.transport import PARALLEL
 from bot.gitlab.workers import workers
 from bot.limits import Limits
 from bot.model import Report
-from bot.pipelines.cache import RunCache
+from bot.pipelines.facts import facts_of, read
 from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
-from bot.pipelines.reporting import make_report
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select_one
 from bot.readers import Source
 from bot.setup import checkout, contents, goldens, proposal, targets
 from bot.setup.contents import LeftOut
@@ -86,7 +85,8 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
 
     draft = Config.parse(proposal.config_text(findings, others, triggers).encode(), "init", limits)
     trial = listing.under(draft)
-    report = make_report(Selection.of(pipeline.sha, [trial]), RunCache()).report
+    selection = select_one(trial)
+    report = facts_of(selection, read(selection)).report
     lenient_about = {entry.kind for entry in report.unchecked if entry.kind in _MAY_BE_MEANT}
 
     matched = {job.id for job, _ in trial.matched}

@@ -8,7 +8,6 @@ from bot.config import CONFIG_PATH, Config
 from bot.errors import ConfigError, GitLabError, MrbotError
 from bot.gitlab import Conversation, MergeRequest, Note, Project
 from bot.pipelines import find
-from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE
 from bot.publish import comment, own_notes
 from bot.setup import made_up
@@ -172,7 +171,7 @@ class _Rehearsal:
             if self._mr.sha == head:
                 break
             self._project.connection.sleep(1)
-        visit(self._project, self._mr, RunCache(0), rehearsing=True)
+        visit(self._project, self._mr, rehearsing=True)
 
     def _head(self) -> str:
         branch = self._project.repository.branch(self.scratch.source)

@@ -10,12 +10,11 @@ from bot.config import Config, Match, Suite, suites
 from bot.disk import trees
 from bot.errors import ReadError, UsageError
 from bot.gitlab import Project
-from bot.pipelines.cache import RunCache
 from bot.pipelines.find import pipelines_of
 from bot.pipelines.jobs import list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select_one
 from bot.tune.samples import Sample, sample_of, with_the_golden
 
 _DIGESTED = re.compile(r".*-[0-9a-f]{6}")  # a slug that is not its job's name
@@ -102,10 +101,10 @@ def on_branch(
     goldens: dict[str, str | None] = {}  # the id of each one's content at the head
     for done, pipeline in enumerate(pipelines, 1):
         listing = list_jobs(project, pipeline, Part(given_config=config))
-        ended = [a for a in Selection.of(pipeline.sha, [listing]).ran if a.job.has_result]
+        ended = [a for a in select_one(listing).ran if a.job.has_result]
         read = [
             (result.without_numbers(), _sample(result), _golden_id(result))
-            for results in read_results(ended, RunCache())
+            for results in read_results(ended, keeps_numbers=lambda assignment: True)
             for result in results
             if result.evidence and result.assignment.match.suite.golden
         ]

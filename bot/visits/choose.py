@@ -2,11 +2,17 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from bot.pipelines.commits import Tested
 from bot.pipelines.jobs import PipelineJobs
-from bot.pipelines.select import Selection
+from bot.pipelines.select import Merges, Selection, select
 from bot.publish.marker import Marker
+
+
+class Tested(NamedTuple):
+    commit: str
+    listings: list[PipelineJobs]  # newest first
+    merges: Merges
 
 
 @dataclass
@@ -30,30 +36,26 @@ class Outdated:
     selection: Selection | None = None  # None if their pipelines are gone
 
 
-class Nothing:
-    """There is nothing to say."""
-
-
 def choose(
     commits: Iterable[Tested], head: str | None, stored: Marker | None, asked: int | None = None
-) -> Publish | Current | Outdated | Nothing:
+) -> Publish | Current | Outdated | None:
     """`commits` start with the head. No more of them are taken than is needed.
 
     `asked` is the pipeline that `mrbot run` was given, which gets a report whatever it holds.
     """
-    for commit, listings in commits:
+    for commit, listings, merges in commits:
         is_head = commit == head or head is None
         if stored and not is_head and all(s.pipeline.id < stored.order.pipeline for s in listings):
             break
         reportable = _reportable(listings, stored, asked)
         if not reportable:
             continue
-        selection = Selection.of(commit, reportable)
+        selection = select(commit, reportable, merges)
         shown = stored and stored.seen and stored.seen.results == selection.results_digest
         if not shown or any(listing.pipeline.id == asked for listing in reportable):
             return Publish(selection)
         return Current(selection) if is_head else Outdated(selection)
-    return Outdated() if stored and head and stored.commit != head else Nothing()
+    return Outdated() if stored and head and stored.commit != head else None
 
 
 def _reportable(

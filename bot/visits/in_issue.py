@@ -6,9 +6,7 @@ from bot.errors import Refusal
 from bot.gitlab import Pipeline, Project
 from bot.model.outcome import Outcome
 from bot.pipelines import find
-from bot.pipelines.branch_failures import check_of, key_of
-from bot.pipelines.branch_runs import Identity
-from bot.pipelines.cache import RunCache
+from bot.pipelines.branch_failures import check_of
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result
 from bot.publish.issue import OpenedIssue
@@ -25,14 +23,13 @@ class InIssue:
     branch: str
     kept: OpenedIssue  # as it was before this visit wrote anything
     part: Part
-    cache: RunCache
 
     def refresh(self, request: Request, asker: Asker) -> Outcome:
         if not self.kept.issue.is_open:
             raise Refusal("The issue is closed. Reopen it, or run `mrbot refresh --open-mr`.")
         if request.name not in (None, self.part.name):
             raise Refusal(f"This issue is not about `{request.name}`. Check `--name`.")
-        proposal = Proposal(self.project, self._pipeline(request), self.part, self.cache)
+        proposal = Proposal(self.project, self._pipeline(request), self.part)
         return proposal.refresh(replace(request, name=self.part.name), asker, self._why_unseen)
 
     def already_done(self, asker: Asker) -> Outcome | None:
@@ -46,7 +43,7 @@ class InIssue:
         pipeline = find.pipeline_by_id(self.project, numbers[0])
         if pipeline.ref != self.branch:
             raise Refusal(f"Pipeline {numbers[0]} is not of `{self.branch}`. Check `--pipeline`.")
-        if not request.pipelines and self.kept.marker.offered != self.kept.marker.until:
+        if not request.pipelines and self.kept.marker.shown_until != self.kept.marker.until:
             raise Refusal("The issue has changed since you asked. Read it, then ask again.")
         return pipeline
 
@@ -56,7 +53,7 @@ class InIssue:
         is_ahead = number > max(marker.pipelines, default=0)
         if is_ahead and job.finished_ms > marker.until and not job.earlier:
             return None
-        if job.finished_ms > marker.offered:
+        if job.finished_ms > marker.shown_until:
             return "the issue did not show these results yet; read it as it is now, then ask again"
         is_shown = number in marker.pipelines
         # A command from an earlier text holds for what still fails, if it can mean only one run.
@@ -70,4 +67,4 @@ class InIssue:
 
     def _still_fails(self, result: Result) -> bool:
         failing = {check_of(key) for key in self.kept.marker.began}
-        return key_of(Identity.of(result, result.evidence[0])) in failing
+        return result.id_of(result.evidence[0]).key in failing

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from bot.errors import MrbotError
 from bot.gitlab import MergeRequest, Note, Project
-from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE, Part
 from bot.publish import own_notes
-from bot.publish.fingerprint import TargetDigests
+from bot.publish.fingerprint import OfTargets
 from bot.publish.marker import Marker
-from bot.visits.current import Updater
+from bot.visits.look import Visit
 from bot.visits.refreshing import OnBranch
 from bot.visits.replies import Commands
+from bot.visits.update import update, warn_if_left_behind
 
 MOST_COMMANDS = 50  # in one visit, so that the other merge requests get their turn
 
@@ -19,11 +19,10 @@ MOST_COMMANDS = 50  # in one visit, so that the other merge requests get their t
 def visit(
     project: Project,
     mr: MergeRequest,
-    cache: RunCache,
     *,
     part: Part = WHOLE,
     last_try: bool = True,
-    target_digests: TargetDigests | None = None,
+    of_targets: OfTargets | None = None,
     rehearsing: bool = False,
 ) -> bool:
     """It is safe to repeat, and to kill at any point. Return True if nothing more is expected.
@@ -41,19 +40,19 @@ def visit(
     for command in waiting:
         conversation.acknowledge(command.note)
     if mr.state == "opened":
-        shared = {} if target_digests is None else target_digests
+        shared = {} if of_targets is None else of_targets
         listed = None
         for each, has_config in _parts(project, notes, part):
             try:
-                updater = Updater(project, mr, notes, each, cache, shared, listed=listed)
+                to_comment = Visit(project, mr, notes, each, shared)
                 if has_config:
-                    settled = updater.keep_current() and settled
-                    listed = updater.listed
+                    updated = update(to_comment, listed)
+                    listed, settled = updated.listed, updated.settled and settled
                 else:
-                    updater.warn_if_left_behind()
+                    warn_if_left_behind(to_comment)
             except MrbotError as error:
                 failures.append(error)
-    refresher = OnBranch(project, mr, notes, part, cache)
+    refresher = OnBranch(project, mr, notes, part)
     for command in waiting:
         try:
             commands.answer(command, refresher, last_try=last_try)

@@ -5,26 +5,29 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from bot.config import CONFIG_PATH
 from bot.errors import ConfigError, Forbidden, UsageError
-from bot.gitlab import MergeRequest, Pipeline, Project
+from bot.gitlab import Pipeline, Project
 from bot.model import Report
-from bot.pipelines import baseline, commands, find
-from bot.pipelines.cache import RunCache
+from bot.pipelines import find
 from bot.pipelines.commits import source_commit
+from bot.pipelines.facts import Progress, facts_of, read, with_local_command
 from bot.pipelines.jobs import PipelineJobs, list_jobs
-from bot.pipelines.own_changes import with_own_changes
+from bot.pipelines.other_runs import with_other_runs
+from bot.pipelines.own_changes import for_merge_request
 from bot.pipelines.part import WHOLE, Part
-from bot.pipelines.reporting import Progress, Reported, make_report
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select
 from bot.pipelines.target import Target, head_of
 from bot.text import count, listed
-from bot.visits.current import GIVEN_CONFIG, NOT_THE_HEAD, Asked, Updater
+from bot.visits.look import Asked, Visit
+from bot.visits.update import update
 from bot.visits.watch import Watcher, watched_branches
 
 log = logging.getLogger(__name__)
 STALLED = 120  # seconds with nothing running, after which the rest is taken to wait for us
+NOT_THE_HEAD = "This pipeline did not test the merge request's latest commit."
 
 
 @dataclass(frozen=True)
@@ -40,41 +43,52 @@ class RunOptions:
     show: Callable[[Report], None] = lambda report: None
 
 
-def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Reported:
+class Ran(NamedTuple):
+    report: Report
+    complete: bool  # False if GitLab failed on some of it
+    lacks_status: bool  # the head does not pass, and GitLab refused the status that says so
+
+
+def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Ran:
     """The report that is returned and shown is about this pipeline alone; the comment is not."""
     pipeline = find.pipeline_by_id(project, pipeline_id, options.iid)
     merge_requests = find.merge_requests_of(project, pipeline, options.iid)
-    listing, cache = _listing_when_ready(project, pipeline, options), RunCache(0)
-    selection = Selection.of(source_commit(listing.project, pipeline, cache), [listing])
+    listing = _listing_when_ready(project, pipeline, options)
+    selection = select(source_commit(listing.project, pipeline), [listing])
     with options.progress() as progress:
-        reported = make_report(selection, cache, progress)
-    if options.part.given_config:
-        reported.report.notes.append(GIVEN_CONFIG)
+        facts = facts_of(selection, read(selection, progress=progress), options.part)
     if not merge_requests:
-        reported = baseline.with_other_runs(reported, None, options.part, cache)
-    commands.offer_locally(reported.report, selection, options.part.name)
+        facts = with_other_runs(facts, None, options.part)
+    shown = facts = with_local_command(facts)
     visits: list[Asked] = []
     unsaved = None
     try:
-        for home, mr in merge_requests:
-            visits.append(_for_merge_request(reported, home, mr, options, cache))
-    finally:  # a report already made is shown, whatever GitLab does next
+        for owner, mr in merge_requests:
+            target, head = Target.of(owner, mr, options.part), head_of(owner, mr)
+            own = for_merge_request(facts, target, head)
+            if not visits:
+                # A train's commit may be squashed, and then names no head.
+                is_behind = head not in (None, selection.commit) and not pipeline.on_train
+                shown = own.with_notes(NOT_THE_HEAD) if is_behind else own
+            may_fail = _may_fail(listing, options.own_job)
+            visits.append(Asked(own, target, options.full_report, may_fail))
+    finally:  # what has been read is shown, whatever GitLab does next
         try:
-            options.show(visits[0].reported.report if visits else reported.report)
+            options.show(shown.report)
         except UsageError as error:  # `--output` cannot be written, but the comment can
             unsaved = error
     is_watched = _is_watched(project, pipeline, options.part)
     if not merge_requests and not is_watched:
         log.info("Pipeline %d has no open merge request, so nothing is posted.", pipeline.id)
-    lacks_gate = False
+    lacks_status = False
     if not options.dry_run:
         for asked in visits:
-            lacks_gate = _visit(asked, cache) or lacks_gate
+            lacks_status = _visit(asked) or lacks_status
         if is_watched:
-            _keep_issue(Watcher(project, pipeline.ref, options.part, cache, reported))
+            _keep_issue(Watcher(project, pipeline.ref, options.part, facts))
     if problem := listing.config_error or unsaved:
         raise problem
-    return replace(visits[0].reported, lacks_gate=lacks_gate) if visits else reported
+    return Ran(shown.report, shown.complete, lacks_status)
 
 
 def _keep_issue(watcher: Watcher) -> None:
@@ -91,17 +105,6 @@ def _is_watched(project: Project, pipeline: Pipeline, part: Part) -> bool:
     return pipeline.ref in watched_branches(project, part)
 
 
-def _for_merge_request(
-    reported: Reported, home: Project, mr: MergeRequest, options: RunOptions, cache: RunCache
-) -> Asked:
-    target, head = Target.of(home, mr, options.part), head_of(home, mr)
-    own, selection = with_own_changes(reported, target, head, cache), reported.selection
-    # A train's commit may be squashed, and then names no head.
-    if head and head != selection.commit and not selection.newest.pipeline.on_train:
-        own.report.notes.append(NOT_THE_HEAD)
-    return Asked(own, target, options.full_report, _may_fail(selection.newest, options.own_job))
-
-
 def _may_fail(listing: PipelineJobs, own_job: int | None) -> bool:
     if own_job is None:
         return False
@@ -109,19 +112,18 @@ def _may_fail(listing: PipelineJobs, own_job: int | None) -> bool:
     return any(job.id == own_job and job.allow_failure for job in jobs)
 
 
-def _visit(asked: Asked, cache: RunCache) -> bool:
+def _visit(asked: Asked) -> bool:
     """Return True if the merge request does not pass, and no status says so."""
     project, mr, part = asked.target.project, asked.target.mr, asked.target.part
     notes = project.merge_requests.conversation(mr.iid).notes()
-    updater = Updater(project, mr, notes, part, cache, {}, asked)
-    updater.keep_current()
+    lacks_status = update(Visit(project, mr, notes, part, asked=asked)).lacks_status
     log.info("The report is on %s", mr.url)
-    if updater.lacks_gate and asked.reported.report.verdict == "pass":
+    if lacks_status and asked.facts.report.verdict == "pass":
         log.warning(
             "This pipeline passes, but !%d does not. No commit status says so, so this run fails.",
             mr.iid,
         )
-    return updater.lacks_gate
+    return lacks_status
 
 
 def _listing_when_ready(project: Project, pipeline: Pipeline, options: RunOptions) -> PipelineJobs:

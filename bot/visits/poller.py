@@ -7,9 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from bot.errors import GitLabError, MrbotError, TokenError, shortage
 from bot.gitlab import MergeRequest, Pipeline, Project
-from bot.pipelines.cache import RunCache
 from bot.pipelines.part import WHOLE, Part
-from bot.publish.fingerprint import TargetDigests
+from bot.publish.fingerprint import OfTargets
 from bot.visits.merge_request import visit
 from bot.visits.watch import visit_watched
 
@@ -24,7 +23,6 @@ class Poller:
 
     project: Project
     part: Part = WHOLE
-    cache: RunCache = field(default_factory=RunCache)
     _quiet: dict[int, object] = field(default_factory=dict)  # each one's activity, by iid
     _pipelines: set[Pipeline] = field(default_factory=set)
     _full_round_at: float | None = None
@@ -32,29 +30,28 @@ class Poller:
     def once(self, *, watch: bool = False) -> list[MrbotError]:
         """One merge request's failure does not stop the round. With `watch`, note what is quiet."""
         self.project.look_up()
+        self.project.cache.keeps_runs = True  # a command reads again what its report has read
         now = time.monotonic()
         if self._full_round_at is None or now - self._full_round_at > FULL_ROUND_EVERY:
             self._quiet, self._full_round_at = {}, now
         open_now = self.project.merge_requests.open()
         touched = self._touched() if watch else set()
         quiet, self._quiet = self._quiet, {}
-        target_digests: TargetDigests = {}
+        of_targets: OfTargets = {}
         failures: list[MrbotError] = []
         for mr in open_now:
             if quiet.get(mr.iid) == mr.activity and not self._may_have_results(mr, touched):
                 self._quiet[mr.iid] = mr.activity
                 continue
             try:
-                if visit(
-                    self.project, mr, self.cache, part=self.part, target_digests=target_digests
-                ):
+                if visit(self.project, mr, part=self.part, of_targets=of_targets):
                     self._quiet[mr.iid] = mr.activity
             except Exception as error:
                 failures.append(_logged(f"!{mr.iid}", error))
         return failures + self._visit_watched_branches()
 
     def _visit_watched_branches(self) -> list[MrbotError]:
-        errors = visit_watched(self.project, self.part, self.cache)
+        errors = visit_watched(self.project, self.part)
         return [_logged(what, error) for what, error in errors]
 
     def _may_have_results(self, mr: MergeRequest, touched: set[int | str]) -> bool:

@@ -8,12 +8,10 @@ from bot.errors import Refusal, UsageError
 from bot.gitlab import MergeRequest, Note, Project
 from bot.model.outcome import Outcome
 from bot.pipelines import find
-from bot.pipelines.cache import RunCache
 from bot.pipelines.commits import source_commit
 from bot.pipelines.jobs import list_jobs
-from bot.pipelines.merges import mark_merges
+from bot.pipelines.merges import select_among
 from bot.pipelines.part import Part
-from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
 from bot.publish import own_notes
 from bot.publish.marker import Marker
@@ -30,7 +28,6 @@ class OnBranch:
     mr: MergeRequest
     notes: list[Note]  # as they were before this visit wrote anything
     part: Part
-    cache: RunCache
 
     def refresh(self, request: Request, asker: Asker) -> Outcome:
         """A command from a shell has no note, and goes by the report as it is now."""
@@ -43,7 +40,7 @@ class OnBranch:
             self._require_own_config(part)
         asker = asker._replace(shown=marker.shown_at(note) if marker else None)
         request = replace(request, name=part.name)
-        return branch.refresh(self.project, self.mr.iid, request, asker, part, self.cache)
+        return branch.refresh(self.project, self.mr.iid, request, asker, part)
 
     def already_done(self, asker: Asker) -> Outcome | None:
         return commit.already_done(self.project, self.mr, asker)
@@ -80,9 +77,7 @@ def into_new_merge_request(
 ) -> Outcome:
     if iid or len(request.pipelines) > 1:
         raise UsageError("--open-mr takes one --pipeline, which is a branch's, and no --mr.")
-    proposal = Proposal(
-        project, find.pipeline_by_id(project, request.pipelines[0]), part, RunCache(0)
-    )
+    proposal = Proposal(project, find.pipeline_by_id(project, request.pipelines[0]), part)
     return proposal.refresh(request, _own_asker(project), why_unseen=lambda result: None)
 
 
@@ -97,9 +92,9 @@ def from_shell(project: Project, iid: int | None, request: Request, part: Part) 
     if len(merge_requests) > 1:  # their targets may differ in who may refresh
         numbers = " and ".join(f"!{mr.iid}" for _, mr in merge_requests)
         raise UsageError(f"The branch has the merge requests {numbers}. Say which, with --mr.")
-    home, mr = merge_requests[0]
-    notes = home.merge_requests.conversation(mr.iid).notes()
-    return OnBranch(home, mr, notes, part, RunCache(0)).refresh(request, _own_asker(home))
+    owner, mr = merge_requests[0]
+    notes = owner.merge_requests.conversation(mr.iid).notes()
+    return OnBranch(owner, mr, notes, part).refresh(request, _own_asker(owner))
 
 
 def _own_asker(project: Project) -> Asker:
@@ -107,14 +102,12 @@ def _own_asker(project: Project) -> Asker:
 
 
 def into_checkout(project: Project, iid: int | None, request: Request, part: Part) -> Outcome:
-    cache = RunCache(0)
     pipelines = [find.pipeline_by_id(project, number, iid) for number in request.pipelines]
     listings = [list_jobs(project, pipeline, part) for pipeline in pipelines]
-    commits = {source_commit(each.project, each.pipeline, cache) for each in listings}
+    commits = {source_commit(each.project, each.pipeline) for each in listings}
     if len(commits) > 1:
         raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
     [tested] = commits
-    mark_merges(tested, listings, cache)
     owners = find.merge_requests_of(project, pipelines[0], iid)
     target = Target.of(*owners[0], part) if owners else None
-    return disk.refresh_checkout(Selection.of(tested, listings), request, Path(), part, target)
+    return disk.refresh_checkout(select_among(tested, listings), request, Path(), part, target)

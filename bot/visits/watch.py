@@ -10,15 +10,16 @@ from typing import NamedTuple
 from bot.config import Config
 from bot.errors import ConfigError, Forbidden, GitLabError
 from bot.gitlab import Project
+from bot.gitlab.cache import Kind
 from bot.gitlab.issues import TURNED_OFF
 from bot.model.watch import FailingPipeline
-from bot.pipelines import branch_failures, commands, suspects, watched
-from bot.pipelines.branch_failures import Failing, Failure, Judged, check_of
-from bot.pipelines.cache import RunCache
+from bot.pipelines import suspects, watched
+from bot.pipelines.branch_failures import Failing, Failure, Judged, check_of, judge_branch
+from bot.pipelines.facts import Facts
 from bot.pipelines.failures import last_end
-from bot.pipelines.jobs import PipelineJobs, digest
+from bot.pipelines.jobs import PipelineJobs, digest, has_expired
 from bot.pipelines.part import Part
-from bot.pipelines.reporting import Reported
+from bot.pipelines.select import Selection, select_for_branch
 from bot.publish import issue
 from bot.publish.comment import upload_plots
 from bot.publish.issue import IssueMarker, OpenedIssue
@@ -27,6 +28,7 @@ from bot.visits.in_issue import InIssue
 from bot.visits.replies import TOO_OLD, Commands
 
 log = logging.getLogger(__name__)
+_PASSED = Kind[str](1_000)  # the digest of a branch's results, if they all passed
 
 
 def watched_branches(project: Project, part: Part) -> list[str]:
@@ -42,7 +44,7 @@ def watched_branches(project: Project, part: Part) -> list[str]:
 
 
 def visit_watched(
-    project: Project, part: Part, cache: RunCache, *, last_try: bool = True
+    project: Project, part: Part, *, last_try: bool = True
 ) -> Iterator[tuple[str, Exception]]:
     """Visit each watched branch, whatever happens to the others. Yield what failed, and why."""
     try:
@@ -52,7 +54,7 @@ def visit_watched(
         return
     for branch in branches:
         try:
-            Watcher(project, branch, part, cache).visit(last_try=last_try)
+            Watcher(project, branch, part).visit(last_try=last_try)
         except Exception as error:
             yield branch, error
 
@@ -61,26 +63,30 @@ class _Results(NamedTuple):
     """A branch's recent pipelines, newest first. Nothing of them has been downloaded."""
 
     whole: list[PipelineJobs]
-    selection: list[PipelineJobs]  # cut down to each job's newest result
+    selections: list[Selection]
     config: Config  # at the branch's head
 
     @property
     def digest(self) -> str:
-        return digest([(s.pipeline.id, [job.id for job in s.jobs]) for s in self.selection])
+        def jobs(selection: Selection) -> list[int]:
+            return list(dict.fromkeys(each.job.id for each in selection.assignments))
+
+        return digest([(each.newest.pipeline.id, jobs(each)) for each in self.selections])
 
     @property
     def ended(self) -> dict[int, int]:
-        """Tell when the last compared job ended, of each pipeline with a result that stands."""
-        numbers = {listing.pipeline.id for listing in self.selection}
+        """Tell when the last compared job ended, of each pipeline with a result that counts."""
+        numbers = {selection.newest.pipeline.id for selection in self.selections}
         return {s.pipeline.id: last_end([s]) for s in self.whole if s.pipeline.id in numbers}
 
-    def to_read(self, old: IssueMarker) -> list[PipelineJobs]:
+    def to_read(self, old: IssueMarker) -> list[Selection]:
         """Leave out what is older than every known failure, and has been dealt with."""
         oldest_failing, ended = min(old.pipelines, default=math.inf), self.ended
         return [
-            listing
-            for listing in self.selection
-            if listing.pipeline.id >= oldest_failing or ended[listing.pipeline.id] > old.until
+            selection
+            for selection in self.selections
+            if (number := selection.newest.pipeline.id) >= oldest_failing
+            or ended[number] > old.until
         ]
 
     def unsettled(self, old: IssueMarker, judged: Judged) -> IssueMarker:
@@ -100,8 +106,7 @@ class Watcher:
     project: Project
     branch: str
     part: Part
-    cache: RunCache
-    asked: Reported | None = None  # the report that `mrbot run` has just made
+    asked: Facts | None = None  # the report that `mrbot run` has just made
 
     def visit(self, *, last_try: bool = True) -> None:
         """Commands go first, while the issue is as their authors saw it."""
@@ -109,7 +114,7 @@ class Watcher:
         if kept and kept.issue.has_notes and _may_have_commands(kept):
             conversation = self.project.issues.conversation(kept.issue.iid)
             answerer = Commands(self.project, conversation, kept.issue.url)
-            refresher = InIssue(self.project, self.branch, kept, self.part, self.cache)
+            refresher = InIssue(self.project, self.branch, kept, self.part)
             for command in answerer.unanswered(conversation.notes()):
                 conversation.acknowledge(command.note)
                 answerer.answer(command, refresher, last_try=last_try)
@@ -140,14 +145,14 @@ class Watcher:
             log.warning("There is no branch `%s` to watch.", self.branch)
             return
         memo = self.project.id, self.branch, self.part
-        if results.digest != (old.seen if opened else self.cache.watched.recall(memo)):
+        if results.digest != (old.seen if opened else self.project.cache.recall(_PASSED, memo)):
             fails = self._take_in(results, opened, old)
-            self.cache.watched.keep(memo, "" if fails else results.digest)
-        elif opened and old.offered != old.until:  # the commands that saw less are answered
+            self.project.cache.keep(_PASSED, memo, "" if fails else results.digest)
+        elif opened and old.shown_until != old.until:  # the commands that saw less are answered
             self._describe(opened, old, opened.text)
 
     def _results(self, old: IssueMarker) -> _Results | None:
-        project, cache = self.project, self.cache
+        project = self.project
         branch = project.repository.branch(self.branch)
         if branch is None:
             return None
@@ -156,21 +161,21 @@ class Watcher:
         except ConfigError:
             config = None
         given = self.asked.selection.listings if self.asked else []
-        whole = watched.recent_listings(
-            project, self.branch, old.pipelines, given, self.part, cache
-        )
-        selection = watched.standing_in(whole, old.jobs)
+        whole = watched.recent_listings(project, self.branch, old.pipelines, given, self.part)
+        selections = select_for_branch(whole, old.jobs)
         if config:
-            selection = watched.still_wanted(selection, project, branch.head, config, cache)
-        return _Results(whole, selection, config or Config())
+            selections = [watched.still_wanted(s, project, branch.head, config) for s in selections]
+        return _Results(
+            whole, [each for each in selections if each.assignments], config or Config()
+        )
 
     def _take_in(self, results: _Results, opened: OpenedIssue | None, old: IssueMarker) -> bool:
         """Read the results, and open, update or close the issue. Tell whether the branch fails."""
         known = self.asked.results if self.asked else []
-        judged = branch_failures.judge(results.to_read(old), known, self.part, self.cache)
+        judged = judge_branch(results.to_read(old), known, self.part, results.config.refresh)
         until = max([old.until, *results.ended.values()])
         marker = results.unsettled(old, judged)
-        marker = replace(marker, seen=results.digest, until=until, offered=until)
+        marker = replace(marker, seen=results.digest, until=until, shown_until=until)
         if judged.failing:
             self._publish(opened, judged.failing, marker, results.config)
         elif opened and marker.began:
@@ -191,18 +196,17 @@ class Watcher:
             raise Forbidden(TURNED_OFF, 403)
         known = opened.marker.began if opened else {}
         began, shown = dict(marker.began), []
-        for reported, failures in failing:
-            pipeline, report = reported.selection.newest.pipeline, reported.report
+        for facts, failures in failing:
+            pipeline, report = facts.selection.newest.pipeline, facts.report
             began |= suspects.remembered(failures, known)
             unknown = [failure for failure in failures if failure.key not in began]
-            began |= suspects.look_back(unknown, self.project, pipeline, self.part, self.cache)
-            commands.offer_as_a_command(report, reported.selection, self.part.name, config.refresh)
+            began |= suspects.look_back(unknown, self.project, pipeline, self.part)
             spans = suspects.spans_of(failures, began, self.project, pipeline)
             shown.append(FailingPipeline(report, spans))
         failures = [failure for each in failing for failure in each.failures]
         marker = replace(
             marker,
-            pipelines=tuple(each.reported.selection.newest.pipeline.id for each in failing),
+            pipelines=tuple(each.facts.selection.newest.pipeline.id for each in failing),
             jobs=tuple(sorted({*marker.jobs, *(failure.job.id for failure in failures)})),
             began=began,
         )
@@ -221,7 +225,7 @@ class Watcher:
 
     def _announce(self, opened: OpenedIssue, failures: list[Failure]) -> None:
         unknown = (failure for failure in failures if failure.key not in opened.marker.began)
-        new = [failure for failure in unknown if not watched.has_expired(failure.job)]
+        new = [failure for failure in unknown if not has_expired(failure.job)]
         if new and self._is_as_read(opened):
             key = digest(sorted((failure.key, failure.job.id) for failure in new))
             note = words.news(self.branch, [failure.check for failure in new])
@@ -237,7 +241,7 @@ class Watcher:
         waiting = Commands(self.project, conversation, opened.issue.url).unanswered(
             conversation.notes()
         )
-        marker = replace(marker, offered=opened.marker.offered if waiting else marker.until)
+        marker = replace(marker, shown_until=opened.marker.shown_until if waiting else marker.until)
         if (marker, text) != (opened.marker, opened.text) and self._is_as_read(opened):
             self.project.issues.describe(opened.issue.iid, marker.over(text))
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from bot.judge.check import Evidence, Subject, conclude, report_of
+from bot.judge.check import Evidence, Subject, conclude, conclude_all
 from bot.judge.metrics import collapse
 from bot.judge.metrics.ends import early_stop, steps_past_end
 from bot.judge.metrics.pairing import Pair
@@ -184,7 +184,7 @@ def test_the_steps_past_a_goldens_end(later, past):
 )
 def test_a_leak_is_a_steady_climb_over_five_steps(memory, leak):
     result = judged(memory[:1] * len(memory), memory, kind="memory")
-    assert report_of([Evidence(A, [result])]).checks[0].metrics[0].leak == leak
+    assert conclude_all([Evidence(A, [result])]).checks[0].metrics[0].leak == leak
 
 
 @pytest.mark.parametrize(("limit", "status"), [(2, "pass"), (1.9, "fail")])
@@ -277,8 +277,8 @@ def test_a_platform_of_six_jobs_has_a_shift_of_its_own():
         result = judged([1.0] * 12, [seconds] * 12, kind="time")
         return Evidence(Subject("a", golden=platform), [result])
 
-    report = report_of([job("h100", 1.5)] * 6 + [job("a100", 1.0)] * 5)
-    assert report.platform_shifts == pytest.approx({"h100": 0.5})
+    report = conclude_all([job("h100", 1.5)] * 6 + [job("a100", 1.0)] * 5)
+    assert report.shifts.platforms == pytest.approx({"h100": 0.5})
 
 
 def test_a_golden_that_holds_nan_fails_although_its_other_steps_match():
@@ -309,7 +309,7 @@ def test_a_metric_that_a_reader_left_out_is_still_a_name_that_a_rule_may_use():
 
 def timed(*seconds):
     results = [judged([1.0] * 12, [each] * 12, kind="time") for each in seconds]
-    return report_of([Evidence(A, [result]) for result in results])
+    return conclude_all([Evidence(A, [result]) for result in results])
 
 
 @pytest.mark.parametrize(("jobs", "signal"), [(5, "worse"), (6, None)])
@@ -319,4 +319,4 @@ def test_it_takes_five_peers_to_explain_a_slower_job(jobs, signal):
 
 @pytest.mark.parametrize(("jobs", "shift"), [(5, None), (6, pytest.approx(0.5))])
 def test_it_takes_six_jobs_to_tell_a_shift_of_the_pipeline(jobs, shift):
-    assert timed(*[1.5] * jobs).pipeline_shift == shift
+    assert timed(*[1.5] * jobs).shifts.pipeline == shift

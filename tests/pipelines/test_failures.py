@@ -6,25 +6,24 @@ from types import SimpleNamespace
 
 import pytest
 
-from bot.judge.check import Evidence, Subject
-from bot.model import Report
-from bot.pipelines.cache import RunCache
+from bot.judge.check import Evidence, Subject, conclude_all
+from bot.judge.report import Context
+from bot.pipelines.facts import Facts
 from bot.pipelines.failures import (
     Earlier,
     Failure,
     _ends,
+    _evidence_of,
     _has_check,
     _is_later,
     _is_verdict,
     _verdicts,
     earlier_listings,
-    open_failures,
     to_watch,
-    with_failures,
+    with_open_failures,
 )
-from bot.pipelines.reporting import Reported
 from bot.pipelines.results import Result
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select
 from tests.pipelines.builders import PLATFORMS, job, listing
 
 FAILURE = Failure(("test", "train"), 10, "train", "a.json", "old", "", pipeline=5)
@@ -80,7 +79,7 @@ def test_runs_are_ordered_by_job_in_a_commit_and_else_by_pipeline(commit, job_id
     ],
 )
 def test_which_results_say_something_of_the_code(status, error, days_left, transient, counts):
-    [assignment] = Selection.of("head", [listing(1, job(status=status))]).assignments
+    [assignment] = select("head", [listing(1, job(status=status))]).assignments
     run = replace(assignment.job, archive_expires_at=datetime.now(UTC) + timedelta(days_left))
     evidence = [Evidence(Subject("a"), error=error)]
     result = Result(assignment._replace(job=run), assignment.match, evidence, transient=transient)
@@ -89,12 +88,16 @@ def test_which_results_say_something_of_the_code(status, error, days_left, trans
 
 @pytest.mark.parametrize(("golden", "advised"), [(None, True), ("a.json", False)])
 def test_exclude_is_advised_only_where_no_golden_can_be_deleted(golden, advised):
-    [check] = with_failures(Report(), [FAILURE._replace(golden=golden)]).checks
+    [check] = carried([FAILURE._replace(golden=golden)]).checks
     assert ("`exclude`" in check.problem) == advised
 
 
+def carried(failures):
+    return conclude_all(_evidence_of(failures, set()))
+
+
 def test_two_carried_failures_of_one_name_are_told_apart_by_commit():
-    report = with_failures(Report(), [FAILURE, FAILURE._replace(commit="0123456789")])
+    report = carried([FAILURE, FAILURE._replace(commit="0123456789")])
     assert [check.name for check in report.checks] == ["train", "train (01234567)"]
 
 
@@ -120,17 +123,14 @@ def test_only_the_earlier_pipelines_that_may_hold_news_are_read(known, read):
 
 
 def reported(*jobs):
-    return Reported(Report(), Selection.of("head", [listing(2, *jobs)]), [])
+    return Facts(select("head", [listing(2, *jobs)]), [], conclude_all([]), Context())
 
 
 def test_a_result_that_the_last_report_knew_is_not_read_again():
     failed = job(status="failed")
     known = Earlier(until=failed.finished_ms)
-    assert open_failures(reported(), {"old": [listing(1, failed)]}, known, RunCache()) == (
-        [],
-        [],
-        True,
-    )
+    after, failures = with_open_failures(reported(), {"old": [listing(1, failed)]}, known)
+    assert (failures, after.report.checks, after.complete) == ([], [], True)
 
 
 @pytest.mark.parametrize(("status", "has_check"), [("manual", False), ("skipped", True)])
@@ -142,20 +142,20 @@ def test_a_job_that_did_not_run_has_a_check_only_if_a_failure_stopped_it(status,
 @pytest.mark.parametrize(("other", "shared"), [("train-a", True), ("train-b", False)])
 def test_jobs_with_no_golden_are_confusable_only_by_their_name(other, shared):
     both = listing(1, job("train-a"), job(other, under=("gpu",)), config=PLATFORMS)
-    selection = Selection.of("head", [both])
+    selection = select("head", [both])
     first = selection.assignments[0]
-    [verdict] = _verdicts(selection, [Result(first, first.match)], [], RunCache())
+    [verdict] = _verdicts(selection, [Result(first, first.match)], [], [])
     assert verdict.of.shared == shared
 
 
 @pytest.mark.parametrize(("skipped", "words"), [(False, "It failed"), (True, "It was skipped")])
 def test_a_carried_failure_says_what_happened(skipped, words):
-    [check] = with_failures(Report(), [FAILURE._replace(skipped=skipped)]).checks
+    [check] = carried([FAILURE._replace(skipped=skipped)]).checks
     assert check.problem.startswith(words)
 
 
 def test_a_carried_failure_names_its_job():
-    assert with_failures(Report(), [FAILURE]).checks[0].job == "train"
+    assert carried([FAILURE]).checks[0].job == "train"
 
 
 def test_a_pipeline_with_no_children_need_not_be_watched():

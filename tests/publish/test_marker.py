@@ -13,7 +13,7 @@ from bot.publish.marker import Digests, Fingerprint, Marker, Order
 from tests.support import HEAVIER, MRBOT, SAME
 
 FIRST, SECOND, THIRD = (ShownJobs((7,), 7, frozenset({job, 40})) for job in (1, 2, 3))
-BARE = Marker(Order(7, 9, 2), "abc", "fail", FIRST, history=Earlier([], "abc"))
+BARE = Marker(Order(7, 9, 2), "abc", "fail", FIRST, earlier=Earlier([], "abc"))
 
 
 def stored(marker):
@@ -27,7 +27,7 @@ def test_every_part_comes_back():
         seen=Digests("1a", "2b"),
         fingerprint=Fingerprint("3c", (7,), 1234, ("golden",), "4d"),
         status="failed",
-        history=Earlier([failure], "abc", 99, (6,), frozenset({8, 11})),
+        earlier=Earlier([failure], "abc", 99, (6,), frozenset({8, 11})),
         shown_earlier=((4, SECOND),),
         name="vision",
         by_given_config=True,

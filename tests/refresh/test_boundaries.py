@@ -16,7 +16,7 @@ from bot.judge.comparison import unreadable
 from bot.model import Metric, Run
 from bot.model.packed import Packed
 from bot.model.shown import ShownJobs
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select
 from bot.readers import ReadOptions, Source
 from bot.refresh import guards, plan, rewrite
 from bot.refresh.choice import Chosen
@@ -162,14 +162,16 @@ def test_a_glob_with_nothing_to_match_lists_no_names():
 
 @pytest.mark.parametrize(("head", "tested"), [("source", True), ("merge", True), ("new", False)])
 def test_a_head_is_tested_if_a_pipeline_ran_on_it_or_on_its_merge(head, tested):
-    assert guards.is_of(Selection.of("source", [listing(1, job(), sha="merge")]), head) == tested
+    assert guards.is_of(select("source", [listing(1, job(), sha="merge")]), head) == tested
 
 
 @pytest.mark.parametrize(("named", "taken"), [((2,), True), ((1,), False), ((1, 2), True)])
 def test_a_part_is_taken_only_with_every_newer_pipeline_of_the_report(named, taken):
     run = job()
     asker = guards.Asker(None, "", shown=ShownJobs((2, 1), 2, frozenset([run.id])))
-    reason = guards.why_unseen(asker, Request(pipelines=named), named[0], run, is_a_part=True)
+    reason = guards.why_unseen(
+        asker, Request(pipelines=named), named[0], run, is_one_of_several=True
+    )
     assert (reason is None) == taken
 
 

@@ -277,3 +277,21 @@ def test_where_mrbot_may_not_push_the_offer_is_local(make_team, mrbot, why):
 def test_only_a_clean_pass_needs_no_comment(mixed, run, comments):
     config = CONFIG + EXACT.replace("plots: false", "plots: false, when: needed")
     assert len(mixed({"train-a": run, "train-b": training()}, config).comments()) == comments
+
+
+SIGNAL = "metrics: {iteration-time: {gate_signal: true}}\n"
+# Only beside the others is `train-x` slow enough to signal.
+PEERS = {f"train-{n}": training(time=0.97) for n in range(6)} | {"train-x": training(time=1.03)}
+
+
+@pytest.mark.parametrize("command", ["/refresh-golden", "/refresh-golden train-x"])
+def test_naming_a_job_does_not_get_past_the_role_for_regressions(mixed, command):
+    team = mixed(PEERS, CONFIG + SIGNAL + "refresh: {regressions: {role: maintainer}}\n")
+    assert changed_by(team, command) == set()
+
+
+def test_a_failure_on_a_signal_stays_until_its_job_runs_again(mixed):
+    team = mixed(PEERS, CONFIG + SIGNAL)
+    team.mr.push({"train.py": "later"})
+    team.run(team.pipeline({"train-0": training()}))
+    assert "has not run since" in team.comment

@@ -9,9 +9,9 @@ from bot.gitlab import Job, Pipeline
 from bot.limits import Limits
 from bot.model.shown import ShownJobs
 from bot.pipelines.jobs import PipelineJobs
-from bot.pipelines.select import Selection
+from bot.pipelines.select import select
 from bot.publish.marker import Digests, Marker, Order
-from bot.visits.choose import Current, Nothing, Outdated, Publish, choose
+from bot.visits.choose import Current, Outdated, Publish, choose
 from tests.support import CONFIG
 
 _ids = itertools.count(1)
@@ -34,7 +34,7 @@ def listing(number, triggers=None, **jobs):
 
 def showing(commit, *listings):
     numbers = tuple(listing.pipeline.id for listing in listings)
-    seen = Digests(Selection.of(commit, listings).results_digest, "")
+    seen = Digests(select(commit, listings).results_digest, "")
     return Marker(Order(max(numbers), 0, 0), commit, "pass", ShownJobs(numbers, max(numbers)), seen)
 
 
@@ -47,10 +47,10 @@ DEPLOY, BROKEN = listing(6, {"deploy": "created"}), listing(7, {"tests": "failed
 @pytest.mark.parametrize(
     ("head", "older", "stored", "outcome", "pipelines"),
     [
-        ([], [], None, Nothing, None),
-        ([LINT], [], None, Nothing, None),
-        ([DEPLOY], [], None, Nothing, None),
-        ([BROKEN], [], None, Nothing, None),
+        ([], [], None, type(None), None),
+        ([LINT], [], None, type(None), None),
+        ([DEPLOY], [], None, type(None), None),
+        ([BROKEN], [], None, type(None), None),
         ([A], [OLD], None, Publish, [2]),
         ([LINT, B, A], [], None, Publish, [3, 2]),
         ([DEPLOY, A], [], None, Publish, [2]),
@@ -66,18 +66,18 @@ DEPLOY, BROKEN = listing(6, {"deploy": "created"}), listing(7, {"tests": "failed
     ],
 )
 def test_each_outcome(head, older, stored, outcome, pipelines):
-    choice = choose([("head", head), ("old", older)], "head", stored)
+    choice = choose([("head", head, {}), ("old", older, {})], "head", stored)
     assert type(choice) is outcome
     if pipelines:
         assert [listing.pipeline.id for listing in choice.selection.listings] == pipelines
 
 
 def test_a_pipeline_that_was_asked_for_is_reported_whatever_it_holds():
-    assert type(choose([("head", [LINT])], "head", None, asked=LINT.pipeline.id)) is Publish
+    assert type(choose([("head", [LINT], {})], "head", None, asked=LINT.pipeline.id)) is Publish
 
 
 def test_older_commits_are_not_looked_at_once_the_head_has_results():
-    commits = iter([("head", [A]), ("old", [OLD])])
+    commits = iter([("head", [A], {}), ("old", [OLD], {})])
     choose(commits, "head", None)
     assert next(commits)[0] == "old"
 
@@ -88,5 +88,5 @@ def test_older_commits_are_not_looked_at_once_the_head_has_results():
 )
 def test_a_jobs_newest_result_stands(newer, stands):
     older = listing(8, train_a="failed")
-    [assignment] = Selection.of("head", [older, listing(9, train_a=newer)]).assignments
+    [assignment] = select("head", [older, listing(9, train_a=newer)]).assignments
     assert assignment.listing.pipeline.id == stands

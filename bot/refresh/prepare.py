@@ -1,30 +1,27 @@
-"""From the results that stand for a commit to a plan, and what to say of it."""
+"""A refresh judges every job as the report did, and then chooses among that report's checks."""
 
 import posixpath
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
-from bot.judge.check import conclude
 from bot.judge.comparison import compare_versions, read_golden
-from bot.judge.metrics.signals import add_signals
 from bot.model import Check, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
-from bot.pipelines import baseline
-from bot.pipelines.cache import RunCache
+from bot.pipelines.facts import Facts, facts_of, read
 from bot.pipelines.goldens import goldens_at
+from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.part import Part
-from bot.pipelines.results import Result, read_results
-from bot.pipelines.select import Assignment, Selection, newest_results
+from bot.pipelines.results import Result
+from bot.pipelines.select import Assignment, Selection
 from bot.pipelines.target import Target
 from bot.readers import Source
 from bot.refresh import guards
-from bot.refresh.choice import choose
-from bot.refresh.plan import Plan, make_plan, past_refreshing, refuse_unmatched
+from bot.refresh.plan import Plan, plan_refresh, refuse_unmatched
 from bot.refresh.syntax import Request
 from bot.text import listed, typable
 
@@ -32,51 +29,50 @@ _NEIGHBOURS = 3  # that are read in each folder that gets a first golden
 
 
 @dataclass
-class Gathered:
-    selection: Selection
-    config: Config
-    results: list[Result]
+class Refresh:
+    """A plan, and the facts that its guards and its reply need."""
+
+    facts: Facts
+    request: Request
     plan: Plan
+    config: Config
     goldens: list[str]  # all that the commit holds
-    checks: list[Check]  # as the report has them
-    target_branch: str | None
+    _changes: dict[str, Check] = field(default_factory=dict)
 
     def results_for(self, path: str) -> list[Result]:
-        sources = {id(comparison) for comparison in self.plan.sources[path]}
-        return [result for result in self.results if id(result.comparison) in sources]
+        names = {comparison.subject.name for comparison in self.plan.sources[path]}
+        return [result for result in self.facts.results if result.name in names]
 
     @property
     def written(self) -> list[Result]:
         return [result for path in self.plan.files for result in self.results_for(path)]
 
-    def outcome(self, request: Request) -> Outcome:
+    def outcome(self) -> Outcome:
         """Say what the plan does, before anything is written."""
         changes = worst_first(self.change_of(path) for path in self.plan.files)
-        remarks = [*self._taken_over(changes), *self._remarks()]
         return Outcome(
             changes,
             self.plan.skipped,
             self._stale(),
-            remarks,
-            dry_run=request.dry_run,
-            reason=request.reason,
+            [*self._taken_over(changes), *self._remarks()],
+            dry_run=self.request.dry_run,
+            reason=self.request.reason,
         )
 
     def change_of(self, path: str) -> Check:
-        result = self.results_for(path)[0]
-        old = result.golden_file.data if result.golden_file else None
-        suite, new = result.match.suite, self.plan.files[path]
-        return compare_versions(path, old, new, self.config, suite, result.test_config)
+        if path not in self._changes:
+            result = self.results_for(path)[0]
+            old = result.golden_file.data if result.golden_file else None
+            how = self.config, result.match.suite, result.test_config
+            self._changes[path] = compare_versions(path, old, self.plan.files[path], *how)
+        return self._changes[path]
 
     def _stale(self) -> list[str]:
-        ran = {
-            path for each in self.selection.ran for path in each.match.goldens_among(self.goldens)
-        }
+        ran = self.facts.selection.ran
+        checked = {path for each in ran for path in each.match.goldens_among(self.goldens)}
         siblings = {suites.sibling_pattern(result.match) for result in self.written}
-        unrun = (path for path in self.goldens if path not in ran)
-        return sorted(
-            path for path in unrun if any(pattern.fullmatch(path) for pattern in siblings)
-        )
+        others = (path for path in self.goldens if path not in checked)
+        return sorted(path for path in others if any(each.fullmatch(path) for each in siblings))
 
     def _taken_over(self, changes: list[Check]) -> Iterator[str]:
         changed = {
@@ -86,15 +82,16 @@ class Gathered:
             if metric.status != "identical"
         }
         inherited, flaky = [], []
-        for check in self.checks:
+        for check in (each.check for sources in self.plan.sources.values() for each in sources):
             taken = [m for m in check.at_fault if (check.golden, m.name) in changed]
             if taken and check.cause == "flaky":
                 flaky.append(check.name)
             elif any(metric.fails_on_target for metric in taken):
                 inherited.append(check.name)
         if inherited:
+            branch = self.facts.context.other_runs.branch
             yield (
-                f"This takes over a failure inherited from `{self.target_branch}`, in"
+                f"This takes over a failure inherited from `{branch}`, in"
                 f" {listed(inherited, 20)}. If that is a bug, the golden now holds it."
             )
         if flaky:
@@ -122,90 +119,88 @@ class Gathered:
                 f"These numbers come from a job that failed: {listed(others, 5)}."
                 " Check in its log that it failed only on its own comparison."
             )
-        triggers = (trigger.job for trigger in self.selection.childless)
+        triggers = (trigger.job for trigger in self.facts.selection.childless)
         if idle := [job.name for job in triggers if job.ended]:
             yield f"There are no results from under {listed(idle)}."
 
 
-def gather(
+def prepare(
     selection: Selection,
     request: Request,
     asked_at: datetime | None,
-    cache: RunCache,
     part: Part,
     target: Target | None,
-) -> Gathered:
+) -> Refresh:
     listing = selection.newest
-    if broken := next(
-        (each.config_error for each in selection.listings if each.config_error), None
-    ):
+    if broken := next(filter(None, (each.config_error for each in selection.listings)), None):
         raise Refusal(str(broken))
     if listing.config is None:
         raise Refusal("The pipeline's commit has no `.mrbot.yml`.")
-    results = _chosen_results(selection, request, asked_at, cache)
-    evidence = [each for result in results for each in result.evidence]
-    add_signals([(each.subject.golden, each.metrics) for each in evidence])
-    weighed = baseline.weigh(list(map(conclude, evidence)), results, selection, target, part, cache)
-    if request.causes and not weighed.complete:
+    _check_finished(selection, request, asked_at)
+
+    def may_be_chosen(assignment: Assignment) -> bool:
+        """The names of a job's several results are known only once it is read."""
+        return _is_named(assignment, request) or bool(assignment.match.open_captures)
+
+    results = read(selection, keeps_numbers=may_be_chosen)
+    chosen = _chosen(selection, results, request, asked_at)
+    facts = with_other_runs(facts_of(selection, results, part), target, part)
+    if request.causes and not facts.causes_known:
         raise GitLabError("The job's other runs, on which its cause rests, could not be read.")
-    for each, check in zip(evidence, weighed.checks, strict=True):
-        if check.cause in ("inherited", "flaky"):
-            each.cause_by_others = check.cause
-    comparisons = [result.comparison for result in results if result.comparison]
-    goldens = goldens_at(listing.project, listing.pipeline.sha, listing.config, cache)
+    comparisons = [result.comparison for result in chosen if result.comparison]
+    goldens = goldens_at(listing.project, listing.pipeline.sha, listing.config)
     firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
     neighbours = [*_neighbours(selection, goldens, firsts), *(c.golden for c in comparisons)]
-    plan = make_plan(choose(comparisons, request), neighbours)
-    plan.skipped += past_refreshing(map(conclude, evidence), request)
-    branch = target.mr.target_branch if target else None
-    return Gathered(selection, listing.config, results, plan, goldens, weighed.checks, branch)
+    names = {evidence.subject.name for result in chosen for evidence in result.evidence}
+    checks = [check for check in facts.report.checks if check.name in names]
+    plan = plan_refresh(checks, comparisons, request, neighbours)
+    return Refresh(facts, request, plan, listing.config, goldens)
 
 
-def _chosen_results(
-    selection: Selection, request: Request, asked_at: datetime | None, cache: RunCache
-) -> list[Result]:
-    def is_named(assignment: Assignment) -> bool:
-        job = assignment.job
-        if request.picks and not any(
-            p.startswith(typable(assignment.job_label)) for p in map(typable, request.picks)
-        ):
-            return False
-        return request.takes(
-            (job.name, assignment.name_of(assignment.match), assignment.job_label), job.triggers
-        )
+def _is_named(assignment: Assignment, request: Request) -> bool:
+    job, label = assignment.job, assignment.job_label
+    if request.picks and not any(typable(p).startswith(typable(label)) for p in request.picks):
+        return False
+    names = job.name, assignment.name_of(assignment.match), label
+    return assignment.match.suite.golden is not None and request.takes(names, job.triggers)
 
-    ran = [assignment for assignment in selection.ran if assignment.match.suite.golden]
-    named = [assignment for assignment in ran if is_named(assignment)]
-    # The names of a job's parts are known only once it is read.
-    in_parts = [a for a in ran if a.match.open_captures and a.job.has_result and not is_named(a)]
+
+def _check_finished(selection: Selection, request: Request, asked_at: datetime | None) -> None:
+    """This comes before any download, so that a refusal is cheap."""
+    named = [each.job for each in selection.ran if _is_named(each, request)]
+    may_be_named = any(a.match.open_captures and a.job.has_result for a in selection.ran)
     triggers = (trigger.job for trigger in selection.childless if trigger.job.pending)
     unstarted = [job for job in triggers if request.takes_under((*job.triggers, job.name))]
-    if (request.jobs or request.picks) and (named or in_parts):
+    if (request.jobs or request.picks) and (named or may_be_named):
         unstarted = []
-    guards.check_finished([*(assignment.job for assignment in named), *unstarted], asked_at)
-    read = read_results([*named, *in_parts], cache)
-    every = newest_results([result for results in read for result in results])
-    names = [name for each in ran for name in (each.job.name, each.job_label)]
+    guards.check_finished([*named, *unstarted], asked_at)
+
+
+def _chosen(
+    selection: Selection, results: list[Result], request: Request, asked_at: datetime | None
+) -> list[Result]:
+    with_golden = [result for result in results if result.match.suite.golden]
+    names = {id(r): [r.job.name, r.assignment.job_label, r.name] for r in with_golden}
     refuse_unmatched(
         request,
-        [*names, *(result.name for result in every)],
-        [trigger for each in ran for trigger in each.job.triggers],
+        [name for of_result in names.values() for name in of_result],
+        [trigger for result in with_golden for trigger in result.job.triggers],
     )
-    results = [
+    chosen = [
         result
-        for result in every
-        if request.takes(
-            [result.job.name, result.assignment.job_label, result.name], result.job.triggers
-        )
+        for result in with_golden
+        if request.takes(names[id(result)], result.job.triggers)
         and (not request.picks or request.picks_in(result.name))
     ]
-    guards.check_finished([result.job for result in results], asked_at)
-    if not results and not request.picks:
+    guards.check_finished([result.job for result in chosen], asked_at)
+    if not chosen and not request.picks:
         number = selection.newest.pipeline.id
         raise Refusal(f"No job of pipeline {number} that ran has a golden and was asked for.")
-    if lost := next((result for result in results if result.transient), None):
+    metrics = (m for result in chosen for each in result.evidence for m in each.metrics)
+    needed = results if any(m.rule.gate_signal for m in metrics) else chosen  # signals need peers
+    if lost := next((result for result in needed if result.transient), None):
         raise GitLabError(lost.evidence[0].error or "")
-    return results
+    return chosen
 
 
 def _neighbours(selection: Selection, goldens: list[str], firsts: list[str]) -> list[Run]:
