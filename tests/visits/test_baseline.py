@@ -25,7 +25,7 @@ def after(make_team):
 
     def make(*history, config=NO_PLOTS, files=None):
         team = make_team({".mrbot.yml": config, **(files or {})})
-        team.earlier = [team.on_main(runs) for runs in history]
+        team.history = [team.on_main(runs) for runs in history]
         return team
 
     return make
@@ -263,7 +263,7 @@ def test_a_second_look_up_does_not_spend_the_budget_again(after, gitlab, monkeyp
     monkeypatch.setattr("bot.pipelines.branch_runs.BUDGET", 100)
     jobs = {f"train-{number}": training(loss=1.08) for number in range(20)}
     team = after(*[jobs] * 5, files={f"golden/{name}.json": training() for name in jobs})
-    ids = "|".join(str(each.id) for pipeline in team.earlier for each in pipeline.jobs)
+    ids = "|".join(str(each.id) for pipeline in team.history for each in pipeline.jobs)
     team.pipeline({"train-a": training()}, "branch")
     team.run(team.pipeline(jobs))  # the comment is about both pipelines, so it is made apart
     assert len(gitlab.seen(f"jobs/({ids})/artifacts")) == 40
