@@ -2,37 +2,70 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
-from bot.matching import Again, Either, Glob, Many, One, Piece
+from bot.errors import ConfigError
+from bot.text import listed
+
+if TYPE_CHECKING:
+    import regex
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)\}")
 ANY, IN_A_NAME = ".", "[^/]"  # what one wild character may be
+MATCH_SECONDS = 1.0
 _TOKEN = re.compile(r"\*\*/|\*+|\?|\[[^\]\[]+\]|\{[A-Za-z_]\w*\}|[^*?\[{]+|.", re.DOTALL)
-_FOLDERS = Either([[Many(ANY), "/"], []])
-Placeholder = Callable[[str], Piece]
+Placeholder = Callable[[str], str]  # from the name in braces to its regular expression
 
 
-def pieces_of(pattern: str, wild: str, placeholder: Placeholder | None = None) -> list[Piece]:
-    """Take a glob apart. With no `placeholder`, a name in braces is plain text."""
-    pieces: list[Piece] = []
-    for token in _TOKEN.findall(pattern):
+@dataclass(frozen=True)
+class Glob:
+    """A glob's regular expression, with a limit on time: with `re`, `*a*a*a*a*b` may never end."""
+
+    expression: str
+    written: str = field(compare=False)
+
+    @cached_property
+    def _regex(self) -> "regex.Pattern[str]":
+        import regex
+
+        return regex.compile(self.expression, regex.DOTALL)
+
+    def fullmatch(self, name: str) -> "regex.Match[str] | None":
+        try:
+            # The library counts the whole process's time, so other threads wait meanwhile.
+            return self._regex.fullmatch(name, concurrent=False, timeout=MATCH_SECONDS)
+        except TimeoutError:
+            raise ConfigError(
+                f"The glob {listed([self.written])} is past the limit of {MATCH_SECONDS:g} s to"
+                f" match {listed([name])}. Use fewer wildcards, or repeat fewer captures."
+            ) from None
+
+
+Matcher = Glob | re.Pattern[str]
+
+
+def expression_of(pattern: str, wild: str, placeholder: Placeholder | None = None) -> str:
+    """Translate a glob. With no `placeholder`, a name in braces is plain text."""
+
+    def translate(token: str) -> str:
         if token == "**/":
-            pieces += [Many(ANY), "/"] if wild == ANY else [_FOLDERS]
-        elif token.startswith("*"):
-            pieces.append(Many(wild if token == "*" else ANY))
-        elif token == "?":
-            pieces.append(One(wild))
-        elif len(token) > 2 and token[0] == "[":
+            return ".*/" if wild == ANY else "(?:.*/)?"
+        if token.startswith("*"):
+            return f"{wild}*" if token == "*" else ".*"
+        if token == "?":
+            return wild
+        if len(token) > 2 and token[0] == "[":
             if characters := _set_of(token[1:-1]):
-                pieces.append(Either([[token], [One(characters)]]))
-            else:  # the brackets that `parallel:matrix` puts in a job's name
-                pieces += ["[", *pieces_of(token[1:-1], wild, placeholder), "]"]
-        elif len(token) > 2 and token[0] == "{" and placeholder:
-            pieces.append(placeholder(token[1:-1]))
-        else:
-            pieces.append(token)
-    return pieces
+                return f"(?:{re.escape(token)}|{characters})"
+            # These are the brackets that `parallel:matrix` puts in a job's name.
+            return rf"\[{expression_of(token[1:-1], wild, placeholder)}\]"
+        if len(token) > 2 and token[0] == "{" and placeholder:
+            return placeholder(token[1:-1])
+        return re.escape(token)
+
+    return "".join(map(translate, _TOKEN.findall(pattern)))
 
 
 def _set_of(inside: str) -> str | None:
@@ -47,27 +80,27 @@ def _set_of(inside: str) -> str | None:
     return characters
 
 
-def _capturing(wild: str, values: Mapping[str, str], *, lazy: bool) -> Placeholder:
+def _capturing(text: str, values: Mapping[str, str]) -> Placeholder:
     captured = set()
 
-    def placeholder(name: str) -> Piece:
+    def placeholder(name: str) -> str:
         if name in values:
-            return values[name]
+            return re.escape(values[name])
         if name in captured:
-            return Again(name)
+            return f"(?P={name})"
         captured.add(name)
-        return Many(wild, 1, lazy, name)
+        return f"(?P<{name}>{text})"
 
     return placeholder
 
 
 @lru_cache(maxsize=16_384)
 def _compiled(pattern: str, captures: bool) -> Glob:
-    return Glob(pieces_of(pattern, ANY, _capturing(ANY, {}, lazy=True) if captures else None))
+    return Glob(expression_of(pattern, ANY, _capturing(".+?", {}) if captures else None), pattern)
 
 
 def matches(pattern: str, name: str) -> bool:
-    return pattern == name or _compiled(pattern, False).fullmatch(name) is not None
+    return pattern == name or (is_glob(pattern) and bool(_compiled(pattern, False).fullmatch(name)))
 
 
 def matches_any(patterns: Iterable[str], name: str) -> bool:
@@ -92,16 +125,16 @@ def fill(template: str, values: Mapping[str, str]) -> str:
 
 
 def path_glob(pattern: str, values: Mapping[str, str]) -> Glob:
-    """Compile a glob over paths. A placeholder with no value captures a part of one name.
+    """Compile a glob over paths. A placeholder with no value captures within one name.
 
     The values are plain text, so a `*` in a job's name is no wildcard.
     """
     pattern = pattern.removeprefix("./").strip("/")
-    return Glob(pieces_of(pattern, IN_A_NAME, _capturing(IN_A_NAME, values, lazy=False)))
+    return Glob(expression_of(pattern, IN_A_NAME, _capturing(f"{IN_A_NAME}+", values)), pattern)
 
 
 def is_glob(pattern: str) -> bool:
-    return any(mark in pattern for mark in "*?[")
+    return "*" in pattern or "?" in pattern or "[" in pattern
 
 
 def numeric_order(text: str) -> list[tuple[str, int, str]]:

@@ -49,7 +49,7 @@ def parse(data: bytes, name: str, limits: Limits) -> schema.ConfigFile:
 
 
 def _explain(error: Mapping[str, Any]) -> str:
-    words = [part for part in error["loc"] if isinstance(part, str)]
+    words = [word for word in error["loc"] if isinstance(word, str)]
     key = words[-1] if words else "the config"
     if error["type"] == "extra_forbidden":
         sections = [_SECTIONS[word] for word in words[:-1] if word in _SECTIONS]

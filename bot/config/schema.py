@@ -218,13 +218,13 @@ class Suite(Model):
             known |= set.intersection(*(set(patterns.PLACEHOLDER.findall(g)) for g in globs))
         templates = [self.golden or "", (self.table and self.table.prefix) or ""]
         used = set(patterns.PLACEHOLDER.findall(" ".join(templates)))
-        parts = set(patterns.PLACEHOLDER.findall(self.artifact)) - known
-        if self.golden and (unused := parts - used):
+        captures = set(patterns.PLACEHOLDER.findall(self.artifact)) - known
+        if self.golden and (unused := captures - used):
             raise ValueError(
                 f"`{{{min(unused)}}}` in `artifact` gives a check for each match, so `golden` needs"
                 " it too; or write `*`"
             )
-        known |= parts
+        known |= captures
         for template in templates:
             if unknown := set(patterns.PLACEHOLDER.findall(template)) - known:
                 raise ValueError(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from bot import patterns
 from bot.config.schema import Suite
-from bot.matching import After, Either, Glob, Many, One, Piece
+from bot.patterns import Glob
 
 CONFIG_PATH = ".mrbot.yml"
 _NEVER_GOLDEN = re.compile(
@@ -19,7 +19,7 @@ _PLATFORM = re.compile(r"(?i)env|platform|[cgtn]pu|device|hardware|cluster|accel
 
 _PLAIN_NAME = re.compile(r"[a-z0-9]([a-z0-9._-]{0,98}[a-z0-9])?")
 _RESERVED_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
-_ANY_NAME = Many(patterns.IN_A_NAME, 1)
+_ANY_NAME = f"{patterns.IN_A_NAME}+"
 _WORDS = re.compile(r"[A-Za-z0-9_]+")
 
 
@@ -44,22 +44,22 @@ class Match:
         names = dict.fromkeys(patterns.PLACEHOLDER.findall(self.suite.artifact))
         return [name for name in names if name not in self.values]
 
-    def with_captures(self, parts: Mapping[str, str]) -> "Match":
-        return Match(self.suite, self.values | dict(parts))
+    def with_captures(self, captures: Mapping[str, str]) -> "Match":
+        return Match(self.suite, self.values | dict(captures))
 
     @property
     def golden(self) -> str | None:
-        """It is None if the suite has none, or while a part of the path is open."""
+        """It is None if the suite has none, or while a capture in the path is open."""
         template = _template(self.suite)
         if not template or set(patterns.PLACEHOLDER.findall(template)) - self.values.keys():
             return None
         return patterns.fill(template, self.values)
 
     def goldens_among(self, paths: Iterable[str]) -> list[str]:
-        """List those that it has, or may have once its parts are known."""
+        """List those that it has, or may have once its captures are known."""
         if self.golden:
             return [self.golden] if self.golden in paths else []
-        return list(filter(_pattern(self.suite, self.values).fullmatch, paths))
+        return list(filter(_pattern(self.suite, _literally(self.values)).fullmatch, paths))
 
     @property
     def artifact(self) -> str:
@@ -98,34 +98,33 @@ def golden_root(suite: Suite) -> str:
     return posixpath.dirname(patterns.PLACEHOLDER.split(_template(suite))[0])
 
 
-def _pattern(suite: Suite, known: Mapping[str, Piece]) -> Glob:
-    """Match a golden's path. A placeholder that is not `known` stands for any name."""
+def _pattern(suite: Suite, expressions: Mapping[str, str]) -> Glob:
+    """Match a golden's path. A placeholder with no expression stands for any name."""
     pieces = []
     for index, text in enumerate(patterns.PLACEHOLDER.split(_template(suite))):
         is_placeholder = index % 2 == 1
-        pieces.append(known.get(text, _ANY_NAME) if is_placeholder else text)
-    return Glob(pieces)
+        pieces.append(expressions.get(text, _ANY_NAME) if is_placeholder else re.escape(text))
+    return Glob("".join(pieces), _template(suite))
+
+
+def _literally(values: Mapping[str, str]) -> dict[str, str]:
+    return {name: re.escape(text) for name, text in values.items()}
 
 
 def golden_pattern(suite: Suite) -> Glob:
     """Match every path that the suite gives to some job. A slash may come only from `parallel`."""
-    jobs = [
-        patterns.pieces_of(glob, patterns.IN_A_NAME, lambda _: _ANY_NAME) for glob in suite.jobs
-    ]
-    of_parallel = Either([[After("[0-9]"), "/", Many("[0-9]", 1)], []])
-    slugs = [_slugs_of(glob) for glob in suite.jobs]
-    return _pattern(suite, {"job": Either([[Either(jobs), of_parallel]]), "slug": Either(slugs)})
+    jobs = "|".join(
+        patterns.expression_of(glob, patterns.IN_A_NAME, lambda _: _ANY_NAME) for glob in suite.jobs
+    )
+    slugs = "|".join(map(_slugs_of, suite.jobs))
+    return _pattern(suite, {"job": f"(?:{jobs})(?:(?<=[0-9])/[0-9]+)?", "slug": f"(?:{slugs})"})
 
 
-def _slugs_of(glob: str) -> list[Piece]:
+def _slugs_of(glob: str) -> str:
     """A slug keeps the words of its job's name, so it starts with those that the glob does."""
     fixed_start = re.split(r"[*?\[{]", glob)[0]
-    words: list[Piece] = []
-    for word in _WORDS.findall(fixed_start[:90]):
-        words += [Many("[.-]", 1), word] if words else [word]
-    if fixed_start == glob:
-        return [*words, Either([["-", *[One("[0-9a-f]")] * 6], []])]
-    return [*words, Many(patterns.IN_A_NAME)]
+    words = "[.-]+".join(_WORDS.findall(fixed_start[:90]))
+    return words + ("(?:-[0-9a-f]{6})?" if fixed_start == glob else f"{patterns.IN_A_NAME}*")
 
 
 def sibling_pattern(match: Match) -> Glob:
@@ -138,7 +137,7 @@ def sibling_pattern(match: Match) -> Glob:
     captures -= in_artifact - in_jobs
     platforms = set(filter(_PLATFORM.search, captures)) or captures
     fixed = {name: text for name, text in match.values.items() if name not in platforms}
-    return _pattern(match.suite, fixed)
+    return _pattern(match.suite, _literally(fixed))
 
 
 def is_plain_path(path: str) -> bool:

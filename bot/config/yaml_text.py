@@ -64,16 +64,16 @@ def _is_long_number(event: yaml.ScalarEvent, limits: Limits) -> bool:
 
 
 def line_of(data: bytes, path: Sequence[str | int]) -> int:
-    """The line of the deepest part of `path` that exists."""
+    """The line of the deepest key of `path` that exists."""
     node, line = yaml.compose(data, _Loader), 0
-    for part in path:
+    for step in path:
         if isinstance(node, yaml.MappingNode):
             for key, value in node.value:
-                if key.value == str(part):
+                if key.value == str(step):
                     node, line = value, key.start_mark.line
                     break
-        elif isinstance(node, yaml.SequenceNode) and part in range(len(node.value)):
-            node = node.value[part]
+        elif isinstance(node, yaml.SequenceNode) and step in range(len(node.value)):
+            node = node.value[step]
             line = node.start_mark.line
     return line + 1
 

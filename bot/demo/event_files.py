@@ -15,7 +15,7 @@ NAME = "events.out.tfevents.1700000000.node"
 def record(**fields: Any) -> bytes:
     payload = Event(**{"wall_time": 1.7e9, **fields}).SerializeToString()
     length = struct.pack("<Q", len(payload))
-    return b"".join(part + struct.pack("<I", masked(part)) for part in (length, payload))
+    return b"".join(piece + struct.pack("<I", masked(piece)) for piece in (length, payload))
 
 
 def scalar(tag: str, step: int, number: float) -> bytes:

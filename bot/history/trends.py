@@ -57,10 +57,10 @@ def trends(versions: Iterable[tuple[Version, Run]], rules: Rules) -> Iterator[Tr
         for metric in golden.metrics.values():
             rule = rules.for_metric(metric.name, metric.rule)
             finite = {key: value for key, value in metric.values.items() if math.isfinite(value)}
-            parts = {metric.label: finite}
+            curves = {metric.label: finite}
             if metric.shape == "table":
-                parts = {f"{metric.name} {row}".strip(): {1: v} for row, v in finite.items()}
-            for name, points in parts.items():
+                curves = {f"{metric.name} {row}".strip(): {1: v} for row, v in finite.items()}
+            for name, points in curves.items():
                 if points and not rule.ignore and rule.traits.has_distance:
                     tracks.setdefault(name, (metric.name, rule, []))[2].append((version, points))
     for name, (of_metric, rule, track) in tracks.items():

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Protocol
 
-from bot.matching import Matcher
 from bot.model import Run, default_rule
-from bot.patterns import numeric_order
+from bot.patterns import Matcher, numeric_order
 from bot.readers import events
 from bot.readers.base import ReadOptions, Source
 from bot.readers.registry import FOLDER_TOOLS, read

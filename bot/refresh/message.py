@@ -6,17 +6,10 @@ from collections.abc import Iterable
 from bot.gitlab import Commit, User
 from bot.model.outcome import Outcome
 from bot.render import sections
-from bot.text import count, one_line, shorten
+from bot.render.escape import in_a_commit_message as inert
+from bot.text import count, shorten
 
 _MOST_LINES = 40
-_ACTIVE = re.compile(r'#|(?<!\w)@|(?<=:)//|[!&$](?=\d)|[~%](?=[\w"])')
-# Their full-width twins are no references, mentions or closing patterns to GitLab.
-_TWINS = {ord(mark): ord(mark) + 0xFEE0 for mark in "#@/!&$~%"}
-
-
-def _inert(text: str) -> str:
-    text = re.sub(r"(?i)\[(ci[ _-]skip|skip[ _-]ci)\]", r"(\1)", one_line(text))
-    return _ACTIVE.sub(lambda mark: mark[0].translate(_TWINS), text)
 
 
 def write(
@@ -34,22 +27,22 @@ def write(
     summary = []
     for line in lines[:_MOST_LINES]:
         text = f"- {line.check.name}: {line.metric}: {line.values} {line.change}".strip()
-        summary.append(_inert(text).replace("→", "->"))
+        summary.append(inert(text).replace("→", "->"))
     if len(lines) > _MOST_LINES:
         summary.append(f"- and {len(lines) - _MOST_LINES:,} more")
     trailers = [
-        f"Requested-by: {_inert(requester.username)}",
-        *([f"Refresh-reason: {_inert(outcome.reason)}"] if outcome.reason else []),
+        f"Requested-by: {inert(requester.username)}",
+        *([f"Refresh-reason: {inert(outcome.reason)}"] if outcome.reason else []),
         f"Refresh-command: {command}",
         *(f"Refresh-pipeline: {url}" for url in pipeline_urls),
         f"Refresh-head: {head}",
-        *(f"Refresh-job: {_inert(name)} <{url}>" for name, url in jobs),
+        *(f"Refresh-job: {inert(name)} <{url}>" for name, url in jobs),
         *(
-            f"Refresh-skipped: {_inert(name)} -- {_inert(shorten(why, 400))}"
+            f"Refresh-skipped: {inert(name)} -- {inert(shorten(why, 400))}"
             for name, why in outcome.skipped
         ),
-        *(f"Refresh-stale: {_inert(path)}" for path in outcome.stale),
-        *([f"Signed-off-by: {_inert(signer.name)} <{signer.email}>"] if signer else []),
+        *(f"Refresh-stale: {inert(path)}" for path in outcome.stale),
+        *([f"Signed-off-by: {inert(signer.name)} <{signer.email}>"] if signer else []),
     ]
     subject = subject.replace("{files}", count(len(outcome.changes), "golden file"))
     return "\n\n".join(filter(None, [subject, "\n".join(summary), "\n".join(trailers)])) + "\n"

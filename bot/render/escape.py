@@ -1,4 +1,8 @@
-"""Text from jobs and files stays text in GitLab's markdown."""
+"""Text from jobs and files stays text wherever GitLab shows it.
+
+`code`, `breakable`, `text` and `url` are for one value in markdown. Each `in_a_...` function is the
+last step for one destination.
+"""
 
 import re
 from urllib.parse import quote
@@ -37,17 +41,17 @@ def breakable(name: object) -> str:
 def text(sentence: object, *, cell: bool = False) -> str:
     """Escape a sentence. What stands in backticks is a name, and becomes a code span."""
     pieces = re.split(r"`([^`]+)`", shorten(one_line(str(sentence)), _LONGEST_TEXT))
-    parts = []
+    escaped = []
     for index, piece in enumerate(pieces):
         is_name = index % 2 == 1
         between_names = 0 < index < len(pieces) - 1
         if is_name:
-            parts.append(code(piece, cell=cell, most=_LONGEST_TEXT))
+            escaped.append(code(piece, cell=cell, most=_LONGEST_TEXT))
         elif not piece and between_names:
-            parts.append(" ")  # two spans that touch would fuse their fences
+            escaped.append(" ")  # two spans that touch would fuse their fences
         else:
-            parts.append(_plain(piece))
-    return "".join(parts)
+            escaped.append(_plain(piece))
+    return "".join(escaped)
 
 
 def _plain(piece: str) -> str:
@@ -60,6 +64,26 @@ def url(address: str) -> str:
     return quote(address, safe=":/?#=&%@+,;~")
 
 
-def no_quick_actions(markdown: str) -> str:
+def in_a_comment(markdown: str) -> str:
     """Escape a slash that starts a line, which older GitLabs run wherever it stands."""
     return re.sub(r"(?m)^([ \t]*)/", r"\1\\/", markdown.replace("\r", ""))
+
+
+def in_a_description(markdown: str) -> str:
+    """GitLab looks for "fixes #1" in a merge request's raw text, so no code span shields it."""
+    return _disarmed(r"(?<![\\&])#(?=\d)", markdown)
+
+
+def in_a_title(name: str) -> str:
+    """A title is no markdown, but GitLab finds mentions and references in it."""
+    return _disarmed(r"[@#!&$~%]", shorten(one_line(name), 150))
+
+
+def in_a_commit_message(line: str) -> str:
+    line = re.sub(r"(?i)\[(ci[ _-]skip|skip[ _-]ci)\]", r"(\1)", one_line(line))
+    return _disarmed(r'#|(?<!\w)@|(?<=:)//|[!&$](?=\d)|[~%](?=[\w"])', line)
+
+
+def _disarmed(marks: str, line: str) -> str:
+    """Swap marks for their full-width twins, which mention, refer to and close nothing."""
+    return re.sub(marks, lambda found: "".join(chr(ord(c) + 0xFEE0) for c in found[0]), line)

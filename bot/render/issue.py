@@ -6,11 +6,9 @@ from typing import NamedTuple
 from bot.model import Check, Report
 from bot.model.watch import FailingPipeline, Span
 from bot.render import escape, markdown, sections
+from bot.render.escape import in_a_title as in_a_title
 from bot.render.templates import environment
-from bot.text import count, listed, one_line, shorten
-
-# A title is no markdown, but GitLab finds mentions and references in it.
-_TWINS = {ord(mark): ord(mark) + 0xFEE0 for mark in "@#!&$~%"}
+from bot.text import count, listed
 
 
 class PipelineView(NamedTuple):
@@ -26,10 +24,6 @@ class PipelineView(NamedTuple):
     @property
     def errors(self) -> list[str]:
         return [check.name for check in self.report.checks if check.status == "error"]
-
-
-def in_a_title(name: str) -> str:
-    return shorten(one_line(name), 150).translate(_TWINS)
 
 
 def title(branch: str, name: str | None) -> str:

@@ -94,7 +94,7 @@ class Line:
         if not result.rule.traits.has_distance:
             texts = iter([f"{side:.0f}" for side in sides if side is not None])
         else:
-            # The bound is not shown here, but it takes part in choosing the unit and the digits.
+            # The bound is not shown here, but it helps to choose the unit and the digits.
             known = [side for side in (*sides, result.bound) if side is not None]
             texts = iter(numbers.amounts(known, result.rule.unit))
         old, new = ("none" if side is None else next(texts) for side in sides)
@@ -164,19 +164,19 @@ class Line:
             what += f" (single steps differ: {result.misses:,} of {result.compared:,})"
         elif differs and has_steps and not self._by_level:
             what += f" {self._where()}"
-        parts = [what]
+        phrases = [what]
         if result.leak:
-            parts.append(f"leak of {numbers.amount(result.leak, result.rule.unit)} a step")
+            phrases.append(f"leak of {numbers.amount(result.leak, result.rule.unit)} a step")
         elif result.shift and (result.fails_by_shift or result.signal):
-            parts.append(numbers.shift(result.shift))
+            phrases.append(numbers.shift(result.shift))
         elif result.signal == "worse" and result.passed and not result.rule.traits.is_memory:
-            parts.append(
+            phrases.append(
                 f"{numbers.percent(result.signal_change)} beyond the other jobs and the noise"
             )
-        parts.extend(self._ranks())
+        phrases.extend(self._ranks())
         if self.headroom:
-            parts.append(self.headroom)
-        return "; ".join(parts)
+            phrases.append(self.headroom)
+        return "; ".join(phrases)
 
     def _where(self) -> str:
         result = self.result

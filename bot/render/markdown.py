@@ -55,8 +55,8 @@ def fitted(template: Any, context: dict[str, Any], whole: bool = False, reserved
             r"\n{3,}", "\n\n", template.render(context, room=room, state=Namespace())
         ).strip()
         if whole or len(text) + reserved <= most:
-            return escape.no_quick_actions(text)
-    return escape.no_quick_actions(text[: GITLAB_LIMIT - reserved])
+            return escape.in_a_comment(text)
+    return escape.in_a_comment(text[: GITLAB_LIMIT - reserved])
 
 
 def comment(
@@ -82,7 +82,6 @@ def comment(
         "title": account.title(report),
         "account": account.sort_out(report),
         "command": report.command if report.refreshable and report.offers_bare_command else None,
-        "images": list((images or {}).values()),
         "image_of": images or {},
         "full_report": full_report,
         "warning": None,

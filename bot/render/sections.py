@@ -47,7 +47,6 @@ class Problem:
 
 @dataclass
 class Sections:
-    failures: Section
     remarks: list[Problem]  # on checks that were compared
     problems: list[Problem]
     signals: Section
@@ -66,12 +65,12 @@ class Sections:
 
 def headline(report: Report) -> str:
     tally = Counter(check.status for check in report.checks)
-    parts = [f"{tally[status]:,} {word}" for status, word in _CHECK_WORDS.items() if tally[status]]  # type: ignore[index]
-    if not parts:
-        parts.append("nothing was compared")
+    counts = [f"{tally[status]:,} {word}" for status, word in _CHECK_WORDS.items() if tally[status]]  # type: ignore[index]
+    if not counts:
+        counts.append("nothing was compared")
     if report.not_run:
-        parts.append(f"{len(report.not_run):,} not run")
-    return ", ".join(parts)
+        counts.append(f"{len(report.not_run):,} not run")
+    return ", ".join(counts)
 
 
 def _worst_first(lines: Iterable[Line]) -> list[Line]:
@@ -163,7 +162,7 @@ def shifts(report: Report) -> list[str]:
 def _topic(result: MetricResult) -> str | None:
     """Name the one section that tells of this result, if any does."""
     if result.failed or result.excused:
-        return "failures"
+        return None  # its finding does
     if not result.passed:
         return "ungated"
     if result.signal == "worse":
@@ -199,7 +198,6 @@ def sort_out(report: Report) -> Sections:
     golden_changes = section(changed_lines(edited), many=6, examples=3, most=15, noun="golden")
     golden_changes.folded += changed_lines(first_goldens)
     return Sections(
-        failures=section(_worst_first(lines.get("failures", [])), many=12, examples=5, most=60),
         remarks=_problems(compared, lambda check: [check.problem, *check.notes]),
         problems=_problems(
             uncompared, lambda check: [" ".join([check.problem or "", *check.notes])]

@@ -108,7 +108,7 @@ def _unchecked(out: Console, report: Report) -> None:
 
 
 def show_report(out: Console, report: Report) -> None:
-    parts, pipeline = sections.sort_out(report), report.pipeline
+    sorted_out, pipeline = sections.sort_out(report), report.pipeline
     verdict = f"{report.verdict.upper()}: {sections.headline(report)}"
     if coverage := account.sort_out(report).coverage:
         verdict += f"; {coverage}"
@@ -119,22 +119,22 @@ def show_report(out: Console, report: Report) -> None:
         say(out, f"{reservation}.", "yellow")
     if gains := account.gains(report):
         say(out, f"{gains}.", "green")
-    for note in report.notes + parts.shifts:
+    for note in report.notes + sorted_out.shifts:
         say(out, note)
-    for view in parts.findings:
+    for view in sorted_out.findings:
         _finding(out, view)
-    _section(out, "The target branch's rules would fail these", parts.target_rules, "red")
+    _section(out, "The target branch's rules would fail these", sorted_out.target_rules, "red")
     _unchecked(out, report)
-    _section(out, "Within tolerance, but real", parts.signals, "yellow")
-    _problems(out, "Not compared", parts.problems)
-    _problems(out, "Remarks", parts.remarks)
-    _section(out, "Golden values changed by this merge request", parts.golden_changes)
-    _problems(out, "Golden files changed by this merge request", parts.golden_problems)
-    _section(out, "New metrics", parts.new)
-    _section(out, "Improved", parts.improved, "green")
-    _section(out, "Past their tolerance, but not gated", parts.ungated, "yellow")
-    _lines(out, "Headroom", parts.bounded, "")
-    _lines(out, "By rank", parts.ranks, "")
+    _section(out, "Within tolerance, but real", sorted_out.signals, "yellow")
+    _problems(out, "Not compared", sorted_out.problems)
+    _problems(out, "Remarks", sorted_out.remarks)
+    _section(out, "Golden values changed by this merge request", sorted_out.golden_changes)
+    _problems(out, "Golden files changed by this merge request", sorted_out.golden_problems)
+    _section(out, "New metrics", sorted_out.new)
+    _section(out, "Improved", sorted_out.improved, "green")
+    _section(out, "Past their tolerance, but not gated", sorted_out.ungated, "yellow")
+    _lines(out, "Headroom", sorted_out.bounded, "")
+    _lines(out, "By rank", sorted_out.ranks, "")
     if len(report.checks) <= _FEW_CHECKS:
         _lines(out, "Within tolerance", _unremarkable(report.checks), "green")
     if report.other_command:

@@ -11,7 +11,7 @@ from bot.config import suites
 from bot.readers import locate
 from bot.setup.goldens import with_name
 
-PART = "{part}"
+_FOLDER = "{part}"
 _ROOT = "/"  # of the archive
 # These differ from one run of a job to the next.
 _PASSING = re.compile(
@@ -143,18 +143,18 @@ def _joined(targets: Sequence[Target]) -> Target | None:
     if len(differing) != 1 or differing[0] == len(split[0]) - 1:
         return None
     [index] = differing
-    parts = [pieces[index] for pieces in split]
-    if any(patterns.is_glob(part) or "{" in part for part in parts):
+    folders = [pieces[index] for pieces in split]
+    if any(patterns.is_glob(folder) or "{" in folder for folder in folders):
         return None
     templates = {
-        with_name(target.golden, part, PART)
-        for target, part in zip(targets, parts, strict=True)
+        with_name(target.golden, folder, _FOLDER)
+        for target, folder in zip(targets, folders, strict=True)
         if target.golden
     }
-    if len(templates) > 1 or any(PART not in template for template in templates):
+    if len(templates) > 1 or any(_FOLDER not in template for template in templates):
         return None
-    artifact = "".join([*split[0][:index], PART, *split[0][index + 1 :]])
-    return Target(artifact, next(iter(templates), None), label=PART)
+    artifact = "".join([*split[0][:index], _FOLDER, *split[0][index + 1 :]])
+    return Target(artifact, next(iter(templates), None), label=_FOLDER)
 
 
 def new_golden(target: Target, by_trigger: bool) -> str:

@@ -128,7 +128,7 @@ def fit(tracks: Sequence[Track], metrics: int) -> Fit:
     if present.relative_to != "golden":
         keys["relative_to"] = "golden"
     atol = keys.get("atol", present.atol)
-    smallest = " plus ".join(str(part) for part in (keys["rtol"], atol) if part) or "0"
+    smallest = " plus ".join(str(term) for term in (keys["rtol"], atol) if term) or "0"
     # A loss or a curve that is far better than all sound runs is a bug too, such as leaked labels.
     is_suspect = present.kind == "loss" or (level.rule != present and not present.traits.is_speed)
     if is_suspect and present.direction != "none":

@@ -9,7 +9,6 @@ from bot import patterns
 from bot.config import Config
 from bot.errors import ConfigError
 from bot.limits import Limits
-from bot.matching import Glob
 from tests.support import CONFIG, HEAVIER, PEAK, training
 
 TOKENS = ["a", "b", "/", "-", "*", "**", "**/", "?", "[ab]", "[!a]", "[a, *]", "[", "{x}", "{y}"]
@@ -62,10 +61,9 @@ def cases(count):
         yield "".join(tokens), ["".join(map(instance, tokens)) for _ in range(8)]
 
 
-@pytest.fixture(params=["as chosen", "by places"], autouse=True)
-def _both_ways(request, monkeypatch):
-    if request.param == "by places":
-        monkeypatch.setattr(Glob, "fullmatch", Glob.match_by_places)
+@pytest.fixture
+def _little_time(monkeypatch):
+    monkeypatch.setattr(patterns, "MATCH_SECONDS", 0.05)
 
 
 def captures(fit):
@@ -106,15 +104,21 @@ def test_which_paths_a_suite_calls_golden(golden, path, is_golden):
 
 
 def test_many_wildcards_end_on_a_long_name():
-    name = "b" + "a" * 50_000
+    name = "b" + "a" * 250
     assert not patterns.matches(SLOW, name)
     assert patterns.capture([f"{SLOW}{{rest}}"], f"{name}bc") == {"rest": "c"}
-    assert not patterns.path_glob("**/a/" * 20 + "b", {}).fullmatch("b/" + "a/" * 20_000)
+    assert not patterns.path_glob("**/a/" * 20 + "b", {}).fullmatch("b/" + "a/" * 64)
 
 
-def test_repeated_captures_meet_a_limit():
-    with pytest.raises(ConfigError, match="limit of 20,000 steps"):
-        patterns.capture(["{a}{b}{c}{d}{e}{f}" * 2], "a" * 201)
+@pytest.mark.usefixtures("_little_time")
+@pytest.mark.parametrize(
+    ("glob", "name"),
+    [("{a}{b}{c}{d}{e}{f}" * 2, "a" * 201), (SLOW, "b" + "a" * 50_000)],
+    ids=["captures", "wildcards"],
+)
+def test_a_slow_match_meets_a_limit(glob, name):
+    with pytest.raises(ConfigError, match=r"limit of 0\.05 s"):
+        patterns.capture([glob], name)
 
 
 def test_slow_globs_all_over_a_config_cost_nobody_a_comment(team):
@@ -136,4 +140,4 @@ def test_a_job_glob_past_its_limit_is_named_in_its_own_comment(team):
     team.pipeline({"a" * 201: training()}, mr=other)
     team.pipeline(HEAVIER)
     team.poll()
-    assert PEAK in team.comment and "20,000 steps" in team.comments(other)[0].body
+    assert PEAK in team.comment and "limit of 1 s" in team.comments(other)[0].body

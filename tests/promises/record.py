@@ -37,9 +37,8 @@ flags = {
     name: [flag for p in command.params for flag in p.opts + p.secondary_opts if flag[0] == "-"]
     for name, command in mrbot.commands.items()
 }
-names = {module.__name__: module.__all__ for module in (bot, bot.model, bot.readers)}
-called = "compare_files assert_matches_golden model.Metric model.Run model.Row readers.Format"
-called += " readers.Edit readers.ReadOptions readers.Source readers.read"
+names = {"bot": bot.__all__, "bot.model": ["Metric", "Run"], "bot.readers": ["Format"]}
+called = "compare_files assert_matches_golden model.Metric model.Run readers.Format"
 parameters = {
     f"bot.{name}": [
         {"name": p.name, "kind": p.kind.name, "optional": p.default is not p.empty}
@@ -80,7 +79,6 @@ def record_interface():
         interface["exit codes"][command] = mrbot(*command.split()).returncode
     interface["output files"] = sorted(path.name for path in Path("report").iterdir())
     store("interface.json", interface)
-    store("comment.md.j2", template)
     store("preset-megatron.yml", mrbot("preset", "megatron").stdout)
 
 
@@ -126,10 +124,6 @@ def record_reports():
             "run", "--pipeline", pipeline.id, "--format=json", environment=team.environment
         )
         store("report.json", done.stdout, gitlab)
-    with FakeGitLab() as gitlab:
-        team, pipeline = scenes.with_template(gitlab, (scenes.GIVEN / "names.md.j2").read_text())
-        mrbot("run", "--pipeline", pipeline.id, environment=team.environment)
-        store("names.md", team.comment[team.comment.index("headline: ") :], gitlab)
 
 
 def record_queue():

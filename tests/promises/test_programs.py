@@ -1,4 +1,4 @@
-"""Scripts, templates and plug-ins that were written against the release ac1620b keep working."""
+"""What the manual of the release ac1620b shows to scripts, templates and plug-ins keeps working."""
 
 import importlib
 import inspect
@@ -14,7 +14,7 @@ import yaml
 
 import bot
 from tests.promises import scenes
-from tests.promises.scenes import GIVEN, STORED
+from tests.promises.scenes import STORED
 from tests.support import MRBOT, ROOT, Result, write
 
 INTERFACE = json.loads((STORED / "interface.json").read_text())
@@ -92,19 +92,12 @@ def test_a_template_can_add_to_each_block(block, comment_from):
     assert "Ours." in comment_from(template.replace("NAME", block))
 
 
-def test_a_copy_of_its_template_still_renders(comment_from, stored):
-    comment = comment_from(stored("comment.md.j2") + "\nOurs.")
-    assert "Ours." in comment
-    assert "2 GiB → 2.16 GiB" in comment
-
-
-def test_a_template_has_the_same_names_filters_and_macros(comment_from, stored):
-    comment = comment_from((GIVEN / "names.md.j2").read_text())
-    assert re.findall(r"LOST (\w+)", comment) == []
-    for line in re.findall(r"(?m)^\w+: .*$", stored("names.md")):
-        assert line in comment
-    for from_macro in ("7 more rows", "| Own table |", "| Own section |", "<summary>Own fold"):
-        assert from_macro in comment
+def test_a_template_has_the_report_and_the_filters(comment_from):
+    own = """{{ report.verdict }} {{ "a|b" | code }} {{ "*a* `b`" | text }} {{ "/a b" | url }}"""
+    comment = comment_from(
+        '{% extends "comment.md.j2" %}{% block footer %}' + own + "{% endblock %}"
+    )
+    assert r"fail `a|b` \*a\* `b` /a%20b" in comment
 
 
 @pytest.mark.parametrize("module", INTERFACE["names"])

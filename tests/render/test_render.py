@@ -11,6 +11,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 import bot
 from bot import numbers
+from bot.judge.findings import add_findings
 from bot.model import Check, MetricResult, Report
 from bot.render import markdown, plots, terminal, widgets
 from tests.samples import SAMPLES
@@ -31,14 +32,20 @@ _PIECES = [
 
 def failing(name, metric=LOSS, **more):
     result = MetricResult(metric, status="regressed", passed=False, golden=1, actual=2, change=1)
-    return Check(name, status="fail", metrics=[result], **more)
+    return Check(name, status="fail", cause="regression", metrics=[result], **more)
+
+
+def report_of(checks, **more):
+    report = Report(checks, **more)
+    add_findings(report)
+    return report
 
 
 @given(st.lists(st.sampled_from(_PIECES), min_size=1, max_size=8).map("".join))
 @example("a\\|b")
 def test_names_stay_text(name):
-    broken = Check(name, status="error", problem=f"`{name}` is cut off.")
-    report = Report([failing(name, name, url="https://g.test/1"), broken], not_run=[name])
+    broken = Check(f"{name}2", status="error", problem=f"`{name}` is cut off.")
+    report = report_of([failing(name, name, url="https://g.test/1"), broken], not_run=[name])
     text = markdown.comment(report)
     page = Rendered(text)
     assert [len(row) for row in page.rows] == [6, 6] and page.rows[1][2] == "1 → 2"
@@ -73,14 +80,14 @@ def test_passing_rows_go_first_and_what_is_left_out_is_counted():
         Check(f"{'long-name-' * 9}{i}", status="pass", metrics=[MetricResult(LOSS)])
         for i in range(1500)
     ]
-    text = markdown.comment(Report([*passing, *(failing(f"bad-{i}") for i in range(100))]))
+    text = markdown.comment(report_of([*passing, *(failing(f"bad-{i}") for i in range(100))]))
     assert len(text) < 64_000 and all(f"`bad-{i}`" in text for i in range(100))
     assert "1,200 more rows left out" in text and "--output" in text
 
 
 def test_the_comment_always_fits_gitlab():
-    checks = [failing(f"{'x' * 190}{i}", f"{'m' * 190}{i}") for i in range(4000)]
-    text = markdown.comment(Report(checks))
+    checks = [failing(f"{'x' * 190}{i}", "m" * 190) for i in range(4000)]
+    text = markdown.comment(report_of(checks))
     assert 64_000 < len(text) < 1_000_000 and "left out" in text
 
 
@@ -108,7 +115,7 @@ def test_the_widgets_files(mrbot):
 
 def test_a_long_name_can_wrap_in_its_cell_and_still_reads_whole():
     name = "gpt3_mr_mcore_te_tp2_pp1_resume_torch_dist_multi_dist_optimizer_instances_dgx_a100"
-    text = markdown.comment(Report([failing(name, url="https://g.test/1")]))
+    text = markdown.comment(report_of([failing(name, url="https://g.test/1")]))
     assert Rendered(text).rows[1][0] == name and text.count("<wbr>") == 2
 
 
@@ -138,7 +145,7 @@ def test_failing_percentiles_share_one_plot(name):
 
 @pytest.mark.parametrize("verdict", ["### All good\n", "{{ super() }}"])
 def test_a_template_with_its_own_verdict_still_says_that_the_report_is_out_of_date(verdict):
-    report = Report(checks=[], out_of_date=["A golden changed on the target branch."])
+    report = report_of(checks=[], out_of_date=["A golden changed on the target branch."])
     source = '{% extends "comment.md.j2" %}{% block verdict %}' + verdict + "{% endblock %}"
     text = markdown.comment(report, template=("own.md.j2", source))
     assert "is not used" not in text
@@ -146,6 +153,6 @@ def test_a_template_with_its_own_verdict_still_says_that_the_report_is_out_of_da
 
 
 def test_a_template_that_extends_nothing_gets_the_warning_too():
-    report = Report(checks=[], out_of_date=["A golden changed."])
+    report = report_of(checks=[], out_of_date=["A golden changed."])
     text = markdown.comment(report, template=("own.md.j2", "All good"))
     assert text == "> ⚠️ **Out of date.** A golden changed.\n\nAll good"

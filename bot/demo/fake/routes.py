@@ -101,9 +101,9 @@ def _member(call: Call, user_id: str) -> Json:
 @route("POST /:project/uploads")
 def _upload(call: Call) -> Json:
     head = f"Content-Type: {call.request.headers['Content-Type']}\r\n\r\n".encode()
-    part: Any = [*email.message_from_bytes(head + call.request.body).walk()][1]
-    url = f"/uploads/{secrets.token_hex(16)}/{part.get_filename()}"
-    call.project.uploads[url] = part.get_payload(decode=True)
+    upload: Any = [*email.message_from_bytes(head + call.request.body).walk()][1]
+    url = f"/uploads/{secrets.token_hex(16)}/{upload.get_filename()}"
+    call.project.uploads[url] = upload.get_payload(decode=True)
     return {"url": url}
 
 
