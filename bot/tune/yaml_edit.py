@@ -1,19 +1,25 @@
 """Change some entries of a YAML text, and keep the rest of it with its comments. Pure."""
 
+import io
 import math
 import re
 import textwrap
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import CommentMark, YAMLError
+from ruamel.yaml.tokens import CommentToken
 
 from bot.text import one_line
 
-Path = tuple[str | int, ...]
+Key = str | int
+Path = tuple[Key, ...]
 MARK = "# tune: "  # it tells the comments that the next tuning replaces
-_MARKED = re.compile(rf"(?m)(^ *{MARK}.*\n)*")
-_MARKED_ABOVE = re.compile(rf"(\n *{MARK}.*)+(?=\n *\Z)")
+_MARKED = rf"(?m)(?:^ *{MARK}.*\n)*"
 
 
 class Commented(NamedTuple):
@@ -32,97 +38,130 @@ Edit = tuple[Path, Commented | Prepended]
 
 def edited(text: str, edits: Sequence[Edit], header: Sequence[str]) -> str:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    text = _MARKED.sub("", text, count=1).strip("\n") + "\n"
+    text = re.sub(_MARKED, "", text, count=1).strip("\n") + "\n"
     if not yaml.safe_load(text):
         text = "".join(re.findall(r"(?m)^ *#.*\n", text)) + "version: 1\n"
-    meant = yaml.safe_load(text)
-    for path, value in edits:
-        meant = _with(meant, path, value)
-    try:
-        for edit in edits:
-            text = _spliced(text, *edit)
-        is_right = yaml.safe_load(text) == _plain(meant)
-    except yaml.YAMLError:
-        is_right = False
-    if not is_right:  # as when a changed entry has an anchor
-        text = "\n".join(_block(meant)) + "\n"
+    if not _survives(text):
+        text = yaml.safe_dump(yaml.safe_load(text), sort_keys=False, allow_unicode=True)
         header = [*header, "The config's own comments and anchors could not be kept."]
-    return "\n".join([*_comment(header), text])
+    document = _Document(text)
+    for path, value in edits:
+        document.change(path, value)
+    return "\n".join([*_comment(header), document.text()])
 
 
-def _with(node: Any, path: Path, value: Any) -> Any:
-    """Return a copy of `node` that has the value at that path."""
-    if not path:
-        return [*value.items, *(node or [])] if isinstance(value, Prepended) else value
-    key, rest = path[0], path[1:]
-    if isinstance(key, int):
-        return [_with(item, rest, value) if at == key else item for at, item in enumerate(node)]
-    return (node or {}) | {key: _with((node or {}).get(key), rest, value)}
+def _survives(text: str) -> bool:
+    """The config is read as YAML 1.1, and ruamel.yaml reads 1.2 and is stricter."""
+    with suppress(YAMLError, yaml.YAMLError):
+        return bool(yaml.safe_load(_Document(text).text()) == yaml.safe_load(text))
+    return False
 
 
-def _plain(node: Any) -> Any:
-    if isinstance(node, Commented):
-        return _plain(node.value)
-    if isinstance(node, dict):
-        return {key: _plain(value) for key, value in node.items()}
-    return [_plain(item) for item in node] if isinstance(node, list) else node
+class _Document:
+    """A rule stands as a numbered slot until the text is written, and its indent is known."""
+
+    def __init__(self, text: str) -> None:
+        self._yaml = YAML()
+        self._yaml.preserve_quotes, self._yaml.width = True, 10**9
+        if not re.search(r"(?m)^- ", text):  # unless the config's own lists are flush
+            self._yaml.indent(sequence=4, offset=2)
+        self._root = self._yaml.load(text)
+        self._aliases = set(re.findall(r"\*([^\s,\]}]+)", text))
+        self._slots: list[Commented] = []
+
+    def change(self, path: Path, value: Commented | Prepended) -> None:
+        node, held = self._root, []
+        for depth, key in enumerate(path, 1):
+            node.fa.set_block_style()
+            is_own = isinstance(key, int) or key in dict(node.non_merged_items())
+            held.append((node, key, _take_comments_below(node, key if is_own else _last(node))))
+            if depth == len(path) and isinstance(value, Commented):
+                beside = _comments(node, key) if is_own else None
+                node[self._node(key)] = self._node(value)
+                node.ca.items.setdefault(key, [None] * 4)[2] = beside
+            elif isinstance(key, str) and not node.get(key):
+                node[key] = CommentedSeq() if key == "suites" else CommentedMap()
+            elif not is_own or node[key].anchor.value in self._aliases:  # others share it
+                node[key] = self._node(yaml.safe_load(self._dump(node))[key], block=True)
+            node = node[key]
+        if isinstance(value, Prepended):
+            node.fa.set_block_style()
+            above = _take_comments_above(self._root, path[-1])
+            for index, item in enumerate(value.items):
+                node.insert(index, self._node(item, block=True))
+            held.append((node, len(value.items) - 1, above))
+        for holder, key, comments in reversed(held):
+            _put_comments_below(holder, key, comments)
+
+    def _node(self, value: Any, block: bool = False) -> Any:
+        if isinstance(value, Commented):
+            self._slots.append(value)
+            return f"TUNE_SLOT_{len(self._slots) - 1}_"
+        if block and isinstance(value, dict):
+            return CommentedMap(
+                (self._node(key), self._node(each, key == "metrics")) for key, each in value.items()
+            )
+        return self._yaml.load(_flow(value))
+
+    def _dump(self, node: Any) -> str:
+        self._yaml.dump(node, stream := io.StringIO())
+        return stream.getvalue()
+
+    def text(self) -> str:
+        def filled(line: re.Match[str]) -> str:
+            rule = self._slots[int(line["slot"])]
+            lines = [*_comment(rule.comments), line["key"] + _flow(rule.value)]
+            return "\n".join(line["indent"] + each for each in lines)
+
+        slot = r"^(?P<indent> *)(?P<key>.*)TUNE_SLOT_(?P<slot>\d+)_"
+        return re.sub(_MARKED + slot, filled, self._dump(self._root))
 
 
-def _spliced(text: str, path: Path, value: Commented | Prepended) -> str:
-    """Go down as far as the text is in block style, and write that entry anew."""
-    node: Any = yaml.compose(text, yaml.SafeLoader)
-    content = yaml.safe_load(text)
-    if not _is_block(node):
-        return "\n".join(_block(_with(content, path, value))) + "\n"
-    for depth, key in enumerate(path):
-        rest = path[depth + 1 :]
-        if isinstance(key, int):
-            first = child = node.value[key]
-        else:
-            first, child = next((e for e in node.value if e[0].value == key), (None, None))
-        if _is_block(child) and rest:
-            node, content = child, content[key]
-            continue
-        if _is_block(child) and isinstance(value, Prepended):
-            return _inserted(text, child.start_mark, _block(value.items))
-        if isinstance(key, int):
-            lines = _block(_with(content[key], rest, value))
-        else:
-            lines = _block({key: _with(content.get(key), rest, value)})
-        if first is None:
-            indent = _new_line_at(node.value[0][0].start_mark.column)
-            end = text.index("\n", _end(node))
-            return text[:end] + indent + indent.join(lines) + text[end:]
-        indent = _new_line_at(first.start_mark.column)
-        before = _MARKED_ABOVE.sub("", text[: first.start_mark.index])
-        return before + indent.join(lines) + text[_end(child) :]
-    return text
+# ruamel.yaml ties the comments between two entries to the last value of the upper one.
 
 
-def _new_line_at(column: int) -> str:
-    return "\n" + " " * column
+def _last(node: Any) -> Any:
+    if isinstance(node, list):
+        return len(node) - 1
+    return next(reversed(dict(node.non_merged_items())), None)
 
 
-def _inserted(text: str, first_item: Any, lines: list[str]) -> str:
-    """Insert above the comments of a list's first item, which belong to that item."""
-    above = text[: first_item.index - first_item.column].splitlines(keepends=True)
-    while above[-1].lstrip().startswith("#"):
-        above.pop()
-    start = len("".join(above))
-    indented = "".join(f"{' ' * first_item.column}{line}\n" for line in lines)
-    return text[:start] + indented + text[start:]
+def _holder(node: Any, key: Any) -> tuple[Any, Any, int]:
+    while key is not None and _is_block(node[key]) and not node[key].anchor.value:
+        node, key = node[key], _last(node[key])
+    return node.ca.items, key, 0 if isinstance(node, list) else 2
 
 
 def _is_block(node: Any) -> bool:
-    return isinstance(node, yaml.CollectionNode) and not node.flow_style
+    return isinstance(node, CommentedMap | CommentedSeq) and bool(node) and not node.fa.flow_style()
 
 
-def _end(node: Any) -> int:
-    """A block's own end lies past the comments of whatever follows it."""
-    if not _is_block(node):
-        return int(node.end_mark.index)
-    last = node.value[-1]
-    return max(map(_end, last)) if isinstance(last, tuple) else _end(last)
+def _comments(node: Any, key: Any) -> Any:
+    items, key, index = _holder(node, key)
+    return items[key][index] if key in items else None
+
+
+def _take_comments_below(node: Any, key: Any) -> str:
+    if not (token := _comments(node, key)):
+        return ""
+    beside, _, below = token.value.partition("\n")
+    token.value = f"{beside}\n"
+    return str(below)
+
+
+def _put_comments_below(node: Any, key: Any, comments: str) -> None:
+    if comments:
+        items, key, index = _holder(node, key)
+        slot = items.setdefault(key, [None] * 4)
+        slot[index] = slot[index] or CommentToken("\n", CommentMark(0))
+        slot[index].value += comments
+
+
+def _take_comments_above(node: Any, key: Key) -> str:
+    """Take those between a list's key and its first item."""
+    slot = node.ca.items.get(key) or [None] * 4
+    above, slot[3], node[key].ca.comment = slot[3] or [], None, [None, None]
+    return "".join(" " * token.column + token.value for token in above)
 
 
 def _comment(sentences: Sequence[str]) -> list[str]:
@@ -131,22 +170,6 @@ def _comment(sentences: Sequence[str]) -> list[str]:
 
 
 def _flow(value: Any) -> str:
+    """PyYAML spells each new value, since PyYAML reads it."""
     style: dict[str, Any] = {"default_flow_style": True, "sort_keys": False, "allow_unicode": True}
     return str(yaml.safe_dump([value], width=math.inf, **style)).strip()[1:-1]
-
-
-def _block(node: Any) -> list[str]:
-    lines = []
-    if isinstance(node, list):
-        for item in node:
-            first, *others = _block(item)
-            lines += [f"- {first}", *(f"  {line}" for line in others)]
-        return lines
-    for key, value in node.items():
-        if isinstance(value, Commented):
-            lines += [*_comment(value.comments), f"{_flow(key)}: {_flow(value.value)}"]
-        elif value and key in ("suites", "metrics") and not isinstance(value, str):
-            lines += [f"{key}:", *(f"  {line}" for line in _block(value))]
-        else:
-            lines.append(f"{_flow(key)}: {_flow(_plain(value))}")
-    return lines

@@ -110,3 +110,10 @@ suites:
     rules = [suite["metrics"][LOSS] for suite in tuned["suites"]]
     widened = {"max": 20} | WIDENED
     assert rules == [widened, {"max": 20}, widened]
+
+
+def test_a_comment_stays_above_its_entry(tune):
+    config = f"suites:\n  # all jobs\n  - {SUITE}\n# on purpose\nstrict: true\n"
+    assert f"  # all jobs\n  - {SUITE}\n# on purpose\nstrict" in tune(config, "golden/train-a.json")
+    text = tune("metrics:\n  other:\n    gate: false\n# on purpose\nstrict: true\n")
+    assert text.index("other:") < text.index(f"{LOSS}:") < text.index("# on purpose\nstrict")
