@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from bot import readers
-from bot.demo.page import as_html
+from bot.demo.show import as_html
 
 ROOT = Path(__file__).parent.parent
 MRBOT = [sys.executable, "-m", "bot"]

@@ -137,7 +137,9 @@ def show(report: Report, form: str, folder: Path | None) -> None:
 
 
 def _print(report: Report, form: str) -> None:
-    from bot.render import markdown, output, terminal
+    from bot.render import markdown
+    from bot.render import output
+    from bot.render import terminal
 
     if form == "json":
         sys.stdout.write(output.as_json(report))

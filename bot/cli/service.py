@@ -53,7 +53,7 @@ def serve(
     """Take GitLab's webhooks, keep comments current and answer commands."""
     from bot.server.monitoring import log_as_json
     from bot.server.service import Service
-    from bot.server.webhook import Secret
+    from bot.server.web import Secret
 
     secret = Secret(options.first_set("MRBOT_WEBHOOK_SECRET"))
     named = (options.first_set("MRBOT_PROJECT", "CI_PROJECT_ID") or "").replace(",", " ").split()

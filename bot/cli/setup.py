@@ -25,7 +25,7 @@ def demo(serve: bool, port: int) -> None:
     """Watch mrbot at work on a made-up merge request. It needs no account."""
     from bot.demo.fake import FakeGitLab
     from bot.demo.story import Story, tell
-    from bot.demo.terminal import show
+    from bot.demo.show import show
 
     logging.getLogger("bot").setLevel(logging.WARNING)
     with FakeGitLab() as gitlab:
@@ -34,7 +34,7 @@ def demo(serve: bool, port: int) -> None:
             tell(story, show)
             click.echo("\nFor the plots, and to type the command yourself, add --serve.")
             return
-        from bot.demo.page import application
+        from bot.demo.show import application
         from bot.server.web import listen
 
         serve_for_ever, address = listen(application(story), "127.0.0.1", port, options.limits())

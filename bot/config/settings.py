@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from bot import patterns
-from bot.config import size, yaml_text
+from bot.config import parse
+from bot.config import parse
 from bot.config.schema import ConfigFile, PerTestConfig, RuleConfig, Suite, fill_settings
 from bot.errors import ConfigError
 from bot.limits import Limits
@@ -54,11 +55,11 @@ def settings_of(
     of_test: dict[str, str] = {}
     if spec := test_config_of(file, preset, suite):
         presets = [preset.test_config, *(s.test_config for s in preset.suites)]
-        content = yaml_text.load(test_config or b"", spec.file, limits) or {}
+        content = parse.load(test_config or b"", spec.file, limits) or {}
         if not isinstance(content, dict):
             raise ConfigError(f"`{spec.file}` must hold `key: value` pairs.")
         if spec.gate:
-            size.check_lists(_lookup(content, spec.gate.key), spec.file, limits, spec.gate.key)
+            parse.check_lists(_lookup(content, spec.gate.key), spec.file, limits, spec.gate.key)
         of_test = _flattened(content)
         layers = _from_test_config(spec, content, test_config is not None, switches)
         if any(spec is other for other in presets):

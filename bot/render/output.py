@@ -1,11 +1,103 @@
-"""Write the files of `--output`."""
+"""Write the files of `--output`. GitLab's widgets read `junit.xml` and `metrics.txt`."""
 
+import math
+from collections import Counter
+from urllib.parse import quote
+from xml.etree import ElementTree
+from bot.model import Check, MetricResult, Report
+from bot.render import account
+from bot.render.lines import lines_of
+from bot.text import one_line
 import json
 from pathlib import Path
-
 from bot.errors import UsageError
 from bot.model import Report
-from bot.render import markdown, page, widgets
+from bot.render import markdown
+from bot.render import page
+
+
+def _xml(text: str) -> str:
+    return one_line(text).replace("\ufffe", "").replace("\uffff", "")
+
+
+def junit(report: Report) -> str:
+    """Write a case for each check. What could not be compared is an error, and never green."""
+    tally = Counter(check.status for check in report.checks)
+    blocking = [_xml(account.sentence(entry)) for entry in report.unchecked if entry.strict]
+    let_through = [check for check in report.checks if check.status == "pass" and check.cause]
+    for_strict = 1 if blocking else 0
+    counts = {
+        "tests": len(report.checks) + len(report.not_run) + for_strict,
+        "failures": tally["fail"],
+        "errors": len(report.checks) - tally["fail"] - tally["pass"] + for_strict,
+        "skipped": len(report.not_run) + len(let_through),
+    }
+    root = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(
+        root, "testsuite", {k: str(v) for k, v in counts.items()}, name="mrbot"
+    )
+    for check in report.checks:
+        where = {"file": _xml(check.golden)} if check.golden else {}
+        case = ElementTree.SubElement(
+            suite, "testcase", where, classname="mrbot", name=_xml(check.name)
+        )
+        if check.status != "pass":
+            reasons = _reasons(check)
+            tag = "failure" if check.status == "fail" else "error"
+            element = ElementTree.SubElement(case, tag, type=check.status, message=reasons[0])
+            element.text = "\n".join(reasons)
+        elif check.cause:
+            message = "It fails, but is let through, since the target branch fails in the same way."
+            ElementTree.SubElement(case, "skipped", message=message)
+    for name in report.not_run:
+        case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name=_xml(name))
+        ElementTree.SubElement(case, "skipped")
+    if blocking:  # else the widget would be green for a report that is not
+        case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name="strict")
+        error = ElementTree.SubElement(case, "error", type="unchecked", message=blocking[0])
+        error.text = "\n".join(blocking)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
+def _reasons(check: Check) -> list[str]:
+    """Say why a check did not pass, in one line or more."""
+    reasons = [
+        f"{line.metric}: {line.values} {line.change} (limit {line.limit}), {line.detail}"
+        for line in lines_of([check])
+        if line.result.failed
+    ]
+    if check.problem:
+        reasons.append(check.problem)
+    return [_xml(reason) for reason in reasons] or [check.status]
+
+
+def metrics(report: Report) -> str:
+    """Write the run's numbers in the OpenMetrics format."""
+    lines = ["# TYPE mrbot_value gauge"]
+    for check in report.checks:
+        for result in check.metrics:
+            value = _value(result)
+            if value is not None and math.isfinite(value):
+                row = f',row="{_label(result.row)}"' if result.row else ""
+                labels = f'check="{_label(check.name)}",metric="{_label(result.name)}"{row}'
+                lines.append(f"mrbot_value{{{labels}}} {value!r}")
+    return "\n".join([*lines, "# EOF", ""])
+
+
+def _label(text: str) -> str:
+    """Percent-encode a label, since GitLab splits each line at white space."""
+    return quote(one_line(text), safe="/:@()[],+")
+
+
+def _value(result: MetricResult) -> float | None:
+    if result.status in ("non-finite", "short", "invalid"):  # no number would be honest
+        return None
+    curve = result.curve
+    if curve is not None and len(curve.actual) and result.rule.reduce == "steps":
+        return float(curve.actual[-1])  # the last step means the same in every pipeline
+    return result.actual
+
 
 
 def as_json(report: Report) -> str:
@@ -17,8 +109,8 @@ def write_folder(folder: Path, report: Report) -> None:
         "report.md": markdown.comment(report, whole=True) + "\n",
         "report.json": as_json(report),
         "report.html": page.html(report),
-        "junit.xml": widgets.junit(report),
-        "metrics.txt": widgets.metrics(report),
+        "junit.xml": junit(report),
+        "metrics.txt": metrics(report),
     }
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,7 @@ from typing import Literal
 from bot import numbers
 from bot.model import Check, MetricResult, Report
 from bot.model.report import Curve
-from bot.render.finding_views import views_of
+from bot.render.sections import views_of
 from bot.render.lines import Line, rank_of
 from bot.text import one_line, shorten
 

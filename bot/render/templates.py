@@ -7,7 +7,7 @@ from jinja2 import FileSystemLoader, StrictUndefined, select_autoescape
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from bot.render import account, escape, lines
-from bot.render.finding_views import LONG_COMMAND
+from bot.render.sections import LONG_COMMAND
 from bot.text import count
 
 _PACKAGE = Path(__file__).parent.parent

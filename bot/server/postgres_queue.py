@@ -20,7 +20,7 @@ from procrastinate.exceptions import AlreadyEnqueued, ConnectorException
 from procrastinate.jobs import Status
 
 from bot.errors import UsageError
-from bot.server import grace
+from bot.server import tasks
 from bot.server.tasks import Entry, Task, Work
 
 log = logging.getLogger(__name__)
@@ -158,7 +158,7 @@ class Worker:
             def stop() -> None:
                 if not working.cancelling():  # a second signal must not cut the last tasks short
                     working.cancel()
-                    grace.leave_after(stop_seconds)
+                    tasks.leave_after(stop_seconds)
 
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, stop)

@@ -9,11 +9,12 @@ from collections.abc import Sequence
 
 from bot.errors import GitLabError
 from bot.gitlab import Connection, Project
-from bot.server import grace, web
+from bot.server import tasks
+from bot.server import web
 from bot.server.memory_queue import MemoryQueue
 from bot.server.monitoring import Metrics
 from bot.server.tasks import Entry, Task
-from bot.server.webhook import Secret
+from bot.server.web import Secret
 from bot.server.work import GATHER, TaskRunner
 
 log = logging.getLogger(__name__)
@@ -77,7 +78,7 @@ class Service:
             log.warning("With no --project, a project is swept only once it has sent an event.")
         self._stop.wait()
         log.info("Finishing the work in hand.")
-        grace.leave_after(limits.stop_seconds)
+        tasks.leave_after(limits.stop_seconds)
         self.queue.close()
         if sender:
             sender.close()

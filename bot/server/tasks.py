@@ -1,7 +1,25 @@
 """The queues carry only ids. Whoever takes a task reads the facts from GitLab."""
 
+import logging
+import os
+import threading
 from collections.abc import Callable
 from typing import Literal, NamedTuple
+
+log = logging.getLogger(__name__)
+
+
+def leave_after(seconds: float) -> None:
+    """A visit may be killed at any point, and the next start makes it again."""
+
+    def leave() -> None:
+        log.warning("Leaving work unfinished after %d s. The next start takes it up.", seconds)
+        os._exit(0)
+
+    timer = threading.Timer(seconds, leave)
+    timer.daemon = True
+    timer.start()
+
 
 
 class Task(NamedTuple):

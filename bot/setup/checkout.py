@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bot.config import yaml_text
+from bot.config import parse
 from bot.disk import folders
 from bot.errors import ConfigError
 from bot.limits import Limits
@@ -55,7 +55,7 @@ def _ci_jobs(path: Path, limits: Limits) -> Iterator[tuple[str, list[str]]]:
     """Yield each job's name, as a glob if it is `parallel`, and its `artifacts:paths`."""
     try:
         text = path.read_bytes().replace(b"!reference", b"").rpartition(b"\n---\n")[2]
-        content = yaml_text.load(text, path.name, limits)
+        content = parse.load(text, path.name, limits)
     except (OSError, ConfigError):
         return
     if not isinstance(content, dict):

@@ -12,7 +12,7 @@ from bot.pipelines.part import WHOLE
 from bot.publish import comment, own_notes
 from bot.setup import made_up
 from bot.setup.doctor import Diagnosis
-from bot.setup.scratch import Scratch
+from bot.setup.made_up import Scratch
 from bot.text import count
 from bot.visits.merge_request import visit
 

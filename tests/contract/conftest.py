@@ -9,7 +9,7 @@ import requests
 
 from bot.demo.fake import FakeGitLab
 from bot.gitlab import Connection, Project
-from bot.setup.scratch import Scratch
+from bot.setup.made_up import Scratch
 
 LIVE = {name: os.environ.get(f"MRBOT_LIVE_{name}") for name in ("URL", "PROJECT", "TOKEN")}
 LIVE_PIPELINE = os.environ.get("MRBOT_LIVE_PIPELINE")

@@ -7,7 +7,7 @@ import pytest
 from bot.errors import Forbidden, GitLabError, NotFound
 from bot.limits import MB
 from bot.setup import rehearsal
-from bot.setup.scratch import SKIP_CI
+from bot.setup.made_up import SKIP_CI
 
 A, B = "contract/a.json", "contract/deep/b.json"
 

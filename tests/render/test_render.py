@@ -13,7 +13,10 @@ import bot
 from bot import numbers
 from bot.judge.findings import add_findings
 from bot.model import Check, MetricResult, Report
-from bot.render import markdown, plots, terminal, widgets
+from bot.render import markdown
+from bot.render import plots
+from bot.render import terminal
+from bot.render import output
 from tests.samples import SAMPLES
 from tests.support import LOSS, PEAK, TIME, Rendered, curves, series, training, write
 
@@ -52,8 +55,8 @@ def test_names_stay_text(name):
     assert not page.tags & {"b", "em", "img", "del"} and "\n/" not in text
     assert "@all" not in page.outside_code and "#1" not in page.outside_code
     assert "\x1b" not in terminal.as_text(report)
-    assert len(ElementTree.fromstring(widgets.junit(report)).findall(".//testcase")) == 3
-    [family] = text_string_to_metric_families(widgets.metrics(report))
+    assert len(ElementTree.fromstring(output.junit(report)).findall(".//testcase")) == 3
+    [family] = text_string_to_metric_families(output.metrics(report))
     assert [sample.value for sample in family.samples] == [2]
 
 
@@ -131,7 +134,7 @@ def test_a_run_that_died_looks_dead_in_its_plot_and_has_no_value_in_the_widget(l
     report = bot.compare_files("golden", "run")
     [plot] = plots.for_findings(report).values()
     assert (plot.x, plot.golden, plot.gap) == ([1, 2, 3], [3, 2, 1], gap) and plot.png()
-    assert "loss" not in widgets.metrics(report)
+    assert "loss" not in output.metrics(report)
 
 
 @pytest.mark.parametrize("name", ["{} percentile latency", "p{}_latency_ms"])

@@ -1,18 +1,32 @@
-"""Show the demo's merge request in a browser."""
+"""Show the demo's merge request, in a terminal or in a browser."""
 
+import re
+from rich.markdown import Markdown
+from bot.render.terminal import console
 import itertools
 import re
 import threading
 from urllib.parse import urlsplit
-
 import comrak
 from flask import Flask, Response, abort, redirect, request
 from markupsafe import Markup
 from werkzeug.wrappers import Response as AnyResponse
-
 from bot.demo.fake import Issue, MergeRequest, User
 from bot.demo.story import Story
 from bot.render.templates import environment
+
+
+def show(title: str, markdown: str) -> None:
+    """A pipe gets the markdown as GitLab holds it. A terminal gets it rendered, folds closed."""
+    out = console()
+    if not out.is_terminal:
+        out.file.write(f"\n===== {title} =====\n\n{markdown}\n")
+        return
+    folded = re.sub(r"(?s)<details><summary>(.*?)</summary>.*?</details>", r"▸ \1", markdown)
+    out.print()
+    out.rule(title, align="left")
+    out.print(Markdown(re.sub(r"!\[.*?\]\(.*?\)", "", folded)))
+
 
 _POLICY = "default-src 'none'; img-src 'self'; style-src 'unsafe-inline'; form-action 'self'"
 _TO_GITLAB = re.compile(r'href="http://127\.0\.0\.1[^"]*/-/[^"]*"')
