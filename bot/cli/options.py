@@ -137,9 +137,7 @@ def show(report: Report, form: str, folder: Path | None) -> None:
 
 
 def _print(report: Report, form: str) -> None:
-    from bot.render import markdown
-    from bot.render import output
-    from bot.render import terminal
+    from bot.render import markdown, output, terminal
 
     if form == "json":
         sys.stdout.write(output.as_json(report))

@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 def demo(serve: bool, port: int) -> None:
     """Watch mrbot at work on a made-up merge request. It needs no account."""
     from bot.demo.fake import FakeGitLab
-    from bot.demo.story import Story, tell
     from bot.demo.show import show
+    from bot.demo.story import Story, tell
 
     logging.getLogger("bot").setLevel(logging.WARNING)
     with FakeGitLab() as gitlab:

@@ -1,26 +1,19 @@
 """Config text -> `ConfigFile`, bounded in size, with errors that name the line and the key."""
 
-import re
-from collections.abc import Sequence
-from typing import Any
-import yaml
-from bot.errors import ConfigError
-from bot.limits import MB, Limits
-from collections.abc import Iterable
-from typing import Any
-from bot.config.schema import ConfigFile
-from bot.errors import ConfigError
-from bot.limits import Limits
-from bot.text import listed
 import difflib
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import resources
 from typing import Any
+
+import yaml
 from pydantic import ValidationError
+
 from bot.config import schema
+from bot.config.schema import ConfigFile
 from bot.errors import ConfigError, UsageError
-from bot.limits import Limits
+from bot.limits import MB, Limits
 from bot.text import listed
 
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -107,7 +100,6 @@ def refuse_repeated_keys(data: bytes, name: str) -> None:
                     raise ConfigError(f"{where}: `{key.value}` is set twice. Merge the two.")
                 seen.add(str(key.value))
                 nodes.append(value)
-
 
 
 def check_lists(content: Any, name: str, limits: Limits, key: object = None) -> None:

@@ -4,8 +4,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 
 from bot import patterns
-from bot.config import parse
-from bot.config import suites
+from bot.config import parse, suites
 from bot.config.schema import ConfigFile, Suite
 from bot.config.settings import Settings, settings_of, test_config_of
 from bot.config.suites import Match

@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from bot import patterns
 from bot.config import parse
-from bot.config import parse
 from bot.config.schema import ConfigFile, PerTestConfig, RuleConfig, Suite, fill_settings
 from bot.errors import ConfigError
 from bot.limits import Limits

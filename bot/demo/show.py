@@ -1,19 +1,20 @@
 """Show the demo's merge request, in a terminal or in a browser."""
 
-import re
-from rich.markdown import Markdown
-from bot.render.terminal import console
 import itertools
 import re
 import threading
 from urllib.parse import urlsplit
+
 import comrak
 from flask import Flask, Response, abort, redirect, request
 from markupsafe import Markup
+from rich.markdown import Markdown
 from werkzeug.wrappers import Response as AnyResponse
+
 from bot.demo.fake import Issue, MergeRequest, User
 from bot.demo.story import Story
 from bot.render.templates import environment
+from bot.render.terminal import console
 
 
 def show(title: str, markdown: str) -> None:

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from bot import numbers
-from bot.history.versions import History
-from bot.history.versions import Move
-from bot.history.versions import Trend
+from bot.history.versions import History, Move, Trend
 from bot.render.terminal import say, table
 from bot.text import count, listed, shorten
 

@@ -1,23 +1,23 @@
 """`mrbot history`: golden files over the local git history."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+
 import numpy as np
-from bot.judge.metrics.tolerance import judged_steps, reduced, relative_change, spread
-from bot.model import Key, Rule, Rules, Run
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
+
 from bot import patterns
 from bot.config import Config
 from bot.disk import folders, trees
 from bot.errors import ConfigError, ReadError, UsageError
 from bot.history.repository import Commit, Repository
 from bot.judge.comparison import read_golden
+from bot.judge.metrics.tolerance import judged_steps, reduced, relative_change, spread
+from bot.model import Key, Rule, Rules, Run
 from bot.readers import Source
 
 LEAST_TOLERANCE = 0.01

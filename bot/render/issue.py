@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from bot.model import Check, Report
 from bot.model.watch import FailingPipeline, Span
-from bot.render import escape
-from bot.render import markdown
-from bot.render import sections
+from bot.render import escape, markdown, sections
 from bot.render.escape import in_a_title as in_a_title
 from bot.render.templates import environment
 from bot.text import count, listed

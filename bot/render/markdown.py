@@ -13,10 +13,7 @@ from bot.judge.causes import cause_of_metric
 from bot.limits import Limits
 from bot.model import Report
 from bot.model.outcome import Outcome
-from bot.render import account
-from bot.render import confined
-from bot.render import escape
-from bot.render import sections
+from bot.render import account, confined, escape, sections
 from bot.render.lines import Line
 from bot.render.templates import environment
 

@@ -1,19 +1,17 @@
 """Write the files of `--output`. GitLab's widgets read `junit.xml` and `metrics.txt`."""
 
+import json
 import math
 from collections import Counter
+from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
+
+from bot.errors import UsageError
 from bot.model import Check, MetricResult, Report
-from bot.render import account
+from bot.render import account, markdown, page
 from bot.render.lines import lines_of
 from bot.text import one_line
-import json
-from pathlib import Path
-from bot.errors import UsageError
-from bot.model import Report
-from bot.render import markdown
-from bot.render import page
 
 
 def _xml(text: str) -> str:
@@ -97,7 +95,6 @@ def _value(result: MetricResult) -> float | None:
     if curve is not None and len(curve.actual) and result.rule.reduce == "steps":
         return float(curve.actual[-1])  # the last step means the same in every pipeline
     return result.actual
-
 
 
 def as_json(report: Report) -> str:

@@ -1,26 +1,23 @@
 """Write `report.html`, one file with its data, styles and scripts inside."""
 
-from dataclasses import replace
-from typing import Any
-import numpy as np
-from bot import numbers
-from bot.judge.metrics.guard import factors
-from bot.judge.metrics.tolerance import Array, judge, judged_steps, past_warmup
-from bot.model import Curve, MetricResult
-from bot.model.severity import BROKEN
-from bot.render.plots import LARGEST_DRAWN
-from bot.text import one_line
 import math
 import re
 import shlex
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 from markupsafe import Markup
+
+from bot import numbers
 from bot.judge.causes import cause_of_metric
-from bot.model import Check, MetricResult, Report
+from bot.judge.metrics.guard import factors
+from bot.judge.metrics.tolerance import Array, judge, judged_steps, past_warmup
+from bot.model import Check, Curve, MetricResult, Report
 from bot.model.severity import BROKEN, severity
-from bot.render import account
-from bot.render import sections
+from bot.render import account, sections
 from bot.render.lines import Line
+from bot.render.plots import LARGEST_DRAWN
 from bot.render.templates import FOLDER, environment
 from bot.text import one_line, typable
 

@@ -9,8 +9,8 @@ from typing import Literal
 from bot import numbers
 from bot.model import Check, MetricResult, Report
 from bot.model.report import Curve
-from bot.render.sections import views_of
 from bot.render.lines import Line, rank_of
+from bot.render.sections import views_of
 from bot.text import one_line, shorten
 
 LARGEST_DRAWN = 1e300  # an axis beyond it overflows

@@ -1,15 +1,12 @@
 """Sort a report into what a reviewer reads, in order. Templates and the terminal both show it."""
 
-from dataclasses import dataclass
-from bot.judge.causes import cause_of_metric
-from bot.model import Finding, Report
-from bot.model.severity import severity
-from bot.render.lines import Line, lines_of
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+
 from bot import numbers
-from bot.model import Check, MetricResult, Report
+from bot.judge.causes import cause_of_metric
+from bot.model import Check, Finding, MetricResult, Report
 from bot.model.severity import severity
 from bot.render.lines import Line, lines_of
 from bot.text import count, listed

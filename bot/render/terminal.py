@@ -10,10 +10,9 @@ from rich.text import Text
 
 from bot.model import Check, Report
 from bot.model.outcome import Outcome
-from bot.render import account
-from bot.render import sections
-from bot.render.sections import FindingView
+from bot.render import account, sections
 from bot.render.lines import Line, lines_of
+from bot.render.sections import FindingView
 from bot.text import listed, one_line
 
 WIDE = 400  # where no terminal sets a width, so that a log keeps each row on one line

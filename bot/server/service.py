@@ -9,8 +9,7 @@ from collections.abc import Sequence
 
 from bot.errors import GitLabError
 from bot.gitlab import Connection, Project
-from bot.server import tasks
-from bot.server import web
+from bot.server import tasks, web
 from bot.server.memory_queue import MemoryQueue
 from bot.server.monitoring import Metrics
 from bot.server.tasks import Entry, Task

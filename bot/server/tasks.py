@@ -21,7 +21,6 @@ def leave_after(seconds: float) -> None:
     timer.start()
 
 
-
 class Task(NamedTuple):
     kind: Literal["merge_request", "pipeline", "sweep", "watch"]
     project: int

@@ -4,16 +4,15 @@ import base64
 import binascii
 import hmac
 import json
-from collections.abc import Callable
-from typing import Any
-from bot.errors import UsageError
-from bot.server.tasks import Task
 import time
 from collections.abc import Callable
+from typing import Any
+
 from flask import Flask, Response, request
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from waitress.server import create_server
 from werkzeug.exceptions import RequestEntityTooLarge
+
 from bot.errors import UsageError
 from bot.limits import MB, Limits
 from bot.server.monitoring import Metrics
@@ -93,7 +92,6 @@ def _id(value: Any, *keys: str) -> int:
     if type(value) is not int or not 0 < value < 2**63:
         raise Malformed(f"`{'.'.join(keys)}` is not an id")
     return value
-
 
 
 def application(

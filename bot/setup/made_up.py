@@ -1,19 +1,17 @@
 """What a rehearsal makes up in a real project: short-lived branches, and their pipelines."""
 
+import json
 import secrets
 import signal
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from bot.errors import GitLabError, UsageError
-from bot.gitlab import Commit, MergeRequest, Project
-from bot.gitlab.facts import SCRATCH_PREFIX
-import json
-from collections.abc import Collection, Mapping
-from contextlib import nullcontext
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from bot.gitlab import Commit, Job, Pipeline, Project
+
+from bot.errors import GitLabError, UsageError
+from bot.gitlab import Commit, Job, MergeRequest, Pipeline, Project
+from bot.gitlab.facts import SCRATCH_PREFIX
 from bot.gitlab.merge_requests import MergeRequests
 from bot.gitlab.repository import Repository
 from bot.readers import Source

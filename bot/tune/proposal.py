@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from bot import patterns
-from bot.config import Config
-from bot.config import Match
-from bot.config import Suite
-from bot.config import parse
+from bot.config import Config, Match, Suite, parse
 from bot.model.rules import names_metric
 from bot.text import listed
 from bot.tune import yaml_edit

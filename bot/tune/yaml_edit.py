@@ -36,25 +36,30 @@ class Prepended(NamedTuple):
 Edit = tuple[Path, Commented | Prepended]
 
 
+class _NoAliases(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
 def edited(text: str, edits: Sequence[Edit], header: Sequence[str]) -> str:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     text = re.sub(_MARKED, "", text, count=1).strip("\n") + "\n"
     if not yaml.safe_load(text):
         text = "".join(re.findall(r"(?m)^ *#.*\n", text)) + "version: 1\n"
-    if not _survives(text):
-        text = yaml.safe_dump(yaml.safe_load(text), sort_keys=False, allow_unicode=True)
-        header = [*header, "The config's own comments and anchors could not be kept."]
+    # Comments and anchors must never change what the result means.
+    plain = _applied(yaml.dump(yaml.safe_load(text), Dumper=_NoAliases, sort_keys=False), edits)
+    with suppress(YAMLError, yaml.YAMLError):
+        if yaml.safe_load(kept := _applied(text, edits)) == yaml.safe_load(plain):
+            return "\n".join([*_comment(header), kept])
+    header = [*header, "The config's own comments and anchors could not be kept."]
+    return "\n".join([*_comment(header), plain])
+
+
+def _applied(text: str, edits: Sequence[Edit]) -> str:
     document = _Document(text)
     for path, value in edits:
         document.change(path, value)
-    return "\n".join([*_comment(header), document.text()])
-
-
-def _survives(text: str) -> bool:
-    """The config is read as YAML 1.1, and ruamel.yaml reads 1.2 and is stricter."""
-    with suppress(YAMLError, yaml.YAMLError):
-        return bool(yaml.safe_load(_Document(text).text()) == yaml.safe_load(text))
-    return False
+    return document.text()
 
 
 class _Document:
@@ -83,6 +88,12 @@ class _Document:
                 node[key] = CommentedSeq() if key == "suites" else CommentedMap()
             elif not is_own or node[key].anchor.value in self._aliases:  # others share it
                 node[key] = self._node(yaml.safe_load(self._dump(node))[key], block=True)
+            if isinstance(key, int) and not _is_block(node[key]):
+                # An item in braces has no line for the comment beside it once it is a block.
+                if beside := _comments(node, key):
+                    held.append((node, key, beside.value.lstrip("\n")))
+                    node.ca.items[key][0] = None
+                node[key] = CommentedMap(node[key].items())
             node = node[key]
         if isinstance(value, Prepended):
             node.fa.set_block_style()

@@ -13,10 +13,7 @@ import bot
 from bot import numbers
 from bot.judge.findings import add_findings
 from bot.model import Check, MetricResult, Report
-from bot.render import markdown
-from bot.render import plots
-from bot.render import terminal
-from bot.render import output
+from bot.render import markdown, output, plots, terminal
 from tests.samples import SAMPLES
 from tests.support import LOSS, PEAK, TIME, Rendered, curves, series, training, write
 
@@ -53,7 +50,8 @@ def test_names_stay_text(name):
     page = Rendered(text)
     assert [len(row) for row in page.rows] == [6, 6] and page.rows[1][2] == "1 → 2"
     assert not page.tags & {"b", "em", "img", "del"} and "\n/" not in text
-    assert "@all" not in page.outside_code and "#1" not in page.outside_code
+    unescaped = Rendered(text.replace("\\@", "").replace("\\#", "")).outside_code
+    assert "@all" not in unescaped and "#1" not in unescaped
     assert "\x1b" not in terminal.as_text(report)
     assert len(ElementTree.fromstring(output.junit(report)).findall(".//testcase")) == 3
     [family] = text_string_to_metric_families(output.metrics(report))

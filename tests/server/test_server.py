@@ -11,9 +11,7 @@ from bot.demo.fake import DROP, Response
 from bot.server.memory_queue import MemoryQueue
 from bot.server.postgres_queue import Sender
 from bot.server.tasks import Entry, Task
-from bot.server.web import Malformed
-from bot.server.web import Secret
-from bot.server.web import task_of
+from bot.server.web import Malformed, Secret, task_of
 from tests.programs import (
     SECRET,
     Postgres,

@@ -1,20 +1,16 @@
 """The fake GitLab itself: tokens, routing, paging, its object storage, and faults on demand."""
 
 import re
-import threading
-from dataclasses import dataclass, field
-from urllib.parse import unquote, urlencode
-from bot.demo.fake import note_routes, routes  # noqa: F401  (importing adds its routes)
-from bot.demo.fake.routes import Call, Refused
-from bot.demo.fake.state import Project, User
-from bot.demo.fake.wire import Request, Response
-import re
 import ssl
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
+from urllib.parse import unquote, urlencode
+
+from bot.demo.fake import note_routes, routes  # noqa: F401  (importing adds its routes)
 from bot.demo.fake.git import Changes, Repository
+from bot.demo.fake.routes import Call, Refused
 from bot.demo.fake.state import Project, User
 from bot.demo.fake.wire import Listener, Request, Response
 
