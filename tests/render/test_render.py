@@ -1,6 +1,7 @@
 """The comment and the files of `--output`."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,7 +12,7 @@ from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 import bot
 from bot import numbers
-from bot.judge.findings import add_findings
+from bot.judge.findings import findings_of
 from bot.model import Check, MetricResult, Report
 from bot.render import markdown, output, plots, terminal
 from tests.samples import SAMPLES
@@ -36,9 +37,7 @@ def failing(name, metric=LOSS, **more):
 
 
 def report_of(checks, **more):
-    report = Report(checks, **more)
-    add_findings(report)
-    return report
+    return Report(checks, findings=findings_of(checks), **more)
 
 
 @given(st.lists(st.sampled_from(_PIECES), min_size=1, max_size=8).map("".join))
@@ -98,7 +97,7 @@ def test_the_comment_always_fits_gitlab():
 def test_each_kind_of_result_gets_its_kind_of_plot(sample, kind):
     write(".", {"golden": SAMPLES[sample].text(), "run $\\x$": SAMPLES[sample].text(60.5)})
     report = bot.compare_files("golden", "run $\\x$")
-    report.checks[0].name = report.findings[0].checks[0] = "$\\nonsense$"
+    report = report_of([replace(report.checks[0], name="$\\nonsense$")])
     [plot] = plots.for_findings(report).values()
     assert plot.kind == kind and plot.png().startswith(b"\x89PNG")
 
