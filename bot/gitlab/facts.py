@@ -51,7 +51,7 @@ class Pipeline:
     updated_at: str
     url: str
     created_at: datetime | None = None
-    is_scheduled: bool = False
+    source: str = "push"  # what started it, such as `schedule`, or `web` for "Run pipeline"
 
     @classmethod
     def parse(cls, data: Json) -> Self:
@@ -65,8 +65,17 @@ class Pipeline:
             data.get("updated_at") or "",
             data["web_url"],
             _time(data.get("created_at")),
-            data.get("source") == "schedule",
+            data.get("source") or "push",
         )
+
+    @property
+    def is_scheduled(self) -> bool:
+        return self.source == "schedule"
+
+    @property
+    def is_branchs_own(self) -> bool:
+        """One that somebody started by hand or by a trigger may be an experiment."""
+        return self.source in ("push", "schedule")
 
     def is_child_in(self, project_id: int) -> bool:
         return self.is_child and self.project_id == project_id
@@ -128,6 +137,7 @@ class Job:
     allow_failure: bool = False
     runner_tags: tuple[str, ...] = ()  # what a runner must have to take it
     earlier: tuple["Job", ...] = ()  # the attempts that it retries, oldest first
+    runner: str | None = None  # the description of the one that ran it
 
     @classmethod
     def parse(cls, data: Json, triggers: tuple[str, ...]) -> Self:
@@ -145,6 +155,7 @@ class Job:
             triggers=triggers,
             allow_failure=bool(data.get("allow_failure")),
             runner_tags=tuple(data.get("tag_list") or ()),
+            runner=(data.get("runner") or {}).get("description"),
         )
 
     @property
@@ -192,6 +203,7 @@ class MergeRequest:
     activity: tuple[Any, ...]  # differs when it has been pushed to or commented on
     base_sha: str | None  # absent in lists, and until GitLab has made the diff
     title: str = ""
+    author: str = ""  # a username
 
     @classmethod
     def parse(cls, data: Json) -> Self:
@@ -207,6 +219,7 @@ class MergeRequest:
             activity=(data["updated_at"], data.get("sha"), data.get("user_notes_count")),
             base_sha=(data.get("diff_refs") or {}).get("base_sha"),
             title=data.get("title") or "",
+            author=(data.get("author") or {}).get("username") or "",
         )
 
     @property
