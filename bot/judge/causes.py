@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,27 @@ from bot.judge.metrics.tolerance import past_warmup
 from bot.model import MetricResult
 from bot.model.report import Cause
 
-_GRAVEST_FIRST: tuple[Cause, ...] = ("broken", "regression", "improvement", "numerics")
+
+class Words(NamedTuple):
+    title: str
+    advice: str | None = None
+    gets_a_command: bool = True
+
+
+# The gravest comes first.
+CAUSES: dict[Cause, Words] = {
+    "broken": Words("🛑 Broken", "Fix or retry the job.", gets_a_command=False),
+    "regression": Words("❌ Regression"),
+    "flaky": Words(
+        "🎲 Flaky",
+        "A refresh will not help. `mrbot tune` fits the rules to the noise.",
+        gets_a_command=False,
+    ),
+    "improvement": Words("📈 Improvement", "Refresh, unless it is too good to be true."),
+    "inherited": Words("↩️ Inherited", "This merge request did not cause it.", gets_a_command=False),
+    "numerics": Words("🔢 Numerics"),
+}
+NEVER_REFRESHED = tuple(cause for cause, words in CAUSES.items() if not words.gets_a_command)
 
 
 def cause_of_metric(result: MetricResult) -> Cause:
@@ -58,7 +79,7 @@ def is_too_good(result: MetricResult) -> bool:
 def cause_of(failed: Sequence[MetricResult]) -> Cause:
     """Rounding in one metric does not spoil an improvement in another."""
     causes = {cause_of_metric(result) for result in failed}
-    return next((cause for cause in _GRAVEST_FIRST if cause in causes), "broken")
+    return next((cause for cause in CAUSES if cause in causes), "broken")
 
 
 def lead(failed: Sequence[MetricResult]) -> MetricResult:

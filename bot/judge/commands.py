@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bot import patterns
-from bot.judge.grouping import NEVER_REFRESHED
+from bot.judge.causes import NEVER_REFRESHED
 from bot.model import Check, Finding, MetricResult, Report
 from bot.text import listed, typable
 

@@ -5,18 +5,12 @@ from dataclasses import replace
 
 from bot import numbers
 from bot.judge import shared
-from bot.judge.causes import is_too_good, regressions_beside
+from bot.judge.causes import CAUSES, is_too_good, regressions_beside
 from bot.judge.grouping import Group, groups_of
 from bot.judge.metrics.movement import UNGROWN, Movement, manner, movement
 from bot.model import Check, Finding, MetricResult
 from bot.text import count, listed
 
-_ADVICE = {
-    "broken": "Fix or retry the job.",
-    "inherited": "This merge request did not cause it.",
-    "flaky": "A refresh will not help. `mrbot tune` fits the rules to the noise.",
-    "improvement": "Refresh, unless it is too good to be true.",
-}
 _STANDS_OUT = 5  # a step that is this many times as far off as the whole is worth a word
 _NO_SHIFT = 0.0001  # the digits of a smaller one tell nothing
 _VERBS = {
@@ -64,7 +58,7 @@ def _finding(group: Group) -> Finding:
     sentences += _most_said([check.why_cause for check in checks])
     summary = " ".join(filter(None, sentences))
     metric = key.metric or (leads[0].name if leads else None)
-    advice = " ".join(filter(None, [_ADVICE.get(key.cause), *_way_out(group, leads)])) or None
+    advice = " ".join(filter(None, [CAUSES[key.cause].advice, *_way_out(group, leads)])) or None
     if key.manner in ("short", "missing") and all(check.golden for check in checks):
         advice = f"{advice} If it logs less on purpose, name it with `--allow-shrink` in a refresh."
     return Finding(key.cause, [check.name for check in checks], summary, metric, advice=advice)

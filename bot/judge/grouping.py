@@ -10,8 +10,6 @@ from bot.judge.metrics.movement import UNGROWN, manner, movement
 from bot.model import Check, MetricResult
 from bot.model.report import Cause
 
-_GRAVEST_FIRST = ("broken", "regression", "flaky", "improvement", "inherited", "numerics")
-NEVER_REFRESHED = ("broken", "inherited", "flaky")
 # An outlier changed by over 20%, and by ten times as much as is usual among four or more.
 _OUTLIER_SIZE, _OUTLIER_TIMES, _OUTLIER_AMONG = 0.2, 10, 4
 _MOST_OUTLIERS = 3  # more than that are a finding together
@@ -63,7 +61,7 @@ def _key(member: Member) -> Key:
     """Checks that no refresh takes stand apart, so that a command takes its whole finding."""
     check = member.check
     key = _key_of_change(check.cause or "broken", member.lead)
-    if key.cause in NEVER_REFRESHED:
+    if key.cause in causes.NEVER_REFRESHED:
         return key
     refused = check.why_no_refresh is not None
     return key._replace(refused=refused, resumed=refused and check.golden is None)
@@ -111,9 +109,15 @@ def _gravity(group: Group) -> tuple[bool, int, bool, bool, float]:
     leads = [member.lead for member in group.members if member.lead]
     chaotic = bool(leads) and all(lead.rule.traits.is_chaotic for lead in leads)
     of_training = any(lead.rule.traits.tells_of_training for lead in leads)
-    gravity = _GRAVEST_FIRST.index(group.key.cause)
+    gravity = list(causes.CAUSES).index(group.key.cause)
     if chaotic and any(_has_other_regressions(member) for member in group.members):
-        return False, _GRAVEST_FIRST.index("regression"), True, True, math.inf  # the last of those
+        return (
+            False,
+            list(causes.CAUSES).index("regression"),
+            True,
+            True,
+            math.inf,
+        )  # the last of those
     return chaotic, gravity, not of_training, not group.is_outlier, -group.members[0].size
 
 

@@ -17,7 +17,7 @@ MetricStatus = Literal[
     "identical", "within", "improved", "regressed", "changed", "new",
     "missing", "short", "non-finite", "out-of-bounds", "invalid",
 ]  # fmt: skip
-Cause = Literal["broken", "inherited", "flaky", "numerics", "improvement", "regression"]
+Cause = str  # a key of `CAUSES` in judge/causes.py
 CheckStatus = Literal["pass", "fail", "no-golden", "pending", "error"]
 
 

@@ -1,7 +1,6 @@
 """A refresh of a branch's own pipeline, which ends in a merge request to that branch."""
 
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,12 +17,9 @@ from bot.refresh import commit, guards, message
 from bot.refresh.guards import Asker
 from bot.refresh.prepare import prepare
 from bot.refresh.syntax import Request
-from bot.render import markdown
-from bot.render.issue import in_a_title
+from bot.render import escape, markdown
 
 log = logging.getLogger(__name__)
-# GitLab looks for "fixes #1" in a description's raw text, so a code span does not shield it.
-_ISSUE_NUMBER = re.compile(r"(?<![\\&])#(?=\d)")
 
 
 @dataclass
@@ -155,8 +151,8 @@ class Proposal:
 
     def _with_merge_request(self, outcome: Outcome, made: Commit) -> Outcome:
         subject = made.message.partition("\n")[0]
-        title = in_a_title(f"{subject} from pipeline {self.pipeline.id}")
-        description = _ISSUE_NUMBER.sub("\N{FULLWIDTH NUMBER SIGN}", markdown.reply(outcome))
+        title = escape.in_a_title(f"{subject} from pipeline {self.pipeline.id}")
+        description = escape.in_a_description(markdown.reply(outcome))
 
         def existing() -> MergeRequest | None:
             return next((mr for mr in self._merge_requests() if mr.state == "opened"), None)

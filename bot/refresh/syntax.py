@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html.parser import HTMLParser
-from typing import Any, get_args
+from typing import Any
 
 from bot import patterns
 from bot.errors import Refusal
+from bot.judge.causes import CAUSES
 from bot.judge.changes import Scope
-from bot.model.report import Cause
 from bot.text import listed, one_line, typable
 
 USAGE = (
@@ -51,8 +51,8 @@ class Request:
 
     def __post_init__(self) -> None:
         for cause in self.causes:
-            if cause not in get_args(Cause):
-                raise Refusal(f"`{cause}` is no cause. There are {listed(get_args(Cause), 6)}.")
+            if cause not in CAUSES:
+                raise Refusal(f"`{cause}` is no cause. There are {listed(CAUSES, len(CAUSES))}.")
         if self.reason is not None and not self.reason.strip():
             raise Refusal("`--reason` needs a value.")
         if self.picks and (self.jobs or self.all or self.metrics or self.bridges or self.causes):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from bot.model import Check, Report
 from bot.model.watch import FailingPipeline, Span
 from bot.render import escape, markdown, sections
-from bot.render.escape import in_a_title as in_a_title
 from bot.render.templates import environment
 from bot.text import count, listed
 
@@ -27,7 +26,7 @@ class PipelineView(NamedTuple):
 
 
 def title(branch: str, name: str | None) -> str:
-    return f"Metrics differ from their goldens on {in_a_title(branch)}" + (
+    return f"Metrics differ from their goldens on {escape.in_a_title(branch)}" + (
         f": {name}" if name else ""
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from bot import numbers
-from bot.judge.causes import cause_of_metric
+from bot.judge.causes import CAUSES, cause_of_metric
 from bot.model import Check, Finding, MetricResult, Report
 from bot.model.severity import severity
 from bot.render.lines import Line, lines_of
@@ -15,14 +15,6 @@ FEW_ROWS = 12  # up to this many failing rows, all are shown
 LONG_COMMAND = 160  # characters
 _ROWS_EACH = 3
 _ROOM = 2800  # characters in view, for all findings
-_TITLES = {
-    "broken": "🛑 Broken",
-    "regression": "❌ Regression",
-    "flaky": "🎲 Flaky",
-    "improvement": "📈 Improvement",
-    "inherited": "↩️ Inherited",
-    "numerics": "🔢 Numerics",
-}
 
 
 @dataclass
@@ -36,7 +28,7 @@ class FindingView:
 
     @property
     def title(self) -> str:
-        return _TITLES[self.finding.cause]
+        return CAUSES[self.finding.cause].title
 
     @property
     def command_is_long(self) -> bool:

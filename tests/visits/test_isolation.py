@@ -13,7 +13,7 @@ from bot import cpu_budget
 from bot.gitlab import lazy_files
 from bot.limits import MB
 from bot.visits import merge_request
-from tests.limits.test_outside import start
+from tests.cli.test_outside import start
 from tests.support import CONFIG, HEAVIER, PEAK, SAME, training
 
 SUITE = {"jobs": "train-*", "artifact": "**/metrics.json", "golden": "golden/{job}.json"}
