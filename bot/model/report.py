@@ -179,6 +179,7 @@ class Report:
     command: str | None = None  # how a refresh of these results starts
     offers_bare_command: bool = True  # it would take no more than a reader expects
     other_command: str | None = None  # for new goldens and metrics, beside the findings' commands
+    answer_url: str | None = None  # the pipeline whose manual job answers a command
     # The rest is only ever set in the comment, which is about a merge request's head.
     name: str | None = None  # of the part of a monorepo
     other_pipelines: list[PipelineInfo] = field(default_factory=list)

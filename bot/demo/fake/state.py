@@ -67,6 +67,7 @@ class Job:
     allow_failure: bool = False
     child: Pipeline | None = None
     id: int = field(default_factory=next_id)
+    runner: str | None = None
 
     def end(
         self, files: Mapping[str, bytes | str] | bytes | Path | None, status: str = "success"
@@ -155,6 +156,7 @@ class MergeRequest(Noted):
     pipelines: list[Pipeline] = field(default_factory=list)
     merge_commit: Commit | None = field(default=None, repr=False)
     _last_head: Commit | None = field(default=None, repr=False)
+    author: str = "developer"
 
     @property
     def head(self) -> Commit:
