@@ -26,7 +26,8 @@ Row = tuple[str, str, str, str]
 def _parse_csv(path: Path) -> object:
     with path.open(newline="") as file:
         rows = csv.reader(file)
-        next(rows)
+        while len(next(rows)) < 2:  # a title comes before the header
+            pass
         return [[float(cell) for cell in row] for row in rows]
 
 
@@ -56,6 +57,7 @@ class Case(NamedTuple):
 
 _CASES = [
     Case("CSV, 200,000 steps", ".csv", long_files.csv, _parse_csv, 4, 10),
+    Case("The same CSV under a title", ".csv", long_files.titled_csv, _parse_csv, 4),
     Case("Step-series JSON, 200,000 steps", ".json", long_files.step_series, _parse_json, 2.5, 8),
     Case("JSON Lines, 100,000 steps", ".jsonl", long_files.json_lines, _parse_lines, 3, 8),
     Case("`trainer_state.json`, 100,000 steps", ".json", long_files.trainer_state, _parse_json, 3),
@@ -135,6 +137,17 @@ def _largest_csv(folder: Path) -> Iterator[Row]:
     yield _memory("Peak memory, CSV at the size limit", _compare(golden, run, runs=1), golden, run)
 
 
+def _named_cells(folder: Path) -> Iterator[Row]:
+    work = _compare(*_pair(folder, ".csv", long_files.named_csv), runs=1)
+    measured = f"{work.megabytes:,.0f} MB, in {work.seconds:.0f} s"
+    yield (
+        "Peak memory, 3 million cells in named rows",
+        "2,048 MB",
+        measured,
+        _met(work.megabytes <= 2048),
+    )
+
+
 def _history(folder: Path) -> Iterator[Row]:
     root = long_files.repository(folder / "history", files=900, versions=5000)
     warm_up = ["history", str(next(root.rglob("*.json")))]
@@ -182,6 +195,8 @@ def _rows(folder: Path, words: list[str]) -> Iterator[Row]:
             yield from _formats(folder, case)
     if chosen("size limit"):
         yield from _largest_csv(folder)
+    if chosen("named rows"):
+        yield from _named_cells(folder)
     if chosen("goldens"):
         yield from _many_goldens()
     if chosen("history"):

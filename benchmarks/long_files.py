@@ -25,6 +25,17 @@ def csv(loss: float, steps: int = 200_000) -> str:
     return f"step,{','.join(_NAMES)}\n" + "".join(rows)
 
 
+def titled_csv(loss: float) -> str:
+    return f"Training log of run 7\n{csv(loss)}"
+
+
+def named_csv(loss: float, rows: int = 150_000) -> str:
+    lines = [["case", *(f"loss_{index}" for index in range(20))]]
+    for row in range(rows):
+        lines.append([f"case-{row}", *(f"{loss * (2 + row % 97 / i):.4f}" for i in range(1, 21))])
+    return "".join(",".join(line) + "\n" for line in lines)
+
+
 def step_series(loss: float, steps: int = 200_000, indent: int = 4) -> str:
     records = list(_records(loss, steps))
     grid = {"start_step": 1, "end_step": steps, "step_interval": 1}

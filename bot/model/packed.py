@@ -56,17 +56,6 @@ class Packed(MutableMapping[int, float]):
     def __delitem__(self, step: int) -> None:
         del self._unpacked()[step]
 
-    # A plug-in may take the values of a built-in reader for a dict.
-
-    def copy(self) -> dict[int, float]:
-        return dict(self.items())
-
-    def __or__(self, other: Mapping[int, float]) -> dict[int, float]:
-        return dict(self.items()) | dict(other.items())
-
-    def __ror__(self, other: Mapping[int, float]) -> dict[int, float]:
-        return dict(other.items()) | dict(self.items())
-
 
 class _Items(ItemsView[int, float]):
     _mapping: Packed
@@ -95,6 +84,13 @@ def arrays(series: Mapping[int, Any]) -> tuple[Array, Array]:
     steps = np.fromiter(series, np.int64, len(series))
     order = steps.argsort(kind="stable")
     return steps[order], np.fromiter(series.values(), float, len(steps))[order]
+
+
+def series_of(steps: Array, numbers: Array) -> MutableMapping[Any, float]:
+    """Of a repeated step, the later number stands."""
+    if len(steps) and ascends(steps):
+        return Packed(steps, numbers)
+    return packed_if_in_order(dict(zip(steps.tolist(), numbers.tolist(), strict=True)))
 
 
 def packed_if_in_order(series: MutableMapping[Any, float]) -> MutableMapping[Any, float]:

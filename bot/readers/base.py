@@ -63,23 +63,23 @@ class ReadOptions:
     likely_keys: tuple[str, ...] = ()  # the golden's, so that both sides name rows alike
     wanted: Wanted | None = None
     limits: Limits = field(default_factory=Limits)
-    select: str | None = None  # a dotted path to the part of a JSON file that holds the metrics
-    must_select: bool = False  # a run must have that part; a golden without it is read whole
+    select: str | None = None  # a dotted path to the section of a JSON file that holds the metrics
+    must_select: bool = False  # a run must have that section; a golden without it is read whole
     plain: bool = False  # read a tool's file as any other JSON or table
 
 
 def open_document(name: str, data: bytes, options: ReadOptions) -> Document:
-    """Return the file's text with no credentials, or the part of it that `select` names."""
+    """Return the file's text with no credentials, or the section of it that `select` names."""
     document = redacted(Document(name, data, options.limits))
     if options.select is None:
         return document
-    part = document.part(options.select)
-    if part is None and options.must_select:
+    section = document.section(options.select)
+    if section is None and options.must_select:
         has = f"; it has {listed(document.json, 12)}" if isinstance(document.json, dict) else ""
         raise document.error(
             f"`select` names `{options.select}`, which is no JSON object or list in it{has}"
         )
-    return part or document
+    return section or document
 
 
 def load_document(source: Source, options: ReadOptions) -> Document:

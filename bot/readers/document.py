@@ -1,52 +1,57 @@
 """Give a file's bytes as text and as JSON, however it was saved."""
 
-import codecs
 import copy
 import json
+import math
 import re
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
+from charset_normalizer import CharsetMatch, from_bytes
 from pydantic_core import from_json
 
 from bot.errors import NoMetrics, ReadError
 from bot.limits import Limits
 from bot.readers.json import json_edit
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-]
+# Of those that can read a file, the one with the lowest number does. Left to itself, the library
+# takes some short UTF-8 files for Windows ones. Latin-1 reads a log with stray bytes.
+_ENCODINGS = {"utf_8": 0, "cp1252": 1, "latin_1": 2} | dict.fromkeys(
+    ["utf_16", "utf_16_le", "utf_16_be", "utf_32"], 3
+)
+_WITH_MARK = ("utf_8", "utf_32_le", "utf_32_be", "utf_16_le", "utf_16_be")
+_CHUNK = 2**18  # characters
 _ABOVE_JSON = re.compile(r"(?:\s*+(?:#|//|```).*\n)++")  # comments, or a code fence
 _OPENS_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|[-\d.eE+]+\s*(,|\]\s*$)|$)|"\s*[\[{])')
 
 
-def encoding_of(head: bytes) -> tuple[bytes, str]:
-    """Return the byte-order mark and the encoding."""
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return mark, encoding
-    for encoding, high in (("utf-16-le", head[1:64:2]), ("utf-16-be", head[0:64:2])):
-        if len(high) > 1 and not any(high) and head[:64].count(0) == len(high):
-            return b"", encoding
-    return b"", "utf-8"
+def decoded(data: bytes) -> CharsetMatch:
+    matches = from_bytes(
+        data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+    )
+    return min(matches, key=lambda match: (_is_binary(str(match)), _ENCODINGS[match.encoding]))
+
+
+def _is_binary(text: str) -> bool:
+    return "\0" in text[:4096]
+
+
+def spliced(text: str, changes: Iterable[tuple[int, int, str]]) -> str:
+    """Replace spans of the text, each given in order as its start, its end and the new text."""
+    pieces, at = [], 0
+    for start, end, new in changes:
+        pieces += [text[at:start], new]
+        at = end
+    return "".join(pieces) + text[at:]
 
 
 class Document:
     def __init__(self, name: str, data: bytes, limits: Limits) -> None:
         self.name, self.limits = name, limits
-        self._mark, self._encoding = encoding_of(data[:64])
-        body = data[len(self._mark) :]
-        try:
-            self.text = body.decode(self._encoding)
-        except UnicodeDecodeError:
-            # Excel on Windows, or a log with stray bytes. Latin-1 gives every byte back.
-            self._encoding = "latin-1"
-            self.text = body.decode("latin-1")
-        if "\0" in self.text[:4096]:
+        match = decoded(data)
+        self.text, self._encoding, self._start = str(match), match.encoding, data[:4]
+        if _is_binary(self.text):
             raise NoMetrics(f"`{name}` is neither text nor an event file.")
         self._old_mac = "\r" in self.text and "\n" not in self.text
         if self._old_mac:
@@ -64,10 +69,13 @@ class Document:
         text = self.above + text + self.below
         if self._old_mac:
             text = text.replace("\n", "\r")
-        return self._mark + text.encode(self._encoding)
+        for encoding in _WITH_MARK:  # Python would write the machine's byte order, not the file's
+            if self._encoding in encoding and self._start.startswith("\ufeff".encode(encoding)):
+                return f"\ufeff{text}".encode(encoding)
+        return text.encode(self._encoding)
 
-    def part(self, path: str) -> "Document | None":
-        """Return the JSON at a dotted path. Encoding that part's text gives the whole file."""
+    def section(self, path: str) -> "Document | None":
+        """Return the JSON at a dotted path. Encoding that section's text gives the whole file."""
         if not self.looks_like_json or (self.is_json_lines and "\n" in self.text.strip()):
             return None
         whole = self.parse(self.text)
@@ -77,16 +85,12 @@ class Document:
         if (span := json_edit.span(self.text, path)) is None:
             return None
         start, end = span
-        part = copy.copy(self)
-        part.text = self.text[start:end]
-        part.above, part.below = self.above + self.text[:start], self.text[end:] + self.below
-        part.is_json_lines, part.first_record = False, None
-        part.json = self.parse(part.text)
-        return part
-
-    def with_text(self, text: str) -> "Document":
-        """Return a document of the same name that holds other text."""
-        return Document(self.name, text.encode(), self.limits)
+        section = copy.copy(self)
+        section.text = self.text[start:end]
+        section.above, section.below = self.above + self.text[:start], self.text[end:] + self.below
+        section.is_json_lines, section.first_record = False, None
+        section.json = self.parse(section.text)
+        return section
 
     def require_few_values(self, text: str, marks: str = ",[{") -> None:
         """Each of `marks` starts a value, which takes far more room as an object than as text."""
@@ -126,8 +130,32 @@ class Document:
     def records(self) -> list[Any]:
         """These are the values of JSON Lines."""
         self.require_few_values(self.text, ",[{\n")
-        numbered = enumerate(self.lines, 1)
-        return [self.parse(line.rstrip(), number) for number, line in numbered if line.strip()]
+        return list(self.each_record())
+
+    def each_record(self) -> Iterator[Any]:
+        """Yield the values of JSON Lines, holding only a chunk of the lines at a time."""
+        text, start, number = self.text, 0, 1
+        if "[" in text:  # a table keeps a list as it is
+            self.require_few_values(text, ",[{\n")
+        while start < len(text):
+            end = text.find("\n", start + _CHUNK) + 1 or len(text)
+            chunk, start = text[start:end], end
+            self.require_few_values(chunk, ",[{\n")
+            lines = chunk.split("\n")
+            yield from self._parsed_lines(lines, number)
+            number += len(lines) - 1
+
+    def _parsed_lines(self, lines: list[str], first: int) -> list[Any]:
+        filled = list(filter(str.strip, lines))
+        try:
+            records = list(map(from_json, filled))
+        except (ValueError, TypeError):  # `parse` says what is wrong, and where
+            numbered = enumerate(lines, first)
+            return [self.parse(line.rstrip(), number) for number, line in numbered if line.strip()]
+        for record, line in zip(records, filled, strict=True):
+            if len(line) > 2 * self.limits.depth and line.count("{") + line.count("[") > 1:
+                self._within_depth(record, line)
+        return records
 
     @cached_property
     def first_record(self) -> dict[str, Any] | None:

@@ -138,7 +138,7 @@ def _event_runs(files: Files, names: Sequence[str], options: ReadOptions) -> tup
     last = max(by_folder, key=numeric_order)  # of several repeats, the last
     top = posixpath.commonpath(list(by_folder))
     if top in by_folder and len(events.of_one_run(top, names)) == len(names):
-        last = top  # its sub-folders are parts of it, and no repeats
+        last = top  # its sub-folders belong to it, and are no repeats
     above, leaf = posixpath.split(last)
     if leaf in ("run_1", "run_2"):
         first, second = (by_folder.get(posixpath.join(above, f"run_{n}")) for n in (1, 2))

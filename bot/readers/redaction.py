@@ -5,17 +5,17 @@ Goldens, reports and error messages are all made from that text, so none can hol
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from bot import cpu_budget, secrets
 from bot.errors import ReadError
 from bot.model import default_rule
-from bot.readers.document import Document
-from bot.readers.tables.grid import find_grid
+from bot.readers.document import Document, spliced
+from bot.readers.tables.grid import Grid
 
 _Span = tuple[int, int, str]  # a start, an end, and the text to put between them
-_JSON_PART = re.compile(
+_JSON_TOKEN = re.compile(
     r'(?P<text>"(?:[^"\\\n]++|\\.)*+"?)(?P<colon>\s*+:\s*+(?P<whole>\d{6,}+(?![.eE]))?)?|[\[\]{}]'
 )
 _CELL = re.compile(r'"(?:[^"\n]++|"")*+"|[^,;|\t\r\n]++')
@@ -33,18 +33,10 @@ def redacted(document: Document) -> Document:
         if document.looks_like_json:
             document.text = _in_json(document.text)
         else:
-            document.text = _spliced(document.text, _named_cells(document))
+            document.text = spliced(document.text, _named_cells(document))
             document.text = "".join(map(_in_lines, secrets.chunks(document.text)))
     document.above, document.below = secrets.hide(document.above), secrets.hide(document.below)
     return document
-
-
-def _spliced(text: str, spans: Iterable[_Span]) -> str:
-    pieces, at = [], 0
-    for start, end, new in spans:
-        pieces += [text[at:start], new]
-        at = end
-    return "".join(pieces) + text[at:]
 
 
 def _in_lines(text: str) -> str:
@@ -75,17 +67,18 @@ def _named_cells(document: Document) -> Iterator[_Span]:
     if all(default_rule(name).kind != "other" for name in names):  # such as `token_accuracy`
         return
     try:
-        grid = find_grid(document)
+        grid = Grid(document)
     except ReadError:  # it is a log, or its reader will say what is wrong
         return
-    columns = [cell.text for cell in grid.header.cells] if grid.header else []
-    for row in grid.rows:
+    columns, splitter = grid.header.cells if grid.header else [], grid.splitter
+    for at, row in zip(grid.starts, grid.rows(), strict=True):
         before = ""
-        for column, cell in zip(columns, row.cells, strict=False):
-            name = before if column.lower() in _HOLDING and not cell.text.isdecimal() else column
-            if secrets.is_credential(name, cell.text):
-                yield cell.start, cell.end, secrets.HIDDEN
-            before = cell.text
+        for column, cell in zip(columns, row, strict=False):
+            text = splitter.content(cell)
+            name = before if column.lower() in _HOLDING and not text.isdecimal() else column
+            if secrets.is_credential(name, text):
+                yield at + len(cell) - len(cell.lstrip()), at + len(cell.rstrip()), secrets.HIDDEN
+            at, before = at + len(cell) + len(splitter.glue), text
 
 
 @dataclass(slots=True)
@@ -106,23 +99,23 @@ class _Level:
 
 
 def _in_json(text: str) -> str:
-    return _spliced(text, _json_spans(text))
+    return spliced(text, _json_spans(text))
 
 
 def _json_spans(text: str) -> Iterator[_Span]:
     """Go by the text, so that all else stays as it was written, even in JSON that is damaged."""
     levels = [_Level()]
     keys: dict[str, tuple[str, str]] = {}  # as written: as read, and as shown
-    for part in _JSON_PART.finditer(text):
-        level, written = levels[-1], part["text"]
+    for token in _JSON_TOKEN.finditer(text):
+        level, written = levels[-1], token["text"]
         if written is None:
-            if part[0] in "[{":
+            if token[0] in "[{":
                 cpu_budget.check()
                 levels.append(_Level(level.next_name, parent=level.next_name))
             elif len(levels) > 1:
                 levels.pop()
             continue
-        if part["colon"]:
+        if token["colon"]:
             if written not in keys:
                 keys[written] = _decoded(written), secrets.hide(_decoded(written))
             old, new = keys[written]
@@ -138,9 +131,9 @@ def _json_spans(text: str) -> Iterator[_Span]:
             if level.key in _NAMING:
                 level.name = old
         if new != old:
-            yield *part.span("text"), json.dumps(new, ensure_ascii=written.isascii())
-        if part["whole"] and secrets.is_credential(level.key or "", part["whole"]):
-            yield *part.span("whole"), json.dumps(secrets.HIDDEN)
+            yield *token.span("text"), json.dumps(new, ensure_ascii=written.isascii())
+        if token["whole"] and secrets.is_credential(level.key or "", token["whole"]):
+            yield *token.span("whole"), json.dumps(secrets.HIDDEN)
 
 
 def _shown(name: str, value: str) -> str:

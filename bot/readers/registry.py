@@ -9,10 +9,10 @@ from bot.limits import MB
 from bot.model import Run
 from bot.readers import events, omissions, tools
 from bot.readers.base import Format, ReadOptions, Source, open_document
-from bot.readers.document import Document, encoding_of
+from bot.readers.document import Document, decoded
 from bot.readers.json import inference, json_tree, step_series, trainer_state
 from bot.readers.logs import megatron_log
-from bot.readers.tables import delimited, json_records
+from bot.readers.tables import json_records, sheet
 from bot.readers.tools import dvclive, mlflow, mlperf
 from bot.text import listed
 
@@ -29,7 +29,7 @@ _BUILT_IN = (
     json_tree.FORMAT,
     mlperf.SUMMARY,
     megatron_log.FORMAT,
-    delimited.FORMAT,
+    sheet.FORMAT,
 )
 FOLDER_TOOLS = (mlflow, dvclive)
 _FOLDER_FORMATS = (events.NAME, mlflow.NAME, dvclive.NAME)
@@ -117,7 +117,7 @@ def _refuse_wandb(name: str, head: bytes) -> None:
 def _is_long_log(source: Source, head: bytes, options: ReadOptions) -> bool:
     if options.format:
         return options.format == megatron_log.FORMAT.name
-    encoding = encoding_of(head)[1]
+    encoding = decoded(head).encoding
     if head.decode(encoding, "ignore").lstrip("\ufeff \r\n\t").startswith(("{", "[{", "[\n")):
         return False
     with source.open() as stream:

@@ -79,16 +79,16 @@ def _scale(word: str) -> tuple[str, Decimal]:
 
 
 def converted(value: float, unit: str, to: str) -> float | None:
-    """Return None if the two measure different things. `GB/s` and `ns/op` go part by part."""
+    """Return None if the two measure different things. `GB/s` and `ns/op` go word by word."""
     if unit == to:
         return value
-    parts, goals = unit.split("/"), to.split("/")
-    if len(parts) != len(goals):
+    words, goals = unit.split("/"), to.split("/")
+    if len(words) != len(goals):
         return None
     number = Decimal(repr(value))
-    for index, (part, goal) in enumerate(zip(parts, goals, strict=True)):
-        (kind, size), (goal_kind, goal_size) = _scale(part), _scale(goal)
-        if kind != goal_kind or _is_bits(part) != _is_bits(goal):
+    for index, (word, goal) in enumerate(zip(words, goals, strict=True)):
+        (kind, size), (goal_kind, goal_size) = _scale(word), _scale(goal)
+        if kind != goal_kind or _is_bits(word) != _is_bits(goal):
             return None
         number = number * size / goal_size if index == 0 else number * goal_size / size
     return float(number)
@@ -132,11 +132,11 @@ def _refuse_unplaced_units(golden: Run, run: Run, prefix: str | None) -> None:
 
 
 def _unit_fields(record: Mapping[str, Any]) -> list[str]:
-    return [name for name, unit in record.items() if isinstance(unit, str) and is_unit_field(name)]
+    return [name for name in record if is_unit_field(name) and isinstance(record[name], str)]
 
 
 def _is_measure(unit: str) -> bool:
-    return any(_scale(part)[0] in ("time", "memory") for part in unit.split("/"))
+    return any(_scale(word)[0] in ("time", "memory") for word in unit.split("/"))
 
 
 def _is_placed(run: Run, label: str, field: str) -> bool:

@@ -2,12 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from bot.errors import ReadError
 from bot.model import Key, Metric
+from bot.model.packed import Array, series_of
 from bot.readers.document import Document
 from bot.text import shorten
 
@@ -69,6 +72,22 @@ def step(value: Any) -> int | None:
     return whole if abs(whole) < 2**63 else None
 
 
+def steps(keys: Collection[str]) -> Array | None:
+    """Return an object's keys as steps, or None if one is no step."""
+    digits = "".join(keys)
+    if (
+        digits.isascii()
+        and digits.encode().isdigit()
+        and "" not in keys
+        and max(map(len, keys)) < 19
+    ):
+        return np.fromstring(" ".join(keys), np.int64, sep=" ")
+    try:
+        return np.fromiter(map(step, keys), np.int64)
+    except TypeError:
+        return None
+
+
 def at(node: Any, *path: str) -> Any:
     """Return what nested objects hold at the path, or None."""
     for key in path:
@@ -87,6 +106,18 @@ def fill(metric: Metric, points: Iterable[tuple[Key, Any]], document: Document) 
             shown = shorten(str(value), 40)
             raise document.error(f"`{metric.name}` holds `{shown}` at `{key}`, which is no number")
     metric.unlogged = tuple(unlogged)
+    return metric
+
+
+def fill_series(metric: Metric, keys: Array, cells: Collection[Any], document: Document) -> Metric:
+    """Do as `fill` does, and hold the numbers as arrays."""
+    if not {float}.issuperset(map(type, cells)):
+        numbers = list(map(number, cells))
+        gaps = [index for index, parsed in enumerate(numbers) if parsed is None]
+        listed = list(cells)
+        fill(metric, ((keys.item(index), listed[index]) for index in gaps), document)
+        keys, cells = np.delete(keys, gaps), [parsed for parsed in numbers if parsed is not None]
+    metric.values = series_of(keys, np.fromiter(cells, float, len(cells)))
     return metric
 
 
@@ -121,8 +152,9 @@ def relisted(old: list[Any], values: Mapping[Key, float], keys: range) -> list[A
 def rekeyed(old: dict[str, Any], metric: Metric) -> dict[str, Any]:
     """Put the metric's values in a mapping from steps or labels. Its gaps stay as they were."""
     left, gaps, new = dict(metric.values.items()), set(metric.unlogged), {}
-    for text, before in old.items():
-        key = text if metric.shape == "table" else step(text)
+    stepped = None if metric.shape == "table" else steps(old)
+    keys = list(old) if stepped is None else stepped.tolist()
+    for key, (text, before) in zip(keys, old.items(), strict=True):
         if key in left:
             new[text] = like(before, left.pop(key))
         elif not_logged(before) and key in gaps:

@@ -102,7 +102,7 @@ def _can_be_copied(run: Run, path: str, options: ReadOptions) -> bool:
 
 
 def _trimmed(run: Run, options: ReadOptions) -> Run:
-    """Return the run with only the part of its file that a golden needs."""
+    """Return the run with only what a golden needs of its file."""
     trim = readers.formats()[run.format].trim
     if trim is None and options.select is None:
         return run

@@ -4,16 +4,22 @@ import posixpath
 import re
 import struct
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from bot.model import Metric, Run
+from bot.model import Metric, Run, Unchecked
 from bot.model.defaults import OTHER_AXIS
 from bot.model.packed import Array, Packed, ascends
 from bot.readers.base import ReadOptions, Source
-from bot.readers.events import framing, message, writers
+from bot.readers.events import framing, message
 from bot.readers.events.decoding import Batch, Decoder, Points
+
+NAME = "tensorboard"
+# After the time come the host, and in newer files the process and a count.
+_FILE_NAME = re.compile(r"tfevents\.(\d{1,18})\.(.+?)(?:\.(\d+)\.\d+)?(?:\.v2)?$")
+_LAUNCH_SECONDS = 60  # the hosts of one job open their files within this time
 
 
 class Collector:
@@ -21,7 +27,7 @@ class Collector:
 
     def __init__(self) -> None:
         self.float32 = False
-        self._parts: list[tuple[Array, Array]] = []
+        self._pieces: list[tuple[Array, Array]] = []
 
     def add(self, steps: Array, numbers: Array, *, step_back_voids: bool) -> None:
         if len(steps) and step_back_voids:
@@ -30,30 +36,68 @@ class Collector:
             kept = np.append(steps[:-1] < lowest_later[1:], True)
             steps, numbers = steps[kept], numbers[kept]
         if len(steps):
-            self._parts.append((steps, numbers))
+            self._pieces.append((steps, numbers))
 
     def void(self, first: int) -> None:
         kept = (
             (steps, numbers)
             if steps.max() < first
             else (steps[steps < first], numbers[steps < first])
-            for steps, numbers in self._parts
+            for steps, numbers in self._pieces
         )
-        self._parts = [part for part in kept if len(part[0])]
+        self._pieces = [piece for piece in kept if len(piece[0])]
 
     def packed(self) -> Packed | None:
         """Return the points by step. Of a step that was logged twice, the later value stands."""
-        if not self._parts:
+        if not self._pieces:
             return None
-        steps, numbers = (np.concatenate(column) for column in zip(*self._parts, strict=True))
-        self._parts = []
+        steps, numbers = (np.concatenate(column) for column in zip(*self._pieces, strict=True))
+        self._pieces = []
         if not ascends(steps):
             steps, last = np.unique(steps[::-1], return_index=True)
             numbers = numbers[::-1][last]
         return Packed(steps, numbers)
 
 
-NAME = "tensorboard"
+@dataclass
+class Writer:
+    """A writer is the process behind one event file."""
+
+    name: str
+    first_steps: dict[str, int] = field(default_factory=dict)  # by tag
+    last_time: float = 0.0
+
+    def __post_init__(self) -> None:
+        match = _FILE_NAME.search(posixpath.basename(self.name))
+        self.started = int(match[1]) if match else 0
+        self.host = match[2] if match else ""
+        self.process = match[3] if match else ""
+
+    def saw(self, chunk: framing.Chunk, batch: Batch) -> None:
+        for tag, pieces in batch.points.items():
+            if tag not in self.first_steps:
+                self.first_steps[tag] = min(int(piece.steps.min()) for piece in pieces)
+        if len(chunk.starts) and chunk.data[at := int(chunk.starts[-1])] == 9:  # the time's key
+            [self.last_time] = struct.unpack_from("<d", chunk.data, at + 1)
+
+    def ran_beside(self, later: "Writer") -> bool:
+        if not self.first_steps.items() & later.first_steps.items():
+            return False  # the later one logs other tags, or goes on from a checkpoint
+        overlap = later.started + 1 < self.last_time
+        if self.host != later.host:
+            return overlap or later.started - self.started <= _LAUNCH_SECONDS
+        return overlap and self.process != later.process
+
+
+def _overwritten(writers: Sequence[Writer]) -> Iterator[Unchecked]:
+    """Tell event files that were written side by side from those of a restart."""
+    for index, writer in enumerate(writers):
+        if rival := next(filter(writer.ran_beside, writers[:index:-1]), None):
+            reason = (
+                f"was written at the same time as `{posixpath.basename(rival.name)}`, whose numbers"
+                " replace its own. Log from one rank, or give each a folder"
+            )
+            yield Unchecked("file", writer.name, reason)
 
 
 def is_event_file(name: str) -> bool:
@@ -89,7 +133,7 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
     tags: dict[str, Collector] = {}
     logged_by = []
     for source in in_order(sources):
-        version, writer = "", writers.Writer(source.name)
+        version, writer = "", Writer(source.name)
         logged_by.append(writer)
         try:
             with source.open() as stream:
@@ -104,7 +148,7 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
             run.damage.append(f"`{source.name}` {what}.")
         except framing.CutOff as what:
             run.cut_off.append(f"`{source.name}` {what}, as when a job is killed.")
-    run.unchecked += writers.overwritten(logged_by)
+    run.unchecked += _overwritten(logged_by)
     for tag, collector in tags.items():
         if values := collector.packed():
             run.add(Metric(tag, values, float32=collector.float32))
@@ -118,9 +162,9 @@ def _merge(
         plugins.setdefault(tag, plugin)
     end = batch.damage[0] if batch.damage else np.inf
     scalars = {}
-    for tag, parts in batch.points.items():
-        if parts := [p for p in parts if (p.plugin or plugins[tag]) == message.SCALARS]:
-            scalars[tag] = _joined(parts)
+    for tag, pieces in batch.points.items():
+        if pieces := [p for p in pieces if (p.plugin or plugins[tag]) == message.SCALARS]:
+            scalars[tag] = _joined(pieces)
     for tag in sorted(scalars, key=lambda tag: scalars[tag].places[0]):
         tags.setdefault(tag, Collector()).float32 |= scalars[tag].float32
     start = 0.0
@@ -138,8 +182,8 @@ def _merge(
         start = stop
 
 
-def _joined(parts: list[Points]) -> Points:
-    places, steps, numbers = (np.concatenate([part[i] for part in parts]) for i in range(3))
+def _joined(pieces: list[Points]) -> Points:
+    places, steps, numbers = (np.concatenate([piece[i] for piece in pieces]) for i in range(3))
     order = np.argsort(places, kind="stable")
-    float32 = any(part.float32 for part in parts)
+    float32 = any(piece.float32 for piece in pieces)
     return Points(places[order], steps[order], numbers[order], float32, message.SCALARS)

@@ -1,4 +1,4 @@
-"""Event files in several folders: the parts of one run, as Keras writes, or several runs."""
+"""Event files in several folders: those of one run, as Keras writes, or several runs."""
 
 import posixpath
 import re
@@ -38,32 +38,34 @@ def _has_run(path: Sequence[str], *, beside_events: bool) -> bool:
 
 
 def _steps_down(top: str, name: str) -> list[str]:
-    return [part for part in posixpath.dirname(name).removeprefix(top).split("/") if part]
+    return [step for step in posixpath.dirname(name).removeprefix(top).split("/") if step]
 
 
 def read(sources: Sequence[Source], options: ReadOptions) -> Run:
     """A sub-folder's name goes before its tags, unless it is the only one that has any."""
     top = posixpath.commonpath([posixpath.dirname(source.name) for source in sources])
-    parts: dict[tuple[str, ...], list[Source]] = {}
+    folders: dict[tuple[str, ...], list[Source]] = {}
     for source in sources:
-        parts.setdefault(tuple(_steps_down(top, source.name)), []).append(source)
-    if len(parts) == 1:
+        folders.setdefault(tuple(_steps_down(top, source.name)), []).append(source)
+    if len(folders) == 1:
         return folder.read(sources, options)
-    if any(_has_run(path, beside_events=() in parts) for path in parts):
-        folders = sorted(posixpath.join(top, *path) for path in parts)
-        raise ReadError(
-            f"There are event files of several runs: {listed(folders)}. Name one folder."
-        )
-    prefixes = {path: "".join(f"{n}/" for n in path if not _HPARAMS.fullmatch(n)) for path in parts}
-    filled = {prefixes[p] for p, files in parts.items() if any(f.size > _NO_SCALARS for f in files)}
+    if any(_has_run(path, beside_events=() in folders) for path in folders):
+        names = sorted(posixpath.join(top, *path) for path in folders)
+        raise ReadError(f"There are event files of several runs: {listed(names)}. Name one folder.")
+    prefixes = {
+        path: "".join(f"{n}/" for n in path if not _HPARAMS.fullmatch(n)) for path in folders
+    }
+    filled = {
+        prefixes[p] for p, files in folders.items() if any(f.size > _NO_SCALARS for f in files)
+    }
     run = Run(format=folder.NAME, source=top or ".", selective=True)
-    for path in sorted(parts, key=lambda path: (len(path), path)):
+    for path in sorted(folders, key=lambda path: (len(path), path)):
         prefix = prefixes[path] if len(filled) > 1 else ""
         wanted = replace(options.wanted, prefix=prefix) if options.wanted else None
-        part = folder.read(parts[path], replace(options, wanted=wanted))
-        for metric in part.metrics.values():
+        own = folder.read(folders[path], replace(options, wanted=wanted))
+        for metric in own.metrics.values():
             run.add(replace(metric, name=prefix + metric.name))  # a curve beats its `hparams` copy
-        run.damage += part.damage
-        run.cut_off += part.cut_off
-        run.unchecked += part.unchecked
+        run.damage += own.damage
+        run.cut_off += own.cut_off
+        run.unchecked += own.unchecked
     return run

@@ -1,11 +1,14 @@
 """Turn JSON text into the text of a new value, keeping every byte that can stay."""
 
 import json
+import math
 import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 _NOT_SPACE = re.compile(r"\S")
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_FIELD = re.compile(rf"({_STRING}\s*+:\s*+)({_STRING}|[^\s,}}]++)")
 _DECODER = json.JSONDecoder()
 
 
@@ -49,14 +52,35 @@ class _Member(NamedTuple):
 
 
 def rewrite(text: str, new: Any) -> str:
+    old = json.loads(text.strip())
+    return patched(text, old, new)
+
+
+def patched(text: str, old: Any, new: Any) -> str:
+    """`old` is what the text holds."""
     body = text.strip()
-    start = text.index(body)
-    old = json.loads(body)
     if isinstance(old, str):  # JSON inside a JSON string
-        patched = json.dumps(rewrite(old, new), ensure_ascii=text.isascii())
+        changed = json.dumps(rewrite(old, new), ensure_ascii=text.isascii())
     else:
-        patched = _patch(body, old, new, Style.of(text), "")
-    return text[:start] + patched + text[start + len(body) :]
+        changed = _renumbered(body, old, new) or _patch(body, old, new, Style.of(text), "")
+    return text.replace(body, changed, 1)
+
+
+def _renumbered(text: str, old: Any, new: Any) -> str | None:
+    """Write a flat object in which only numbers change, as most do. Return None for any other."""
+    if type(old) is not dict or type(new) is not dict or list(old) != list(new):
+        return None
+    if not {dict, list}.isdisjoint(map(type, old.values())):
+        return None
+    pieces = _FIELD.split(text)
+    if len(pieces) != 3 * len(old) + 1:  # a key stands twice
+        return None
+    for index, (before, after) in enumerate(zip(old.values(), new.values(), strict=True)):
+        if before is not after and before != after:
+            if type(after) is not int and not (type(after) is float and math.isfinite(after)):
+                return None
+            pieces[3 * index + 2] = repr(after)
+    return "".join(pieces)
 
 
 def span(text: str, path: str) -> tuple[int, int] | None:
@@ -84,6 +108,8 @@ def _patch(text: str, old: Any, new: Any, style: Style, margin: str | None) -> s
         return text
     if type(old) is not type(new) or not isinstance(new, dict | list) or not old or not new:
         return style.dump(new, margin)
+    if renumbered := _renumbered(text, old, new):
+        return renumbered
     members, tail = _members(text)
     opening = members[0].gap
     inner = opening.rpartition("\n")[2] if "\n" in opening else None

@@ -1,21 +1,21 @@
 """Read any other JSON: flat, nested, step-first, lists of numbers, lists of records."""
 
 import copy
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from bot.errors import NoMetrics
 from bot.model import SCALAR, Metric, Row, Run, default_rule
+from bot.model.packed import Array
 from bot.readers import omissions, settings, units, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json import json_edit
-from bot.readers.tables import long_json
-from bot.readers.tables.columnar import Unusual, quickly
-from bot.readers.tables.json_records import JsonTable, long_table
+from bot.readers.tables.json_records import edited_objects, table_of
 
 Path = tuple[str, ...]
 Writer = Callable[[Edit], None]
@@ -27,6 +27,8 @@ def _is_point(value: Any) -> bool:
 
 def _mostly_points(items: Any, name: str) -> bool:
     """A stray word among numbers is an error to report, but words with a stray number are text."""
+    if {int, float}.issuperset(map(type, items)):
+        return len(items) > 0
     words = sum(not _is_point(item) for item in items)
     if words and default_rule(name).kind == "other":
         return sum(type(item) in (int, float) for item in items) > words
@@ -70,21 +72,14 @@ class _Tree:
 
     def _visit(self, parent: dict[str, Any], key: str, path: Path) -> None:
         node = parent[key]
-        with suppress(Unusual):
-            self._long_series(parent, key, path)
-            return
         if isinstance(node, list):
             self._visit_list(parent, key, path)
         elif isinstance(node, dict):
-            stepped = {k: v for k, v in node.items() if values.step(k) is not None}
-            if (
-                stepped
-                and len(stepped) == len(node)
-                and _mostly_points(node.values(), key or "loss")
-            ):
-                points = [(values.step(k), v) for k, v in node.items()]
-                self._series(parent, key, path, points, partial(values.rekeyed, node))
+            steps = values.steps(node)
+            if steps is not None and _mostly_points(node.values(), key or "loss"):
+                self._series(parent, key, path, steps, node.values(), partial(values.rekeyed, node))
                 return
+            stepped = {k: v for k, v in node.items() if values.step(k) is not None}
             if not all(isinstance(value, dict) for value in stepped.values()):
                 stepped = {}
             if stepped:
@@ -119,36 +114,25 @@ class _Tree:
         if node and all(isinstance(item, dict) for item in node):
             self._records(node, path, lambda items: parent.__setitem__(key, items))
         elif node and all(map(_is_step_and_value, node)):
-            points = [(values.step(step), value) for step, value in node]
-            self._series(parent, key, path, points, lambda m: list(map(list, m.values.items())))
+            steps, cells = np.array([values.step(step) for step, _ in node]), [v for _, v in node]
+            self._series(parent, key, path, steps, cells, lambda m: [*map(list, m.values.items())])
         elif _mostly_points(node, key or "loss") and not values.is_setting(key):
-            self._series(parent, key, path, enumerate(node, 1), partial(_relisted, node))
+            steps = np.arange(1, len(node) + 1)
+            self._series(parent, key, path, steps, node, partial(_relisted, node))
         else:
             omissions.pass_over(self.run, "/".join(path), node)
             if path and _is_text(node):
                 self.remarks.append((parent, key))
-
-    def _long_series(self, parent: dict[str, Any], key: str, path: Path) -> None:
-        node, points = parent[key], Metric(key)
-        if isinstance(node, dict):
-            long_json.of_object(points, node)
-            encode: Callable[[Metric], Any] = partial(values.rekeyed, node)
-        elif isinstance(node, list) and not values.is_setting(key):
-            long_json.of_list(points, range(1, len(node) + 1), node)
-            encode = partial(_relisted, node)
-        else:
-            raise Unusual
-        metric = self._series(parent, key, path, (), encode)
-        metric.values, metric.unlogged = points.values, points.unlogged
 
     def _series(
         self,
         parent: dict[str, Any],
         key: str,
         path: Path,
-        points: Iterable[Any],
+        steps: Array,
+        cells: Collection[Any],
         encode: Callable[[Metric], Any],
-    ) -> Metric:
+    ) -> None:
         def write(edit: Edit) -> None:
             [metric] = edit.metrics.values()
             if metric.values:
@@ -157,10 +141,9 @@ class _Tree:
                 del parent[key]
 
         metric = self._claim(Metric("/".join(path) or "loss"), write)
-        values.fill(metric, points, self.document)
+        values.fill_series(metric, steps, cells, self.document)
         if unit := units.stated(key, parent, [k for k in parent if units.is_unit_field(k)]):
             metric.units[SCALAR] = unit
-        return metric
 
     def _step_first(self, node: dict[str, Any], stepped: dict[str, Any], path: Path) -> None:
         def store(items: list[dict[str, Any]]) -> None:
@@ -173,10 +156,7 @@ class _Tree:
 
     def _records(self, items: list[Any], path: Path, store: Callable[[list[Any]], None]) -> None:
         try:
-            table = quickly(
-                lambda: long_table(items, self.document, self.options),
-                lambda: JsonTable(items, self.document, self.options),
-            )
+            table = table_of(items, self.document, self.options)
         except NoMetrics:
             for item in items:
                 for name, value in item.items():
@@ -188,8 +168,7 @@ class _Tree:
 
         def write(edit: Edit) -> None:
             own = (replace(m, name=m.name.removeprefix(above)) for m in edit.metrics.values())
-            editor = JsonTable(items, self.document, self.options)
-            store(editor.edited_objects(Edit({m.label: m for m in own}, edit.run)))
+            store(edited_objects(items, table, Edit({m.label: m for m in own}, edit.run)))
 
         for metric in listed.metrics.values():
             self._claim(replace(metric, name=above + metric.name), write)

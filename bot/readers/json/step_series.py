@@ -2,23 +2,19 @@
 
 import json
 import operator
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, tee
 from typing import Any
+
+import numpy as np
 
 from bot.model import SCALAR, Key, Metric, Run, default_rule
 from bot.readers import omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json import json_edit
-from bot.readers.tables import long_json
-from bot.readers.tables.columnar import Unusual, quickly
-
-_FLAT_VALUES = re.compile(r'"values"\s*:\s*(\{[^}]*+\})')
 
 
 def _is_entry(entry: Any) -> bool:
@@ -73,21 +69,15 @@ def _metric(name: str, entry: dict[str, Any], document: Document) -> Metric:
         points = _flat(points)
         keys = _positions(name, entry, len(points), document)
         metric = Metric(name, positional="start_step" in entry)
-        return quickly(
-            lambda: long_json.of_list(metric, keys, points),
-            lambda: values.fill(metric, zip(keys, points, strict=True), document),
-        )
+        steps = keys.start + keys.step * np.arange(len(keys))
+        return values.fill_series(metric, steps, points, document)
     if not isinstance(points, dict):
         raise document.error(f"`values` of `{name}` must be a list, or map steps to numbers")
     has_rows = entry.get("ranks") or entry.get("rows") is True
-    if not has_rows:
-        with suppress(Unusual):
-            return long_json.of_object(Metric(name), points)
-    steps = [values.step(key) for key in points]
-    if None not in steps and not has_rows:
-        return values.fill(Metric(name), zip(steps, points.values(), strict=True), document)
+    if not has_rows and (stepped := values.steps(points)) is not None:
+        return values.fill_series(Metric(name), stepped, points.values(), document)
     if "start_step" in entry:
-        bad = next(key for key, step in zip(points, steps, strict=True) if step is None)
+        bad = next(key for key in points if values.step(key) is None)
         raise document.error(f"`{name}` has the step `{bad}`, which is no whole number")
     metric = Metric(name, shape="table", ranked=bool(entry.get("ranks")))
     return values.fill(metric, points.items(), document)
@@ -105,7 +95,7 @@ def _positions(name: str, entry: dict[str, Any], length: int, document: Document
     return range(start + 1, start + 1 + gap * length, gap)
 
 
-def _parts(metric: Metric) -> tuple[dict[str, Any], Iterable[tuple[Key, Any]]]:
+def _header_and_points(metric: Metric) -> tuple[dict[str, Any], Iterable[tuple[Key, Any]]]:
     """Return the header and the points in order. A long series is not copied."""
     points: Mapping[Key, Any] = metric.values
     if metric.unlogged:
@@ -140,7 +130,7 @@ def _gaps(steps: Iterable[int]) -> Counter[int]:
 
 
 def entry_for(metric: Metric) -> dict[str, Any]:
-    header, points = _parts(metric)
+    header, points = _header_and_points(metric)
     return header | {"values": {str(key): value for key, value in points}}
 
 
@@ -148,7 +138,7 @@ def printed(run: Run) -> Iterator[str]:
     """Yield the output of `extract` in pieces. A metric to a line is easy to page through."""
     yield "{"
     for index, (label, metric) in enumerate(run.metrics.items()):
-        header, points = _parts(metric)
+        header, points = _header_and_points(metric)
         opening = json.dumps(header | {"values": {}}).removesuffix("}}")
         if index > 0:
             yield ","
@@ -170,30 +160,6 @@ def _dumps_steps(points: dict[int, Any]) -> str:
 
 
 def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
-    return quickly(lambda: _write_in_place(document, edit), lambda: _write_entries(document, edit))
-
-
-def _write_in_place(document: Document, edit: Edit) -> str:
-    """Change the numbers of long series where they stand."""
-    text = document.text
-    matches = list(_FLAT_VALUES.finditer(text))
-    entries = {name: entry for name, entry in (document.json or {}).items() if _is_entry(entry)}
-    if len(matches) != len(entries) or not edit.metrics.keys() <= entries.keys():
-        raise Unusual
-    pieces, at = [], 0
-    for (label, entry), match in zip(entries.items(), matches, strict=True):
-        if not isinstance(entry.get("values"), dict):
-            raise Unusual
-        if metric := edit.metrics.get(label):
-            if metric.units:
-                raise Unusual
-            new = long_json.rewritten_series(match[1], entry["values"], metric)
-            pieces += [text[at : match.start(1)], new]
-            at = match.end(1)
-    return "".join(pieces) + text[at:]
-
-
-def _write_entries(document: Document, edit: Edit) -> str:
     content = dict(document.json or {})
     for label, metric in edit.metrics.items():
         if not metric.values:
@@ -228,7 +194,7 @@ def _updated(entry: dict[str, Any], metric: Metric, document: Document) -> dict[
             new["values"] = dict(
                 sorted(new["values"].items(), key=lambda p: values.step(p[0]) or 0)
             )
-            ends["step_interval"] = _parts(metric)[0]["step_interval"]
+            ends["step_interval"] = _header_and_points(metric)[0]["step_interval"]
         new |= {key: step for key, step in ends.items() if key in entry}
     return new
 

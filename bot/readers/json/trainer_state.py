@@ -8,9 +8,7 @@ from bot.readers import values
 from bot.readers.base import Edit, Format, ReadOptions, open_document
 from bot.readers.document import Document
 from bot.readers.json import json_edit
-from bot.readers.tables import long_json
-from bot.readers.tables.columnar import Unusual, quickly
-from bot.readers.tables.json_records import JsonTable, long_table, read_records
+from bot.readers.tables.json_records import edited_objects, table_of
 
 _PROGRESS = ("global_step", "max_steps", "epoch", "num_train_epochs")
 
@@ -25,7 +23,7 @@ def _read(document: Document, options: ReadOptions) -> Run:
     history = document.json["log_history"]
     if not history:
         return Run()
-    run = read_records(history, document, options)
+    run = table_of(history, document, options).read()
     if _crashed(document.json, document.name):
         step, last = document.json["global_step"], document.json["max_steps"]
         run.unfinished = f"The trainer stopped at step {step} of {last}. Run it again."
@@ -49,23 +47,8 @@ def _crashed(state: dict[str, Any], path: str) -> bool:
 
 
 def _write(document: Document, edit: Edit, options: ReadOptions) -> str:
-    return quickly(
-        lambda: _write_in_place(document, edit, options),
-        lambda: _write_records(document, edit, options),
-    )
-
-
-def _write_in_place(document: Document, edit: Edit, options: ReadOptions) -> str:
-    table, text = long_table(document.json["log_history"], document, options), document.text
-    if (span := json_edit.span(text, "log_history")) is None:
-        raise Unusual
-    start, end = span
-    return text[:start] + long_json.rewritten(text[start:end], table, edit) + text[end:]
-
-
-def _write_records(document: Document, edit: Edit, options: ReadOptions) -> str:
     old = document.json["log_history"]
-    history = JsonTable(old, document, options).edited_objects(edit)
+    history = edited_objects(old, table_of(old, document, options), edit)
     state = document.json | {"log_history": history}
     if history and _last_step(history) != _last_step(old) and edit.run.format == FORMAT.name:
         ran = open_document(edit.run.source, edit.run.content or b"", options).json

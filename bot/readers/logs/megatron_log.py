@@ -9,7 +9,7 @@ from typing import IO
 from bot.model import Key, Metric, Run
 from bot.model.packed import packed_if_in_order
 from bot.readers.base import Edit, Format, ReadOptions, Wanted
-from bot.readers.document import Document, encoding_of
+from bot.readers.document import Document, decoded
 from bot.readers.values import NUMBER
 
 _LONGEST_LINE = 2**20
@@ -43,8 +43,8 @@ def _metric(start: re.Match[str], field: str) -> Metric:
     if start.re is _RANK:
         return Metric(name, shape="table", ranked=True, rule={"unit": "MB"})
     if start.re is _VALIDATION:
-        part = "test" if "test" in (start[2] or "") else "validation"
-        return Metric(f"{name.removesuffix(' value')} {part}")
+        split = "test" if "test" in (start[2] or "") else "validation"
+        return Metric(f"{name.removesuffix(' value')} {split}")
     return Metric(name)
 
 
@@ -152,7 +152,7 @@ def looks_like_log(text: str) -> bool:
 
 
 def read_stream(stream: IO[bytes], head: bytes, options: ReadOptions) -> Run:
-    text = io.TextIOWrapper(stream, encoding_of(head)[1], errors="replace")
+    text = io.TextIOWrapper(stream, decoded(head).encoding, errors="replace")
     return _Log(options).read(iter(lambda: text.readline(_LONGEST_LINE), ""))
 
 

@@ -1,267 +1,167 @@
-"""Tell which columns of a table name its rows, which is the step, and which are metrics."""
+"""Hold a table's cells column by column, as arrays. Only a cell that is no number is an object."""
 
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
+from types import NoneType
+from typing import Any, NamedTuple
 
-from bot.errors import NoMetrics
-from bot.model import default_rule
+import numpy as np
+
+from bot.model.packed import Array
 from bot.readers import values
 from bot.readers.document import Document
-from bot.readers.omissions import WRAPPED
-from bot.readers.settings import as_text, is_incidental
-from bot.readers.values import plain_name
-from bot.text import listed
-
-if TYPE_CHECKING:
-    from bot.readers.base import ReadOptions
+from bot.readers.settings import as_text
 
 Record = Mapping[str, Any]
-_RANK = re.compile(r"((global|local)_)?rank(_id)?|(gpu|device)_(id|index)")
-_IDENTITY = re.compile(
-    r"(.*_)?(id|batch_size)|batch|bs|[tpdce]p|seq_?len(gth)?|world_size|(num_)?(gpus|nodes)"
-    r"|concurrency|threads|layer|fold|seed|gpu|device"
-)
-_REMARK = re.compile(r"notes?|comments?|status|host(name)?|time|commit|sha|url|run_id|uu?id|job_id")
-_SIZE = re.compile(r"(?i)[\d.,]{1,30} ?[kmgt]i?b")
-_TIME_OF_DAY = re.compile(
-    r"(\d+ days?, |\d{4}-\d\d-\d\d[T ])?\d+:\d\d:\d\d([.,]\d+)?(Z|[-+][\d:]+)?"
-)
-_METRIC_NAME = ("metric", "tag", "name", "key", "metric_name")
+# What a cell is. A spelled number is one that a float cannot give back, such as `"1.5"`.
+FLOAT, WHOLE, SPELLED, BLANK, WORD = range(5)
+EXACT = 2**53  # whole numbers below it are exact as floats
+_KINDS = {float: FLOAT, int: WHOLE, NoneType: BLANK}
+_CELLS_A_COLUMN = 10  # its arrays take about the room of so many cells as objects
 
 
-@dataclass(frozen=True)
-class Columns:
-    step: str | None
-    keys: tuple[str, ...]
-    metrics: tuple[str, ...]
-    settings: tuple[str, ...] = ()
-    name: str | None = None  # in a table of `metric, value` rows, the column of the name
-    counted: bool = False  # no column names a row, so rows count from 1
+class Column(NamedTuple):
+    """Each array has an item for each row that has this column."""
+
+    rows: Array
+    kinds: Array
+    numbers: Array  # NaN where there is none
+    objects: Array | None = None  # the cells that are neither floats nor whole numbers
+
+    @classmethod
+    def of(cls, rows: Array, cells: Sequence[Any]) -> "Column":
+        kinds = np.fromiter(map(_KINDS.get, map(type, cells), repeat(WORD)), np.int8, len(cells))
+        objects = np.fromiter(cells, object, len(cells))
+        whole = np.flatnonzero(kinds == WHOLE)
+        kinds[whole[np.abs(objects[whole]) >= EXACT]] = WORD
+        numbers, plain = np.full(len(cells), np.nan), kinds <= WHOLE
+        numbers[plain], objects[plain] = objects[plain], None
+        others = np.flatnonzero(kinds == WORD).tolist()
+        for index in others:
+            if (number := values.number(cells[index])) is not None:
+                kinds[index], numbers[index] = SPELLED, number
+            elif values.not_logged(cells[index]):
+                kinds[index] = BLANK
+        return cls(rows, kinds, numbers, objects if others else None)
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Column"], every_row: Array) -> "Column":
+        if len(pieces) == 1:
+            return pieces[0]
+        rows, kinds, numbers, objects = zip(*pieces, strict=True)
+        is_full = sum(map(len, rows)) == len(every_row)
+        whole = cls(
+            every_row if is_full else np.concatenate(rows),
+            np.concatenate(kinds),
+            np.concatenate(numbers),
+        )
+        if all(own is None for own in objects):
+            return whole
+        return whole._replace(objects=np.concatenate([piece._objects() for piece in pieces]))
+
+    def _objects(self) -> Array:
+        return np.full(len(self.rows), None) if self.objects is None else self.objects
 
     @property
-    def ranked(self) -> bool:
-        return bool(self.keys) and is_rank(self.keys[-1]) and self.step is None
+    def logged(self) -> Array:
+        """These rows hold a number or a word."""
+        rows: Array = self.rows[self.kinds != BLANK]
+        return rows
+
+    @property
+    def is_numeric(self) -> bool:
+        numbers = np.count_nonzero(self.kinds <= SPELLED)
+        return bool(numbers > 0 and numbers >= np.count_nonzero(self.kinds == WORD))
+
+    def cells(self, places: Array | slice = slice(None)) -> list[Any]:
+        kinds, numbers = self.kinds[places], self.numbers[places]
+        cells = np.full(len(kinds), None) if self.objects is None else self.objects[places].copy()
+        cells[kinds == FLOAT] = numbers[kinds == FLOAT]
+        cells[kinds == WHOLE] = numbers[kinds == WHOLE].astype(np.int64)
+        return list(cells)
+
+    def cell(self, place: int) -> Any:
+        if (kind := self.kinds.item(place)) <= WHOLE:
+            return int(self.numbers.item(place)) if kind == WHOLE else self.numbers.item(place)
+        return None if self.objects is None else self.objects[place]
+
+    def place_of(self, row: int) -> int | None:
+        if row < len(self.rows) and self.rows.item(row) == row:  # no row above lacks the column
+            return row
+        place = int(self.rows.searchsorted(row))
+        return place if place < len(self.rows) and self.rows.item(place) == row else None
 
 
-def is_rank(column: str) -> bool:
-    return bool(_RANK.fullmatch(plain_name(column)))
+class Columns(dict[str, Column]):
+    """These are a table's columns by name, in the file's order."""
+
+    def __init__(self, batches: Iterable[tuple[int, dict[str, Column]]], document: Document):
+        """Each batch has the number of its rows and their columns, so few objects live at once."""
+        pieces: dict[str, list[Column]] = {}
+        self.length = held = 0
+        for length, batch in batches:
+            self.length, held = self.length + length, held + len(batch)
+            if held * _CELLS_A_COLUMN > document.limits.cells:
+                raise document.past_limit("cells")
+            for name, column in batch.items():
+                pieces.setdefault(name, []).append(column)
+        every_row = np.arange(self.length)
+        for name in list(pieces):
+            self[name] = Column.joined(pieces.pop(name), every_row)
+
+    def texts(self, name: str) -> list[str]:
+        """Return each row's cell as text."""
+        texts = np.full(self.length, "", object)
+        if column := self.get(name):
+            texts[column.rows] = np.fromiter(map(as_text, column.cells()), object)
+        return list(texts)
+
+    def labels(self, keys: Sequence[str]) -> list[str]:
+        if not keys:
+            return [""] * self.length
+        return list(map("/".join, zip(*map(self.texts, keys), strict=True)))
+
+    def groups(self, keys: Sequence[str]) -> Array:
+        """Give each row a number, which is the same for rows with the same label."""
+        column = self.get(keys[0]) if len(keys) == 1 else None
+        if column and np.count_nonzero(column.kinds <= WHOLE) == self.length:
+            return np.unique(column.numbers, return_inverse=True)[1]
+        return numbered(self.labels(keys))
+
+    def record(self, row: int) -> Record:
+        return _Record(self, row)
+
+
+class _Record(Record):
+    """This is a view of one row."""
+
+    __slots__ = ("_columns", "_row")
+
+    def __init__(self, columns: Columns, row: int) -> None:
+        self._columns, self._row = columns, row
+
+    def __getitem__(self, name: str) -> Any:
+        column = self._columns[name]
+        if (place := column.place_of(self._row)) is None:
+            raise KeyError(name)
+        return column.cell(place)
+
+    def __iter__(self) -> Iterator[str]:
+        return (n for n, column in self._columns.items() if column.place_of(self._row) is not None)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def numbered(items: Sequence[Hashable]) -> Array:
+    """Give equal items the same number."""
+    codes = {item: code for code, item in enumerate(dict.fromkeys(items))}
+    return np.fromiter(map(codes.__getitem__, items), np.int64, len(items))
+
+
+def distinct(groups: Array) -> int:
+    return int(np.count_nonzero(np.diff(np.sort(groups)))) + bool(len(groups))
 
 
 def label(record: Record, keys: Sequence[str]) -> str:
     return "/".join(as_text(record.get(key)) for key in keys)
-
-
-def infer(
-    records: Sequence[Record], document: Document, options: "ReadOptions", may_count: bool
-) -> Columns:
-    """Give each column its role. With `may_count`, rows that nothing names count from 1."""
-    names = list(dict.fromkeys(name for record in records for name in record))
-    by_plain = {plain_name(name): name for name in reversed(names)}
-    numeric = {name for name in names if is_numeric(name, records)}
-    clocks = {name for name in names if values.is_clock(name) or _is_unix_time(name, records)}
-    text_clocks = set() if options.plain else {n for n in names if _is_text_clock(n, records)}
-    clocks |= text_clocks
-    step_columns = [by_plain[name] for name in values.STEP_NAMES if name in by_plain]
-    step = step_columns[0] if step_columns else None
-    given = _given_keys(options.keys, by_plain, names, step, document)
-    if given and step and step not in given and _is_unique(records, given):
-        clocks.add(step)  # each row is one result, and its step only says when it was taken
-        step = None
-    _refuse_dressed_numbers(
-        [n for n in names if n not in numeric and n not in given], records, document
-    )
-
-    identities = {name for name in names if _is_identity(name)}
-    candidates = [  # for naming rows
-        name
-        for name in names
-        if name != step and name not in clocks and may_name_rows(name, name in numeric)
-        if _is_filled(name, records)
-    ]
-    if not step and not given and not candidates and len(records) > 1:
-        step = by_plain.get("epoch")
-    taken = {step, *given, *clocks, *identities, *step_columns}
-    metrics = tuple(
-        n for n in names if n in numeric and n not in taken and not values.is_setting(n)
-    )
-    if not metrics:
-        raise NoMetrics(f"`{document.name}` has no column of numbers; it has {listed(names, 12)}.")
-
-    name_column = _name_column(metrics, by_plain)
-    base = [column for column in (step, name_column) if column]
-    candidates = [column for column in candidates if column != name_column]
-    likely = [by_plain.get(plain_name(key), "") for key in options.likely_keys]
-    if not all(likely):
-        likely = []
-    if given:
-        keys = [key for key in given if key not in base]
-    elif step:
-        keys = likely + _series_keys(records, base + likely, candidates, metrics)
-        keys += _interleaving(records, step, base + keys, metrics, document)
-    elif likely and _is_unique(records, base + likely):
-        keys = likely
-    else:
-        keys = _row_keys(records, base, candidates)
-
-    unnamed = not (step or keys or name_column)
-    counted = unnamed and len(records) > 1 and (may_count or len(names) == 1 or bool(text_clocks))
-    if not step and not counted:
-        _refuse_clash(records, keys + base, names, document)
-    described = [n for n in names if n in candidates or values.is_setting(n)]
-    settings = tuple(n for n in described if n not in keys and not is_incidental(n))
-    return Columns(step, tuple(keys), metrics, settings, name_column, counted)
-
-
-def _given_keys(
-    keys: Sequence[str],
-    by_plain: Mapping[str, str],
-    names: Sequence[str],
-    step: str | None,
-    document: Document,
-) -> list[str]:
-    """Return the columns that `table.keys` names, as this file spells them."""
-    missing = [key for key in keys if plain_name(key) not in by_plain]
-    if not missing:
-        return [by_plain[plain_name(key)] for key in keys]
-    if step is None:
-        raise document.error(f"`table.keys` names {listed(missing)}; it has {listed(names, 12)}")
-    return []  # the setting is about the project's tables, and this is a series
-
-
-def may_name_rows(name: str, is_numeric: bool) -> bool:
-    if is_numeric and not _is_identity(name):
-        return False
-    return not values.is_clock(name) and not _REMARK.fullmatch(plain_name(name))
-
-
-def _is_identity(name: str) -> bool:
-    """Tell whether the column says what was run, even if it holds numbers."""
-    return is_rank(name) or (bool(_IDENTITY.fullmatch(plain_name(name))) and "%" not in name)
-
-
-def _name_column(metrics: Sequence[str], by_plain: Mapping[str, str]) -> str | None:
-    """Return the column of the name, if this is a table of `metric, value` rows."""
-    if [plain_name(name) for name in metrics] != ["value"]:
-        return None
-    return next((by_plain[name] for name in _METRIC_NAME if name in by_plain), None)
-
-
-def is_numeric(name: str, records: Sequence[Record]) -> bool:
-    cells = [record[name] for record in records if not values.not_logged(record.get(name))]
-    numbers = sum(values.number(cell) is not None for cell in cells)
-    return numbers > 0 and 2 * numbers >= len(cells)
-
-
-def _is_filled(name: str, records: Sequence[Record]) -> bool:
-    return any(isinstance(record.get(name), str | int | float) for record in records)
-
-
-def _is_unix_time(name: str, records: Sequence[Record]) -> bool:
-    if plain_name(name) != "time":
-        return False
-    return all((values.number(record.get(name)) or 0) > 1e9 for record in records if name in record)
-
-
-def _is_text_clock(name: str, records: Sequence[Record]) -> bool:
-    """A clock such as `0:01:30` differs between any two runs and so cannot name a row."""
-    cells = (record[name] for record in records if record.get(name) is not None)
-    is_clock = (isinstance(cell, str) and bool(_TIME_OF_DAY.fullmatch(cell)) for cell in cells)
-    return not values.is_clock(name) and next(is_clock, False) and all(is_clock)
-
-
-def _is_unique(records: Sequence[Record], keys: Sequence[str]) -> bool:
-    return len({label(record, keys) for record in records}) == len(records)
-
-
-def _row_keys(records: Sequence[Record], base: list[str], candidates: list[str]) -> list[str]:
-    """Return the fewest columns from the left that tell the rows apart, with the rank last."""
-    keys: list[str] = []
-    for column in candidates:
-        if not (keys or base) or not _is_unique(records, base + keys) or is_rank(column):
-            keys.append(column)
-    return sorted(keys, key=is_rank)
-
-
-def _series_keys(
-    records: Sequence[Record], base: list[str], candidates: list[str], metrics: Sequence[str]
-) -> list[str]:
-    """Return the columns, such as a split or a rank, by which a metric repeats at one step."""
-    keys: list[str] = []
-    for column in candidates:
-        seen: dict[tuple[str, str], Any] = {}
-        points = (
-            ((label(record, base + keys), metric), record.get(column))
-            for record in records
-            for metric in metrics
-            if not values.not_logged(record.get(metric))
-        )
-        if any(seen.setdefault(point, cell) != cell for point, cell in points):
-            keys.append(column)
-    return keys
-
-
-def _interleaving(
-    records: Sequence[Record],
-    step: str,
-    keys: list[str],
-    metrics: Sequence[str],
-    document: Document,
-) -> list[str]:
-    """A repeated step is a restart, unless a column cuts the rows into series that start alike."""
-    rows = max(
-        ([r for r in records if not values.not_logged(r.get(metric))] for metric in metrics),
-        key=len,
-    )
-    if _is_unique(rows, keys):
-        return []
-    for column in rows[0]:
-        if column in keys or default_rule(column).kind != "other":
-            continue
-        parts: dict[str, list[Record]] = {}
-        for record in rows:
-            parts.setdefault(as_text(record.get(column)), []).append(record)
-        starts = {as_text(part[0].get(step)) for part in parts.values()}
-        if len(starts) > 1 or "" in parts or not _is_unique(rows, [*keys, column]):
-            continue
-        if plain_name(column) == "epoch":
-            return [column]
-        lone = min(map(len, parts.values())) < 2
-        if not values.is_clock(column) and not (lone and is_numeric(column, rows)):
-            raise document.error(
-                f"each `{column}` has the same steps. Set `table.keys` to `{column}` if those are"
-                f" separate series, or to `{step}` if the later rows replace the earlier"
-            )
-    return []
-
-
-def _refuse_dressed_numbers(
-    names: list[str], records: Sequence[Record], document: Document
-) -> None:
-    """Such a column would pass for a setting, and never be compared."""
-    for name in names:
-        if default_rule(name).kind == "other":
-            continue
-        cells = {as_text(record.get(name)) for record in records} - {""}
-        sized = len(cells) > 1 and all(map(_SIZE.fullmatch, cells))  # one size is a card's
-        if sized or (cells and all(map(WRAPPED.fullmatch, cells))):
-            raise document.error(
-                f"`{name}` holds `{min(cells)}`, which is no number. Write the number alone,"
-                " or add the column to `table.keys` if it names rows"
-            )
-
-
-def _refuse_clash(
-    records: Sequence[Record], keys: list[str], names: list[str], document: Document
-) -> None:
-    [(clash, times)] = Counter(label(record, keys) for record in records).most_common(1)
-    if times > 1:
-        cause = (
-            f"{times} rows are named `{clash}` by {listed(keys)}"
-            if keys
-            else "no column names the rows"
-        )
-        advice = f"Set `table.keys` to the columns that do; it has {listed(names, 12)}"
-        raise document.error(f"its rows cannot be told apart: {cause}. {advice}")

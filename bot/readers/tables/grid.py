@@ -1,118 +1,266 @@
-"""Split text into a header and rows of cells. Each cell knows its place in the text."""
+"""Split text into a header and rows of cells.
+
+A row is a span of the text. Its cells are split as they were written, padding and quotes included,
+so that joining them gives the row back. The `csv` module drops both, and a refresh must keep them.
+"""
 
 import re
+from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
-from typing import NamedTuple
+from functools import cached_property
 
 from bot.errors import NoMetrics
 from bot.model import default_rule
 from bot.readers.document import Document
-from bot.readers.tables.columns import is_rank
+from bot.readers.tables.roles import is_rank
 from bot.readers.values import NUMBER, STEP_NAMES, plain_name
 
 LONGEST_NUMBER = 400
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SAMPLE = 200  # lines that decide the delimiter
+_SAMPLE_SIZE = 2**18  # characters, past which a wide table has shown enough lines
 _NUMBERISH = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d[\d.,]*(e[-+]?\d+)? ?%?", re.I)
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average|mean):?")
 _NUMBERED = re.compile(r"#\d+")
 _RULER = re.compile(r":?-+:?")
 _TWO_MARKDOWN_CELLS = re.compile(r"(?m)^\| *[^|\s][^|\n]*\| *[^|\s]")
 _PASTED = re.compile(r"(?m)^\| *+([^|\r\n,;\t]*+[,;\t](?: *+[^| \r\n])*+) *\|[ |]*+(?=\r?$)")
+_LINE = re.compile(r"[^\r\n]+")
+_LINE_END = re.compile(r"[^\r\n]*(?:\r\n?|\n)?")
+_WORDS = re.compile(r'[ \t]*(?:"[^"]*"(?![^ \t])|[^ \t]+)')
+Span = tuple[int, int]
 
 
-class Cell(NamedTuple):
-    text: str
-    start: int  # of the text as written, quotes included
-    end: int
+class Splitter:
+    """It cuts a text into lines, and lines into cells, at one delimiter."""
+
+    def __init__(self, document: Document, delimiter: str, pasted: bool = False) -> None:
+        self.document, self.text = document, document.text
+        self.delimiter, self._pasted = delimiter, pasted
+        self.glue = "" if delimiter == " " else delimiter  # such a cell has its spaces before it
+        mark, pad = re.escape(delimiter), "[ ]*+" if delimiter == "\t" else "[ \t]*+"
+        cell = rf'{pad}"(?:[^"]|"")*+"{pad}(?={mark}|[\r\n]|\Z)|[^{mark}\r\n]*+'
+        self._cell = re.compile(rf"{mark}({cell})")
+        self._line = _LINE
+        if delimiter != " " and '"' in self.text:  # a line break between quotes ends no line
+            self._line = re.compile(rf"(?=[^\r\n])(?:{cell})(?:{mark}(?:{cell}))*+")
+
+    def spans(self, at: int = 0) -> Iterator[Span]:
+        """Yield where each line's cells stand: within a markdown row's bars, and with no ending."""
+        if self._pasted:
+            return (match.span(1) for match in _PASTED.finditer(self.text, at))
+        spans = map(re.Match.span, self._line.finditer(self.text, at))
+        return map(self._inner, spans) if self.delimiter in "| " else spans
+
+    def _inner(self, span: Span) -> Span:
+        start, line = span[0], self.text[span[0] : span[1]]
+        bare = line.rstrip(" \t")
+        if self.delimiter == " ":
+            return start, start + len(bare)
+        if bare.lstrip(" \t").startswith("|") and bare.endswith("|") and bare.count("|") > 1:
+            return start + bare.index("|") + 1, start + len(bare) - 1
+        return span
+
+    def split(self, line: str) -> list[str]:
+        most = self.document.limits.cells
+        if len(line) > most and line.count(self.delimiter) > most:
+            raise self.document.past_limit("cells")
+        if self.delimiter == " ":
+            return _WORDS.findall(line) or [line]
+        if '"' in line:
+            return self._cell.findall(self.delimiter + line)
+        return line.split(self.delimiter)
+
+    def content(self, cell: str) -> str:
+        """Return what a cell says, with no padding, quotes or emphasis."""
+        text = cell.strip()
+        if len(text) > 1 and text[0] == text[-1] == '"':
+            text = text[1:-1].replace('""', '"')
+        return (text.strip("*`") if self.delimiter == "|" else text).strip()
+
+    def starts_line(self, prefix: str, start: int) -> bool:
+        is_first = start == 0 or self.text[start - 1] in "\r\n"
+        return is_first and self.text.startswith(prefix, start)
+
+    def whole_line(self, span: Span) -> Span:
+        """Widen a span to its line, with the ending."""
+        start = span[0]
+        while start and self.text[start - 1] not in "\r\n":
+            start -= 1
+        rest = _LINE_END.match(self.text, span[1])
+        return start, rest.end() if rest else span[1]
+
+    def line_number(self, start: int) -> int:
+        return self.text.count("\n", 0, start) + 1
 
 
-class Line(NamedTuple):
-    number: int
-    cells: list[Cell]
-    start: int
-    end: int  # past the line's ending
+class Line:
+    def __init__(self, splitter: Splitter, span: Span) -> None:
+        self.span, self._content = span, splitter.content
+        self._written = splitter.split(splitter.text[span[0] : span[1]])
+        self.width, self.first = len(self._written), self._content(self._written[0])
+        self.has_number = any(map(is_numberish, map(self._content, self._written)))
+
+    @cached_property
+    def cells(self) -> list[str]:
+        return list(map(self._content, self._written))
 
     @property
     def filled(self) -> int:
-        return sum(bool(cell.text) for cell in self.cells)
+        return self.width - self.cells.count("")
 
     @property
-    def has_number(self) -> bool:
-        return any(is_numberish(cell.text) for cell in self.cells)
+    def is_ruler(self) -> bool:
+        return not self.has_number and all(map(_RULER.fullmatch, self.cells))
 
 
-@dataclass
+class Head:
+    """These are the first lines but for comments. They decide the delimiter and the header."""
+
+    def __init__(self, splitter: Splitter) -> None:
+        self.splitter, self._stepped = splitter, False
+        self.lines: list[Line] = []
+        begun = False
+        for span in splitter.spans():
+            if len(self.lines) == _SAMPLE or (
+                begun and len(self.lines) > 9 and span[0] > _SAMPLE_SIZE
+            ):
+                break
+            line = Line(splitter, span) if not self.is_comment(span) else None
+            if line is None and not begun and splitter.text[span[0]] == "#":
+                line = _commented_header(splitter, span)
+            if line:
+                self.lines.append(line)
+            if line and not begun:
+                begun = line.has_number
+                self._stepped |= line.first.isdecimal() or plain_name(line.first) in STEP_NAMES
+        self.ruler = next((line for line in self.lines if line.is_ruler), None)
+        self.lines = [line for line in self.lines if line.filled and not line.is_ruler]
+        self.header = _header(self.lines)
+
+    def is_comment(self, span: Span) -> bool:
+        splitter = self.splitter
+        if not splitter.starts_line("#", span[0]):
+            return splitter.starts_line("sep=", span[0])
+        may_name_a_row = not self._stepped and splitter.delimiter != " "
+        return not (may_name_a_row and _NUMBERED.fullmatch(Line(splitter, span).first))
+
+    def is_row(self, line: Line) -> bool:
+        if line.has_number or self.header is None:
+            return line.has_number
+        return line.filled > 1 and not line.is_ruler and line.cells != self.header.cells
+
+    def fit(self) -> float:
+        """Score how well the rows agree with the header."""
+        header, delimiter = self.header, self.splitter.delimiter
+        below = self.lines[self.lines.index(header) + 1 :] if header else self.lines
+        rows = list(filter(self.is_row, below))
+        if not rows or not (header or self._is_two_bare_columns(rows)):
+            return 0
+        width = header.width if header else 2
+        share = sum(row.width == width and row.has_number for row in rows) / len(rows)
+        if width == 1 and header and re.match(r"\d+ ", header.first):
+            return 0  # the first of two bare columns, not a name
+        if delimiter == " " or width == 1:  # prose splits at spaces too, so be strict
+            return 0.2 if share == 1 and (width > 1 or delimiter == "\t") else 0
+        return 0.3 + share if share else 0
+
+    def _is_two_bare_columns(self, rows: list[Line]) -> bool:
+        if not all(row.width == 2 and row.first.isdecimal() for row in rows[:2]):
+            return False
+        titled = not self.lines[0].has_number and self.lines[0].width == 1
+        if titled and self.splitter.delimiter == "," and len(rows) > 1:
+            return float(rows[0].first) < float(rows[1].first)  # or one column, of decimal commas
+        return True
+
+    @property
+    def is_only_a_header(self) -> bool:
+        if len(self.lines) != 1:
+            return False
+        [line] = self.lines
+        if line.width > 1 and self.splitter.delimiter != " ":
+            return True
+        is_metric = " " not in line.first and default_rule(line.first).kind != "other"
+        return plain_name(line.first) in STEP_NAMES or (line.width == 1 and is_metric)
+
+
 class Grid:
-    delimiter: str
-    header: Line | None  # None for two bare columns
-    rows: list[Line]
-    ruler: Line | None = None  # of a markdown table
-    lone_words: tuple[str, ...] = ()  # lines that hold one word and no number, and are no rows
+    """It knows where each row stands. With no header, the text is two bare columns."""
+
+    def __init__(self, document: Document) -> None:
+        head = _best_head(document)
+        self.splitter = splitter = head.splitter
+        self.header, self.ruler = head.header, head.ruler
+        self.starts, self.ends = array("q"), array("q")
+        self.lone_words: dict[str, None] = {}  # lines that hold one word, and are no rows
+        text, mark = splitter.text, re.escape(splitter.delimiter)
+        has_step = re.compile(rf"[0-9]{{1,20}}{mark}").match  # most rows need no closer look
+        below = splitter.whole_line(self.header.span)[1] if self.header else 0
+        for span in splitter.spans(below):
+            if has_step(text, span[0]) or self._takes(head, span):
+                self.starts.append(span[0])
+                self.ends.append(span[1])
+        if self._ends_in_total():
+            del self.starts[-1], self.ends[-1]
+
+    def _takes(self, head: Head, span: Span) -> bool:
+        if head.is_comment(span):
+            return False
+        if head.is_row(line := Line(self.splitter, span)):
+            return True
+        if self.header and line.filled == 1 and not line.is_ruler:
+            self.lone_words[line.first] = None
+        return False
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def span(self, row: int) -> Span:
+        return self.starts[row], self.ends[row]
+
+    def line_of(self, row: int) -> int:
+        return self.splitter.line_number(self.starts[row])
+
+    def rows(self, first: int = 0, stop: int | None = None) -> Iterator[list[str]]:
+        """Yield the cells of each row, as they were written."""
+        spans = map(slice, self.starts[first:stop], self.ends[first:stop])
+        return map(self.splitter.split, map(self.splitter.text.__getitem__, spans))
+
+    def _ends_in_total(self) -> bool:
+        """A spreadsheet's sum is no step or rank, or it leaves blank a cell that names the rows."""
+        if len(self) < 2 or not _TOTAL.fullmatch((last := self._line(-1)).first):
+            return False
+        above = range(len(self) - 1)
+        if self.header and any(map(is_rank, self.header.cells)):
+            return True
+        stepped = all(self._line(row).first.isdecimal() for row in above)
+        return stepped or all(last.filled < self._line(row).filled for row in above)
+
+    def _line(self, row: int) -> Line:
+        return Line(self.splitter, self.span(row))
 
 
 def is_numberish(text: str) -> bool:
     return len(text) < LONGEST_NUMBER and bool(NUMBER.fullmatch(text) or _NUMBERISH.fullmatch(text))
 
 
-def find_grid(document: Document) -> Grid:
-    text = document.text
-    _require_few_cells(document)
-    pasted = _is_pasted(text)
-    delimiter = _best_delimiter(text, pasted)
-    grid = _arrange(list(_lines(text, delimiter, pasted)), delimiter) if delimiter else None
-    if grid is None and _is_only_a_header(text):
+def _best_head(document: Document) -> Head:
+    """Try each delimiter. The first wins a tie."""
+    stated, pasted = re.match(r"sep=(.)\r?\n", document.text), _is_pasted(document.text)
+    delimiters = (stated[1],) if stated else _DELIMITERS
+    heads = [Head(Splitter(document, delimiter, pasted)) for delimiter in delimiters]
+    best = max(heads, key=Head.fit)
+    if best.fit():
+        return best
+    if any(head.is_only_a_header for head in heads):
         raise NoMetrics(
             f"`{document.name}` is empty: it has a header and no rows. Check that the job"
             " got as far as logging."
         )
-    if grid is None:
-        raise NoMetrics(
-            f"`{document.name}` is in no format that mrbot knows: expected JSON, an event file,"
-            " a log, or a table with a header and numbers."
-        )
-    if _ends_in_total(grid):
-        grid.rows.pop()
-    return grid
-
-
-def _require_few_cells(document: Document) -> None:
-    """Count before the delimiter is known, since finding it means splitting at each."""
-    text, most = document.text, document.limits.cells
-    if len(text) > most:
-        marks = re.escape("".join(_delimiters(text)))
-        gaps = re.finditer(rf" *+[\n{marks}] *| +", text)
-        if next(islice(gaps, most, None), None):
-            raise document.past_limit("cells")
-
-
-def _delimiters(text: str) -> tuple[str, ...]:
-    stated = re.match(r"sep=(.)\r?\n", text)
-    return (stated[1],) if stated else _DELIMITERS
-
-
-def _is_only_a_header(text: str) -> bool:
-    """It has one line of names, perhaps with comments, a ruler or empty rows around it."""
-    for delimiter in _delimiters(text):
-        lines = [
-            line
-            for line in islice(_lines(text, delimiter, False), _SAMPLE)
-            if line.filled and not all(_RULER.fullmatch(cell.text) for cell in line.cells)
-        ]
-        if len(lines) != 1:
-            continue
-        names = [cell.text for cell in lines[0].cells]
-        if delimiter != " " and len(names) > 1:
-            return True
-        if plain_name(names[0]) in STEP_NAMES or (len(names) == 1 and _is_metric(names[0])):
-            return True
-    return False
-
-
-def _is_metric(name: str) -> bool:
-    return " " not in name and default_rule(name).kind != "other"
+    raise NoMetrics(
+        f"`{document.name}` is in no format that mrbot knows: expected JSON, an event file,"
+        " a log, or a table with a header and numbers."
+    )
 
 
 def _is_pasted(text: str) -> bool:
@@ -122,126 +270,30 @@ def _is_pasted(text: str) -> bool:
     return not _TWO_MARKDOWN_CELLS.search(text)
 
 
-def _best_delimiter(text: str, pasted: bool) -> str | None:
-    best, best_score = None, 0.0
-    for delimiter in _delimiters(text):
-        sample = list(islice(_lines(text, delimiter, pasted), _SAMPLE))
-        grid = _arrange(sample, delimiter)
-        if grid and (score := _fit(grid)) > best_score:
-            best, best_score = delimiter, score
-    return best
-
-
-def _ends_in_total(grid: Grid) -> bool:
-    """A spreadsheet's sum is no step or rank, or it leaves blank a cell that names the rows."""
-    *rows, last = grid.rows
-    if not rows or not _TOTAL.fullmatch(last.cells[0].text):
-        return False
-    stepped = all(row.cells[0].text.isdecimal() for row in rows)
-    ranked = grid.header is not None and any(is_rank(cell.text) for cell in grid.header.cells)
-    return stepped or ranked or last.filled < min(row.filled for row in rows)
-
-
-def _fit(grid: Grid) -> float:
-    """Score how well the rows agree with the header. The first delimiter wins a tie."""
-    width = len(grid.header.cells) if grid.header else 2
-    fitting = [row for row in grid.rows if len(row.cells) == width and row.has_number]
-    share = len(fitting) / len(grid.rows)
-    if width == 1 and grid.header and re.match(r"\d+ ", grid.header.cells[0].text):
-        return 0  # the first of two bare columns, not a name
-    if grid.delimiter == " " or width == 1:  # prose splits at spaces too, so be strict
-        return 0.2 if share == 1 and (width > 1 or grid.delimiter == "\t") else 0
-    return 0.3 + share if share else 0
-
-
-def _arrange(lines: list[Line], delimiter: str) -> Grid | None:
+def _header(lines: list[Line]) -> Line | None:
     """The header is the first line without numbers that is as wide as the rows under it."""
-    rulers = [line for line in lines if all(_RULER.fullmatch(cell.text) for cell in line.cells)]
-    ruled = {line.number for line in rulers}
-    lines = [line for line in lines if line.filled and line.number not in ruled]
     widths = sorted(line.filled for line in lines if line.has_number)
     if not widths:
         return None
     width = widths[len(widths) // 2]
-    for index, line in enumerate(lines[:_SAMPLE]):
-        named = line.filled if line.cells[0].text else line.filled + 1  # an index needs no name
-        least = max(width, 2) if len(line.cells) > 1 else width
-        if not line.has_number and named >= least:
-            below = lines[index + 1 :]
-            if below and not below[0].has_number and below[0].filled >= line.filled:
-                continue  # a title
-            names = [cell.text for cell in line.cells]
-            rows = [row for row in below if [cell.text for cell in row.cells] != names]
-            lone = tuple(r.cells[0].text for r in rows if r.filled == 1 and not r.has_number)
-            rows = [row for row in rows if row.filled > 1 or row.has_number]
-            ruler = rulers[0] if rulers else None
-            return Grid(delimiter, line, rows, ruler, lone) if rows else None
-    rows = [line for line in lines if line.has_number]
-    bare = all(len(row.cells) == 2 and row.cells[0].text.isdecimal() for row in rows[:2])
-    titled = not lines[0].has_number and len(lines[0].cells) == 1
-    if bare and titled and delimiter == "," and len(rows) > 1:  # or one column, of decimal commas
-        bare = float(rows[0].cells[0].text) < float(rows[1].cells[0].text)
-    return Grid(delimiter, None, rows) if bare else None
+    for line, below in zip(lines, [*lines[1:], None], strict=True):
+        named = line.filled if line.first else line.filled + 1  # an index needs no name
+        least = max(width, 2) if line.width > 1 else width
+        is_title = below and not below.has_number and below.filled >= line.filled
+        if not line.has_number and named >= least and not is_title:
+            return line
+    return None
 
 
-def _lines(text: str, delimiter: str, pasted: bool) -> Iterator[Line]:
-    if pasted:
-        for number, match in enumerate(re.finditer(r"[^\n]*\n|[^\n]+", text), 1):
-            if inner := _PASTED.match(text, match.start()):
-                cells, _ = _cells(text, inner.start(1), inner.end(1), delimiter)
-                yield Line(number, cells, match.start(), match.end())
-        return
-    start, number, begun, stepped = 0, 1, False, False
-    while start < len(text):
-        cells, end = _cells(text, start, len(text), delimiter)
-        end += 2 if text.startswith("\r\n", end) else 1
-        if delimiter == "|" and len(cells) > 2 and not cells[0].text and not cells[-1].text:
-            cells = cells[1:-1]
-        names_a_row = not stepped and delimiter != " " and _NUMBERED.fullmatch(cells[0].text)
-        if text.startswith("#", start) and not names_a_row:
-            cells = [] if begun else _commented_header(text, start, end, delimiter)
-        if cells and not text.startswith("sep=", start):
-            line = Line(number, cells, start, min(end, len(text)))
-            yield line
-            if not begun:
-                begun, first = line.has_number, cells[0].text
-                stepped |= first.isdecimal() or plain_name(first) in STEP_NAMES
-        number += max(1, text.count("\n", start, end))
-        start = end
-
-
-def _commented_header(text: str, start: int, end: int, delimiter: str) -> list[Cell]:
-    """NumPy writes its header as `# step loss`. Any other comment gives no cells."""
-    names, _ = _cells(text, start + 1, len(text), delimiter)
-    below = Line(0, _cells(text, min(end, len(text)), len(text), delimiter)[0], end, end)
-    fits = len(names) == len(below.cells) and below.has_number and not text.startswith("#", end)
-    if fits and not names[0].text:  # a column named `#`, which numbers the rows
-        return _cells(text, start, len(text), delimiter)[0]
-    return names if fits and plain_name(names[0].text) in STEP_NAMES else []
-
-
-def _cell_pattern(delimiter: str) -> re.Pattern[str]:
-    if delimiter == " ":
-        return re.compile(r'[ \t]*("[^"\r\n]*"|[^ \t\r\n]*)(?:([ \t]+)(?=[^\s])|[ \t]*)')
-    mark, pad = re.escape(delimiter), "[ ]*" if delimiter == "\t" else "[ \t]*"
-    quoted = rf'"(?:[^"]|"")*+"(?={pad}(?:{mark}|[\r\n]|$))'
-    return re.compile(rf"{pad}({quoted}|[^{mark}\r\n]*){pad}({mark})?")
-
-
-_CELLS = {delimiter: _cell_pattern(delimiter) for delimiter in _DELIMITERS}
-
-
-def _cells(text: str, at: int, stop: int, delimiter: str) -> tuple[list[Cell], int]:
-    """The `csv` module does not say where a cell is, and a refresh must touch nothing else."""
-    pattern, cells = _CELLS.get(delimiter) or _cell_pattern(delimiter), []
-    while match := pattern.match(text, at, stop):
-        raw = match[1].rstrip()
-        quoted = len(raw) > 1 and raw[0] == raw[-1] == '"'
-        value = raw[1:-1].replace('""', '"') if quoted else raw
-        if delimiter == "|":
-            value = value.strip("*`")
-        cells.append(Cell(value.strip(), match.start(1), match.start(1) + len(raw)))
-        at = match.end()
-        if not match[2]:
-            break
-    return cells, at
+def _commented_header(splitter: Splitter, span: Span) -> Line | None:
+    """NumPy writes its header as `# step loss`. Any other comment is no line."""
+    end = splitter.whole_line(span)[1]
+    following = next(splitter.spans(end), None)
+    if following is None or splitter.text[end] in "#\r\n":
+        return None
+    names, below = Line(splitter, (span[0] + 1, span[1])), Line(splitter, following)
+    if names.width != below.width or not below.has_number:
+        return None
+    if not names.first:  # a column named `#`, which numbers the rows
+        return Line(splitter, span)
+    return names if plain_name(names.first) in STEP_NAMES else None

@@ -1,18 +1,24 @@
 """Read JSON objects as the records of a table, as in JSON Lines."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
-from bot.model import Run, default_rule
+import numpy as np
+
+from bot.model import default_rule
 from bot.readers import values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json import json_edit
-from bot.readers.tables import long_json
-from bot.readers.tables.columnar import LongTable, quickly
-from bot.readers.tables.columns import Columns
-from bot.readers.tables.table import Edited, Table
+from bot.readers.tables.columns import Column, Columns
+from bot.readers.tables.roles import Roles, infer
+from bot.readers.tables.table import GONE, Table
+
+_BATCH = 2**12  # records that are held as objects at a time
+_NESTED = frozenset({dict, list})
+_NO_RECORDS = "expected a list of records, each a JSON object"
 
 
 def _is_per_device(name: str, value: Any) -> bool:
@@ -44,98 +50,110 @@ def _nest(item: dict[str, Any], column: str, value: Any) -> None:
         item[column] = value
 
 
-class JsonTable(Table):
+def flat(item: dict[str, Any]) -> dict[str, Any]:
     """Objects inside a record give columns such as `train/loss`."""
-
-    def __init__(
-        self, objects: Sequence[Any], document: Document, options: ReadOptions, **more: Any
-    ) -> None:
-        if not objects or not all(isinstance(item, dict) for item in objects):
-            raise document.error("expected a list of records, each a JSON object")
-        self.objects = objects
-        flat = [{name: home[key] for name, home, key in _leaves(item)} for item in objects]
-        super().__init__(flat, document, options, **more)
-
-    def edit(self, edit: Edit) -> Edited:
-        edited: Edited = []
-        for index, record in super().edit(edit):
-            item = {} if index is None else copy.deepcopy(self.objects[index])
-            for name, home, key in reversed(list(_leaves(item))):
-                if name in record:
-                    home[key] = record.pop(name)
-                elif isinstance(home, list) and key != len(home) - 1:
-                    home[key] = None
-                else:
-                    del home[key]
-            for name, value in record.items():
-                _nest(item, name, value)
-            edited.append((index, item))
-        return edited
-
-    def edited_objects(self, edit: Edit) -> list[dict[str, Any]]:
-        return [item for _, item in self.edit(edit)]
+    if _NESTED.isdisjoint(map(type, item.values())):
+        return item
+    return {name: home[key] for name, home, key in _leaves(item)}
 
 
-def table_of_lines(
-    document: Document, options: ReadOptions, layout: Columns | None = None
-) -> JsonTable:
-    numbers = [number for number, line in enumerate(document.lines, 1) if line.strip()]
-    return JsonTable(document.records, document, options, lines=numbers, layout=layout)
+def _batches(items: Iterable[Any], document: Document) -> Iterator[tuple[int, dict[str, Column]]]:
+    numbered = enumerate(items)
+    while batch := list(islice(numbered, _BATCH)):
+        # Records with the same fields are turned into columns together.
+        alike: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
+        for row, item in batch:
+            if not isinstance(item, dict):
+                raise document.error(_NO_RECORDS)
+            record = flat(item)
+            alike.setdefault(tuple(record), []).append((row, *record.values()))
+        fields: dict[str, tuple[list[int], list[Any]]] = {}
+        for names, records in alike.items():
+            rows, *columns = zip(*records, strict=True)
+            for name, cells in zip(names, columns, strict=True):
+                known_rows, known_cells = fields.setdefault(name, ([], []))
+                known_rows += rows
+                known_cells += cells
+        yield len(batch), {name: _column(*field) for name, field in fields.items()}
+
+
+def _column(rows: list[int], cells: list[Any]) -> Column:
+    order = (unsorted := np.array(rows)).argsort(kind="stable")
+    return Column.of(unsorted[order], np.fromiter(cells, object)[order].tolist())
+
+
+def table_of(
+    items: Iterable[Any],
+    document: Document,
+    options: ReadOptions,
+    roles: Roles | None = None,
+    line_of: Callable[[int], int] | None = None,
+) -> Table:
+    columns = Columns(_batches(items, document), document)
+    if not columns.length:
+        raise document.error(_NO_RECORDS)
+    return Table(columns, roles or infer(columns, document, options, True), document, line_of)
+
+
+def table_of_lines(document: Document, options: ReadOptions, roles: Roles | None = None) -> Table:
+    def line_of(row: int) -> int:
+        return _filled(document.lines)[row] + 1
+
+    return table_of(document.each_record(), document, options, roles, line_of)
+
+
+def _filled(lines: list[str]) -> list[int]:
+    return [index for index, line in enumerate(lines) if line.strip()]
+
+
+def _changed(item: dict[str, Any], cells: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a copy of the object that has these cells."""
+    if flat(item) is item:
+        return {name: cell for name, cell in {**item, **cells}.items() if cell is not GONE}
+    item, left = copy.deepcopy(item), dict(cells)
+    for name, home, key in reversed(list(_leaves(item))):
+        if (cell := left.pop(name, home[key])) is not GONE:
+            home[key] = cell
+        elif isinstance(home, list) and key != len(home) - 1:
+            home[key] = None
+        else:
+            del home[key]
+    for name, cell in left.items():
+        _nest(item, name, cell)
+    return item
+
+
+def edited_objects(items: Sequence[Any], table: Table, edit: Edit) -> list[dict[str, Any]]:
+    changes = table.edit(edit)
+    kept = (row for row in range(len(items)) if row not in changes.removed)
+    return [_changed(items[row], changes.cells.get(row, {})) for row in kept] + changes.added
 
 
 def edited_lines(
     document: Document,
-    table: JsonTable,
+    table: Table,
     edit: Edit,
     shaped: Callable[[dict[str, Any]], dict[str, Any]] = dict,
 ) -> str:
     """`shaped` gives a new line the shape of the others."""
-    lines = document.lines
-    style = json_edit.Style.of(lines[table.lines[0] - 1])
-    new = ["" if line.strip() else line for line in lines]
-    for index, item in table.edit(edit):
-        if index is None:
-            new.append(style.dump(shaped(item), None) + style.newline)
-        else:
-            at = table.lines[index] - 1
-            line = json_edit.rewrite(lines[at], item)
-            new[at] = line if line.endswith("\n") else line + style.newline
-    text = "".join(new)
+    lines, changes = list(document.lines), table.edit(edit)
+    places = _filled(lines)
+    style = json_edit.Style.of(lines[places[0]])
+    if not lines[-1].endswith("\n") and lines[-1].strip():
+        lines[-1] += style.newline
+    for row, cells in changes.cells.items():
+        old = document.parse(line := lines[places[row]])
+        lines[places[row]] = json_edit.patched(line, old, _changed(old, cells))
+    for row in changes.removed:
+        lines[places[row]] = ""
+    lines += [style.dump(shaped(item), None) + style.newline for item in changes.added]
+    text = "".join(lines)
     return text if document.text.endswith("\n") else text.removesuffix(style.newline)
-
-
-def read_records(records: Sequence[Any], document: Document, options: ReadOptions) -> Run:
-    return quickly(
-        lambda: long_table(records, document, options).read(),
-        lambda: JsonTable(records, document, options).read(),
-    )
-
-
-def long_table(records: Sequence[Any], document: Document, options: ReadOptions) -> LongTable:
-    return long_json.of_records(records, lambda sample: JsonTable(sample, document, options))
-
-
-def _long_lines(document: Document, options: ReadOptions) -> LongTable:
-    return long_json.of_lines(document, lambda sample: JsonTable(sample, document, options))
-
-
-def _read_lines(document: Document, options: ReadOptions) -> Run:
-    return quickly(
-        lambda: _long_lines(document, options).read(),
-        lambda: table_of_lines(document, options).read(),
-    )
-
-
-def _write_lines(document: Document, edit: Edit, options: ReadOptions) -> str:
-    return quickly(
-        lambda: long_json.rewritten(document.text, _long_lines(document, options), edit),
-        lambda: edited_lines(document, table_of_lines(document, options), edit),
-    )
 
 
 JSON_LINES = Format(
     "jsonl",
     lambda document: document.looks_like_json and document.is_json_lines,
-    _read_lines,
-    _write_lines,
+    lambda document, options: table_of_lines(document, options).read(),
+    lambda document, edit, options: edited_lines(document, table_of_lines(document, options), edit),
 )

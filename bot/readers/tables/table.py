@@ -1,98 +1,185 @@
-"""Turn records into metrics, and edited metrics into records, for every tabular format."""
+"""Turn columns into metrics, and edited metrics into changed cells, for every tabular format."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from bot.model import SCALAR, Key, Metric, Row, Run
+from bot.model.packed import Array, ascends, look_up, series_of
 from bot.readers import omissions, settings, units, values
-from bot.readers.base import Edit, ReadOptions
+from bot.readers.base import Edit
 from bot.readers.document import Document
-from bot.readers.tables import columns
-from bot.readers.tables.columns import Columns, Record
+from bot.readers.tables.columns import (
+    BLANK,
+    EXACT,
+    SPELLED,
+    WHOLE,
+    WORD,
+    Columns,
+    Record,
+    label,
+    numbered,
+)
+from bot.readers.tables.roles import Roles
 from bot.text import shorten
 
-Edited = list[tuple[int | None, dict[str, Any]]]  # each record, with its index if it is old
-_Places = dict[tuple[str, Key], int]  # the record that holds a metric's number at a key
+GONE: Any = object()  # in place of a cell that an edit removes
+_CELLS_A_SERIES = 4  # it counts as so many against the limit
+
+
+@dataclass
+class Changes:
+    cells: dict[int, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))  # by row
+    removed: set[int] = field(default_factory=set)
+    added: list[dict[str, Any]] = field(default_factory=list)
+
+
+class _Found(NamedTuple):
+    """This is where a metric's numbers stand."""
+
+    metric: Metric  # an empty one, which names it
+    column: str
+    places: Array | slice  # in the column
 
 
 class Table:
     def __init__(
         self,
-        records: Sequence[Record],
+        columns: Columns,
+        roles: Roles,
         document: Document,
-        options: ReadOptions,
-        *,
-        lines: Sequence[int] = (),
-        may_count: bool = True,
-        layout: Columns | None = None,
+        line_of: Callable[[int], int] | None = None,
     ) -> None:
-        self.records, self.document, self.lines = records, document, lines
-        self.columns = layout or columns.infer(records, document, options, may_count)
-        self.is_series = bool(self.columns.step) or self.columns.counted
+        self.columns, self.roles, self.document, self._line_of = columns, roles, document, line_of
+        self.is_series = bool(roles.step) or roles.counted
+        self._measured = set(roles.metrics)
 
-    def points(self) -> Iterator[tuple[int, str, Metric, Key, float]]:
-        """Yield each number's record, its column, an empty metric that names it, and its key."""
-        layout = self.columns
-        for index, record in enumerate(self.records):
-            row, step = columns.label(record, layout.keys), None
-            for column in layout.metrics:
-                cell = record.get(column)
-                if values.not_logged(cell):
-                    continue
-                if (value := values.number(cell)) is None:
-                    problem = f"`{column}` holds `{shorten(str(cell), 40)}`, which is no number"
-                    raise self._error(f"{problem}. If it names rows, add it to `table.keys`", index)
-                name = settings.as_text(record.get(layout.name)) if layout.name else column
-                if self.is_series:
-                    step = self._step(index) if step is None else step
-                    yield index, column, Metric(name, row=row or None), step, value
-                else:
-                    metric = Metric(name, shape="table", ranked=layout.ranked)
-                    yield index, column, metric, row, value
+    @cached_property
+    def last_record(self) -> Record:
+        return dict(self.columns.record(self.columns.length - 1))
 
-    def _step(self, index: int) -> int:
-        if self.columns.step is None:
-            return index + 1
-        cell = self.records[index].get(self.columns.step)
-        if (step := values.step(cell)) is None:
-            shown = "is blank" if cell is None else f"holds `{shorten(str(cell), 40)}`"
-            raise self._error(f"`{self.columns.step}` {shown}, and must be a whole number", index)
-        return step
+    @cached_property
+    def _labels(self) -> Array:
+        return np.fromiter(self.columns.labels(self.roles.keys), object)
 
-    def _error(self, problem: str, index: int) -> Exception:
-        if self.lines:
-            return self.document.error(problem, self.lines[index])
-        return self.document.error(f"in record {index + 1}, {problem}")
+    @cached_property
+    def _steps(self) -> tuple[Array, Array]:
+        """These are each row's step, and whether it has one."""
+        length = self.columns.length
+        if self.roles.step is None:
+            return np.arange(1, length + 1), np.ones(length, bool)
+        steps, known = np.zeros(length, np.int64), np.zeros(length, bool)
+        if column := self.columns.get(self.roles.step):
+            numbers = column.numbers
+            whole = (
+                (column.kinds <= WHOLE) & (np.abs(numbers) < EXACT) & (numbers == numbers.round())
+            )
+            steps[column.rows[whole]], known[column.rows[whole]] = numbers[whole], True
+            for row, cell in zip(column.rows[~whole], column.cells(~whole), strict=True):
+                if (step := values.step(cell)) is not None:
+                    steps[row], known[row] = step, True
+        return steps, known
+
+    def _points(self, found: _Found) -> tuple[Array, Array, Array]:
+        """Return the metric's rows, its steps or labels, and its numbers."""
+        column = self.columns[found.column]
+        rows, keys = column.rows[found.places], self._steps[0] if self.is_series else self._labels
+        return rows, keys if len(rows) == len(keys) else keys[rows], column.numbers[found.places]
+
+    def _metrics(self) -> list[_Found]:
+        """Return them in the order in which the file first has a number of each."""
+        roles = self.roles
+        measured = [name for name in roles.metrics if name in self.columns]
+        self._refuse_bad_cells(measured)
+        names = self.columns.texts(roles.name) if roles.name else None
+        by_row = self.is_series and bool(roles.keys)
+        naming = [*([names] if names else []), *([list(self._labels)] if by_row else [])]
+        groups = numbered(list(zip(*naming, strict=True))) if naming else None
+        found: list[tuple[int, _Found]] = []
+        for name in measured:
+            column = self.columns[name]
+            for places in _split(column.kinds <= SPELLED, column.rows, groups):
+                first = int(column.rows[places][0])
+                metric = Metric(names[first] if names else name)
+                if not self.is_series:
+                    metric.shape, metric.ranked = "table", roles.ranked
+                elif by_row:
+                    metric.row = self._labels[first] or None
+                found.append((first, _Found(metric, name, places)))
+                if len(found) * _CELLS_A_SERIES > self.document.limits.cells:
+                    raise self.document.past_limit("cells")
+        return [each for _, each in sorted(found, key=lambda pair: pair[0])]
+
+    def _refuse_bad_cells(self, measured: Sequence[str]) -> None:
+        """Name the first word among numbers, or the first number that has no step."""
+        stepless = ~self._steps[1] if self.is_series else np.zeros(self.columns.length, bool)
+        faults = []
+        for name in measured:
+            column = self.columns[name]
+            bad = (column.kinds == WORD) | (stepless[column.rows] & (column.kinds != BLANK))
+            if bad.any():
+                faults.append((int(column.rows[bad.argmax()]), name))
+        if not faults:
+            return
+        row, name = min(faults, key=lambda fault: fault[0])
+        record = self.columns.record(row)
+        if values.number(record[name]) is None:
+            problem = f"`{name}` holds `{shorten(str(record[name]), 40)}`, which is no number"
+            raise self._error(f"{problem}. If it names rows, add it to `table.keys`", row)
+        cell = record.get(self.roles.step or "")
+        shown = "is blank" if cell is None else f"holds `{shorten(str(cell), 40)}`"
+        raise self._error(f"`{self.roles.step}` {shown}, and must be a whole number", row)
+
+    def _error(self, problem: str, row: int) -> Exception:
+        if self._line_of:
+            return self.document.error(problem, self._line_of(row))
+        return self.document.error(f"in record {row + 1}, {problem}")
 
     def read(self) -> Run:
-        run = Run(keys=self.columns.keys)
-        names = dict.fromkeys(name for record in self.records for name in record)
-        unit_fields = [name for name in names if units.is_unit_field(name)]
-        for index, column, named, key, value in self.points():
-            metric = run.add(named)
-            metric.values[key] = value
-            if unit_fields and (unit := units.stated(column, self.records[index], unit_fields)):
-                self._note_unit(metric, key, unit, index)
-        if self.is_series:
-            self._read_shared_settings(run)
-        else:
-            for record in self.records:
-                texts = {n: settings.as_text(record.get(n)) for n in self.columns.settings}
-                run.rows[columns.label(record, self.columns.keys)] = Row(record, texts)
+        run = Run(keys=self.roles.keys)
+        unit_fields = [name for name in self.columns if units.is_unit_field(name)]
+        unit_groups = self.columns.groups(unit_fields) if unit_fields else None
+        for found in self._metrics():
+            rows, keys, numbers = self._points(found)
+            metric = run.add(found.metric)
+            if self.is_series and not metric.values:
+                metric.values = series_of(keys, numbers)
+            else:
+                metric.values.update(zip(keys.tolist(), numbers.tolist(), strict=True))
+            if unit_groups is not None:
+                self._read_units(metric, found, unit_fields, unit_groups[rows])
+        self._read_settings(run)
         self._account(run)
         return run
 
-    def _note_unit(self, metric: Metric, key: Key, unit: str, index: int) -> None:
-        first = metric.units.setdefault(SCALAR if self.is_series else key, unit)
-        if first != unit:
-            problem = f"`{metric.label}` is in `{unit}`, and earlier in `{first}`. Use one unit"
-            raise self._error(problem, index)
+    def _read_units(self, metric: Metric, found: _Found, fields: list[str], groups: Array) -> None:
+        """Rows of one group have the same cells in the unit `fields`."""
+        rows, keys, _ = self._points(found)
+        _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+        records = map(self.columns.record, rows[firsts].tolist())
+        stated = [units.stated(found.column, record, fields) for record in records]
+        for index in sorted(firsts) if self.is_series else range(len(rows)):
+            if unit := stated[groups[index]]:
+                first = metric.units.setdefault(SCALAR if self.is_series else keys[index], unit)
+                if first != unit:
+                    problem = f"`{metric.label}` is in `{unit}`, and earlier in `{first}`"
+                    raise self._error(f"{problem}. Use one unit", int(rows[index]))
 
-    def _read_shared_settings(self, run: Run) -> None:
+    def _read_settings(self, run: Run) -> None:
         """The settings of a series are the columns that say the same at every step."""
+        if not self.is_series:
+            texts = {name: self.columns.texts(name) for name in self.roles.settings}
+            for row, name in enumerate(self._labels):
+                own = {setting: cells[row] for setting, cells in texts.items()}
+                run.rows[name] = Row(self.columns.record(row), own)
+            return
         shared = {}
-        for name in self.columns.settings:
-            cells = [record[name] for record in self.records if record.get(name) is not None]
+        for name in self.roles.settings:
+            cells = [cell for cell in self.columns[name].cells() if cell is not None]
             if cells and all(cell == cells[0] for cell in cells):
                 shared[name] = cells[0]
         if shared:
@@ -100,94 +187,132 @@ class Table:
 
     def _account(self, run: Run) -> None:
         """Say why each other column is no metric."""
-        layout = self.columns
-        metrics = set(layout.metrics)
-        samples: dict[str, Any] = {}
-        for record in self.records:
-            for name, cell in record.items():
-                if values.not_logged(samples.get(name)):
-                    samples[name] = cell
-        for name, sample in samples.items():
-            if name == layout.step:
+        roles = self.roles
+        for name, column in self.columns.items():
+            if name == roles.step:
                 omissions.leave_out(run, name, "it is the step")
-            elif name in layout.keys or name == layout.name:
+            elif name in roles.keys or name == roles.name:
                 omissions.leave_out(run, name, "it names the rows")
-            elif values.number(sample) is not None and name not in metrics:
-                reason = omissions.SETTING if name in layout.settings else omissions.CLOCK
-                omissions.leave_out(run, name, reason)
-            elif name not in metrics:
-                omissions.pass_over(run, name, sample)
-        if layout.name:
-            for record in self.records:
-                if values.not_logged(record.get(layout.metrics[0])):
-                    omissions.pass_over(run, settings.as_text(record.get(layout.name)), None)
+            elif name not in self._measured:
+                sample = column.cell(int((column.kinds != BLANK).argmax()))
+                if values.number(sample) is None:
+                    omissions.pass_over(run, name, sample)
+                else:
+                    reason = omissions.SETTING if name in roles.settings else omissions.CLOCK
+                    omissions.leave_out(run, name, reason)
+        if roles.name:
+            names = np.fromiter(self.columns.texts(roles.name), object)
+            for name in dict.fromkeys(np.delete(names, self.columns[roles.metrics[0]].logged)):
+                omissions.pass_over(run, name, None)
 
-    def edit(self, edit: Edit) -> Edited:
-        records: Edited = [(index, dict(record)) for index, record in enumerate(self.records)]
-        # Of a repeated step, the later record stands.
-        standing = {(metric.label, key): index for index, _, metric, key, _ in self.points()}
-        thinned = self._change_numbers(records, edit, standing)
-        self._add_numbers(records, edit, standing)
-        for _, record in records:
-            row = SCALAR if self.is_series else columns.label(record, self.columns.keys)
-            settings.copy(edit.run.rows.get(row), record)
-        measured = {*self.columns.metrics, *(metric.name for metric in edit.metrics.values())}
-        return [
-            (index, record)
-            for index, record in records
-            if index not in thinned or any(record.get(column) is not None for column in measured)
-        ]
+    def edit(self, edit: Edit) -> Changes:
+        changes, found = Changes(), self._metrics()
+        for name, metric in edit.metrics.items():
+            if metric.values and self.is_series == (metric.shape == "table"):
+                raise self.document.error(f"steps and rows do not mix, so it cannot hold `{name}`")
+        lacking, thinned = dict(edit.metrics), set[int]()
+        for each in found:
+            if new := edit.metrics.get(name := each.metric.label):
+                thinned.update(self._change_numbers(changes, each, new))
+                lacking[name] = self._not_yet_there(each, lacking[name])
+        self._add_numbers(changes, [m for m in lacking.values() if m.values], edit.run)
+        self._copy_settings(changes, edit.run)
+        measured = {*self.roles.metrics, *(metric.name for metric in edit.metrics.values())}
+        for row in thinned:
+            left = {**self.columns.record(row), **changes.cells[row]}
+            if all(left.get(name) in (None, GONE) for name in measured):
+                changes.removed.add(row)
+                del changes.cells[row]
+        return changes
 
-    def _change_numbers(self, records: Edited, edit: Edit, standing: _Places) -> set[int]:
-        """Replace or remove the numbers that are there. Return the records that lost one."""
-        thinned = set()
-        for index, column, metric, key, _ in self.points():
-            if (new := edit.metrics.get(metric.label)) is None:
-                continue
-            _, record = records[index]
-            if key not in new.values:
-                del record[column]
-                thinned.add(index)
-            elif standing[metric.label, key] == index:
-                record[column] = values.like(record[column], new.values[key])
+    def _change_numbers(self, changes: Changes, found: _Found, new: Metric) -> list[int]:
+        """Replace or remove the numbers that are there. Return the rows that lost one."""
+        column, (rows, keys, old) = self.columns[found.column], self._points(found)
+        if self.is_series:
+            kept, numbers = look_up(new.values, keys)
+        else:
+            kept = np.array([key in new.values for key in keys])
+            numbers = np.array([new.values.get(key, np.nan) for key in keys], float)
+        moved = kept & (numbers != old) & ~(np.isnan(numbers) & np.isnan(old))
+        if not (self.is_series and ascends(keys)):  # of a repeated step, the later row stands
+            last = {key: index for index, key in enumerate(keys.tolist())}
+            moved &= np.isin(np.arange(len(keys)), list(last.values()))
+        cells = column.cells(column.rows.searchsorted(rows[moved]))
+        written = map(values.like, cells, numbers[moved].tolist())
+        for row, cell in zip(rows[moved].tolist(), written, strict=True):
+            changes.cells[row][found.column] = cell
+        thinned: list[int] = rows[~kept].tolist()
+        for row in thinned:
+            changes.cells[row][found.column] = GONE
         return thinned
 
-    def _add_numbers(self, records: Edited, edit: Edit, standing: _Places) -> None:
-        homes = {self._identity(index, record): record for index, record in records}
-        samples = {k: v for r in reversed(self.records) for k, v in r.items() if v is not None}
-        for label, metric in edit.metrics.items():
-            if metric.values and self.is_series == (metric.shape == "table"):
-                raise self.document.error(f"steps and rows do not mix, so it cannot hold `{label}`")
-            column = self.columns.metrics[0] if self.columns.name else metric.name
-            for key, value in metric.values.items():
-                if (label, key) in standing:
-                    continue
-                record = self._new_record(metric, key, edit.run)
-                identity = self._identity(key - 1 if self.columns.counted else None, record)
-                if identity not in homes:
-                    homes[identity] = record
-                    records.append((None, record))
-                homes[identity][column] = values.like(samples.get(column), value)
+    def _not_yet_there(self, found: _Found, new: Metric) -> Metric:
+        there = set(self._points(found)[1].tolist())
+        return replace(new, values={k: new.values[k] for k in new.values if k not in there})
 
-    def _identity(self, index: int | None, record: Record) -> Any:
-        layout = self.columns
-        named_by = [column for column in (layout.step, layout.name, *layout.keys) if column]
-        return index if layout.counted else columns.label(record, named_by)
+    def _add_numbers(self, changes: Changes, metrics: list[Metric], run: Run) -> None:
+        if not metrics:
+            return
+        roles = self.roles
+        named_by = [column for column in (roles.step, roles.name, *roles.keys) if column]
+        old = range(1, self.columns.length + 1) if roles.counted else self.columns.labels(named_by)
+        rows = {identity: row for row, identity in enumerate(old)}
+        added: dict[Key, dict[str, Any]] = {}
+        for metric in metrics:
+            name = roles.metrics[0] if roles.name else metric.name
+            cells = self.columns[name].cells() if name in self.columns else []
+            sample = next((cell for cell in cells if cell is not None), None)
+            for key, value in metric.values.items():
+                record = self._new_record(metric, key, run)
+                identity = key if roles.counted else label(record, named_by)
+                if identity in rows:
+                    record = changes.cells[rows[identity]]
+                else:
+                    record = added.setdefault(identity, record)
+                record[name] = values.like(sample, value)
+        changes.added = list(added.values())
+
+    def _copy_settings(self, changes: Changes, run: Run) -> None:
+        if not any(row.settings for row in run.rows.values()):
+            return
+        for record in changes.added:
+            name = SCALAR if self.is_series else label(record, self.roles.keys)
+            settings.copy(run.rows.get(name), record)
+        for row in range(self.columns.length):
+            if ran := run.rows.get(SCALAR if self.is_series else self._labels[row]):
+                cells = self.columns.record(row)
+                old = {name: cells[name] for name in ran.settings if name in cells}
+                settings.copy(ran, new := dict(old))
+                if moved := {name: cell for name, cell in new.items() if cell is not old[name]}:
+                    changes.cells[row] |= moved
 
     def _new_record(self, metric: Metric, key: Key, run: Run) -> dict[str, Any]:
         """Make a record with no numbers yet. What is no metric comes from the run's own row."""
-        layout = self.columns
+        roles, last = self.roles, self.last_record
         row = (metric.row or "") if self.is_series else str(key)
         given = {values.plain_name(k): v for k, v in run.rows.get(row, Row()).record.items()}
-        measured = {*layout.metrics, *run.metrics}
         record = {
             name: given[values.plain_name(name)]
-            for name in self.records[-1]
-            if name not in measured and values.plain_name(name) in given
+            for name in last
+            if name not in self._measured
+            and name not in run.metrics
+            and values.plain_name(name) in given
         }
-        for name, part in zip(layout.keys, row.rsplit("/", len(layout.keys) - 1), strict=False):
-            numbered = type(self.records[-1].get(name)) is int and values.step(part) is not None
-            record.setdefault(name, values.step(part) if numbered else part)
-        if layout.step:
-            record = {layout.step: key} | record
-        return record | ({layout.name: metric.name} if layout.name else {})
+        for name, cell in zip(roles.keys, row.rsplit("/", len(roles.keys) - 1), strict=False):
+            numbered = type(last.get(name)) is int and values.step(cell) is not None
+            record.setdefault(name, values.step(cell) if numbered else cell)
+        if roles.step:
+            record = {roles.step: key} | record
+        return record | ({roles.name: metric.name} if roles.name else {})
+
+
+def _split(chosen: Array, rows: Array, groups: Array | None) -> Iterator[Array | slice]:
+    """Yield the chosen places of a column, for one group of rows at a time."""
+    if not chosen.any():
+        return
+    if groups is None:
+        yield slice(None) if chosen.all() else np.flatnonzero(chosen)
+        return
+    places = np.flatnonzero(chosen)
+    places = places[groups[rows[places]].argsort(kind="stable")]
+    yield from np.split(places, np.flatnonzero(np.diff(groups[rows[places]])) + 1)

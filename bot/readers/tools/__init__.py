@@ -7,16 +7,15 @@ from bot.readers.tools import (
     lm_eval,
     nccl_tests,
     pytest_benchmark,
-    sglang,
+    serving,
     ultralytics,
     verl,
-    vllm,
 )
 
 FORMATS = (
     lm_eval.FORMAT,
-    sglang.FORMAT,
-    vllm.FORMAT,
+    serving.SGLANG,
+    serving.VLLM,
     aiperf.FORMAT,
     pytest_benchmark.FORMAT,
     google_benchmark.FORMAT,

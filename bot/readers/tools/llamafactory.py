@@ -5,8 +5,8 @@ from bot.readers import omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.tables import json_records
-from bot.readers.tables.columns import Columns
-from bot.readers.tables.json_records import JsonTable
+from bot.readers.tables.roles import Roles
+from bot.readers.tables.table import Table
 from bot.readers.tools import gating
 
 _STEP, _LAST = "current_steps", "total_steps"
@@ -17,7 +17,7 @@ def _detect(document: Document) -> bool:
     return {_STEP, _LAST} <= (document.first_record or {}).keys()
 
 
-def _table(document: Document, options: ReadOptions) -> JsonTable:
+def _table(document: Document, options: ReadOptions) -> Table:
     if not _detect(document):
         raise document.error(f"expected lines with `{_STEP}` and `{_LAST}`")
     numeric = dict.fromkeys(
@@ -27,7 +27,7 @@ def _table(document: Document, options: ReadOptions) -> JsonTable:
         if values.number(value) is not None
     )
     metrics = tuple(n for n in numeric if n not in _PROGRESS or gating.is_named(n, options))
-    return json_records.table_of_lines(document, options, Columns(_STEP, (), metrics))
+    return json_records.table_of_lines(document, options, Roles(_STEP, (), metrics))
 
 
 def _read(document: Document, options: ReadOptions) -> Run:
@@ -40,10 +40,10 @@ def _read(document: Document, options: ReadOptions) -> Run:
     # Older versions write `null` for each metric that the job does not have.
     run.unchecked = [entry for entry in run.unchecked if entry.name == "loss"]
     run.left_out |= {name: omissions.CLOCK for name in _PROGRESS[1:] if name in run.left_out}
-    if "loss" in run.metrics and not values.not_logged(table.records[-1].get("loss")):
+    if "loss" in run.metrics and not values.not_logged(table.last_record.get("loss")):
         # The line that ends training has no loss, even after an early stop.
         *earlier, step = sorted(run.metrics["loss"].values)
-        last = values.step(table.records[-1].get(_LAST)) or 0
+        last = values.step(table.last_record.get(_LAST)) or 0
         if last - step > step - max(earlier, default=0):
             run.broken.append(f"The log stopped at step {step} of {last}. Run it again.")
             run.unfinished = run.broken[-1]

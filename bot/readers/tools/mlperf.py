@@ -12,7 +12,9 @@ from bot.readers.document import Document
 from bot.readers.json import json_edit
 from bot.readers.settings import as_text
 from bot.readers.tables import columns
-from bot.readers.tables.json_records import JsonTable
+from bot.readers.tables.json_records import edited_objects, flat, table_of
+from bot.readers.tables.roles import Roles
+from bot.readers.tables.table import Table
 from bot.text import listed
 
 _IDENTITY = ("ck_system", "informal_model")
@@ -89,7 +91,7 @@ def _are_records(document: Document) -> bool:
     )
 
 
-def _table(document: Document, options: ReadOptions) -> JsonTable:
+def _table(document: Document, options: ReadOptions) -> tuple[list[Any], Table]:
     objects = _objects(document)
     if not _are_records(document) or not all(isinstance(item, dict) for item in objects):
         raise document.error("expected a list of MLPerf results")
@@ -105,17 +107,17 @@ def _table(document: Document, options: ReadOptions) -> JsonTable:
             else "no field names them"
         )
         raise document.error(f"its results cannot be told apart: {cause}. Set `table.keys`")
-    layout = columns.Columns(None, keys, tuple(filter(_is_measurement, names)))
-    return JsonTable(objects, document, options, layout=layout)
+    roles = Roles(None, keys, tuple(filter(_is_measurement, names)))
+    return objects, table_of(objects, document, options, roles)
 
 
 def _read_records(document: Document, options: ReadOptions) -> Run:
-    table = _table(document, options)
-    return _run({columns.label(r, table.columns.keys): r for r in table.records}, document)
+    objects, table = _table(document, options)
+    return _run({columns.label(r, table.roles.keys): r for r in map(flat, objects)}, document)
 
 
 def _write_records(document: Document, edit: Edit, options: ReadOptions) -> str:
-    items = _table(document, options).edited_objects(edit)
+    items = edited_objects(*_table(document, options), edit)
     alone = isinstance(document.json, dict) and len(items) == 1
     return json_edit.rewrite(document.text, items[0] if alone else items)
 

@@ -57,11 +57,11 @@ def _lines(document: Document) -> Iterator[_Line]:
 
 def _labels(lines: list[_Line]) -> list[str]:
     """A row is named by its size, and by whatever else differs within the file."""
-    parts = [(line.test, line.cells["type"], line.cells.get("redop", "")) for line in lines]
-    varying = [index for index in range(3) if len({part[index] for part in parts}) > 1]
+    traits = [(line.test, line.cells["type"], line.cells.get("redop", "")) for line in lines]
+    varying = [index for index in range(3) if len({own[index] for own in traits}) > 1]
     return numbered(
-        "/".join([*(part[index] for index in varying), line.cells["size"]])
-        for line, part in zip(lines, parts, strict=True)
+        "/".join([*(own[index] for index in varying), line.cells["size"]])
+        for line, own in zip(lines, traits, strict=True)
     )
 
 

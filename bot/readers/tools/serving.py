@@ -28,7 +28,7 @@ def _is_load(record: Record) -> bool:
     return any(map(_THROUGHPUT.fullmatch, numbers)) and any(map(_LATENCY.fullmatch, numbers))
 
 
-class Serving(Tool):
+class _Serving(Tool):
     asked: tuple[str, ...]  # the fields that say what was asked for; the first name rows first
 
     def first_load(self, document: Document) -> Record | None:
@@ -118,3 +118,49 @@ class Serving(Tool):
                 row.invalid = f"{lost:,} of {completed + lost:,} requests were lost"
                 row.gated = frozenset([_COMPLETED])
         run.left_out |= {name: omissions.SETTING for name in self.asked if name in run.left_out}
+
+
+class _Vllm(_Serving):
+    """It reads what `vllm bench serve --save-result` writes."""
+
+    name = "vllm"
+    asked = (
+        "max_concurrency",
+        "request_rate",
+        "label",
+        "model_id",
+        "num_prompts",
+        "burstiness",
+        "backend",
+    )
+
+    def detect(self, document: Document) -> bool:
+        return self.first_load(document) is not None
+
+
+VLLM = _Vllm().as_format()
+
+
+class _Sglang(_Serving):
+    """It reads what `python -m sglang.bench_serving` writes: a line for each load."""
+
+    name = "sglang"
+    # `concurrency` is not here, since it is measured.
+    asked = (
+        "max_concurrency",
+        "request_rate",
+        "random_input_len",
+        "random_output_len",
+        "dataset_name",
+        "sharegpt_output_len",
+        "random_range_ratio",
+        "tag",
+        "backend",
+    )
+
+    def detect(self, document: Document) -> bool:
+        load = self.first_load(document)
+        return load is not None and "dataset_name" in load and "model_id" not in load
+
+
+SGLANG = _Sglang().as_format()

@@ -1,13 +1,13 @@
 """Read Ultralytics' `results.csv`, which has a row for each epoch."""
 
 import re
-from collections.abc import Sequence
 
 from bot.model import RuleKeys, Run
 from bot.readers import values
 from bot.readers.base import Format, ReadOptions
 from bot.readers.document import Document
-from bot.readers.tables.columns import Columns, Record, is_numeric
+from bot.readers.tables.columns import Columns
+from bot.readers.tables.roles import Roles
 from bot.readers.tables.sheet import Sheet
 from bot.readers.tools import gating
 
@@ -32,15 +32,14 @@ def _is_header(line: str) -> bool:
     return all(column.search(line) for column in _COLUMNS) and names.isdisjoint(values.STEP_NAMES)
 
 
-def _layout(records: Sequence[Record]) -> Columns:
-    names = list(dict.fromkeys(name for record in records for name in record))
-    step = next((name for name in names if values.plain_name(name) == "epoch"), None)
-    metrics = (name for name in names if not values.is_clock(name) and is_numeric(name, records))
-    return Columns(step, (), tuple(metrics))
+def _roles(columns: Columns) -> Roles:
+    step = next((name for name in columns if values.plain_name(name) == "epoch"), None)
+    metrics = (name for name in columns if not values.is_clock(name) and columns[name].is_numeric)
+    return Roles(step, (), tuple(metrics))
 
 
 def _read(document: Document, options: ReadOptions) -> Run:
-    run = Sheet(document, options, _layout).read()
+    run = Sheet(document, options, _roles).read()
     run.own_rules = True
     for name, metric in run.metrics.items():
         if name.lower().startswith("metrics/"):
@@ -55,5 +54,5 @@ FORMAT = Format(
     "ultralytics",
     _detect,
     _read,
-    lambda document, edit, options: Sheet(document, options, _layout).rewritten(edit),
+    lambda document, edit, options: Sheet(document, options, _roles).rewritten(edit),
 )

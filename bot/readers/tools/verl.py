@@ -9,8 +9,8 @@ from bot.readers import omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.tables import json_records
-from bot.readers.tables.columns import Columns
-from bot.readers.tables.json_records import JsonTable
+from bot.readers.tables.roles import Roles
+from bot.readers.tables.table import Table
 from bot.readers.tools import gating
 
 _DATA = "data/"  # the file logger nests its metrics, so their names start with this
@@ -73,9 +73,9 @@ def _numeric(document: Document) -> list[str]:
     return list(names)
 
 
-def _table(document: Document, options: ReadOptions) -> JsonTable:
+def _table(document: Document, options: ReadOptions) -> Table:
     metrics = tuple(name for name in _numeric(document) if _rule(name, options) is not None)
-    return json_records.table_of_lines(document, options, Columns("step", (), metrics))
+    return json_records.table_of_lines(document, options, Roles("step", (), metrics))
 
 
 def _restore_nans(run: Run, document: Document) -> None:
@@ -136,8 +136,8 @@ def _read_console(document: Document, options: ReadOptions) -> Run:
     run = Run(own_rules=True)
     for line in _CONSOLE_LINE.finditer(document.text):
         for field in line[2].split(" - ")[1:]:
-            parts = _FIELD.fullmatch(field)
-            name, text = parts.groups() if parts else field.partition(":")[::2]
+            match = _FIELD.fullmatch(field)
+            name, text = match.groups() if match else field.partition(":")[::2]
             number = values.number(_NUMPY.sub(r"\1", text).replace("nan", "NaN"))
             if (rule := _rule(name, options)) is None:
                 omissions.leave_out(run, name, gating.ONLY_IF_NAMED)
