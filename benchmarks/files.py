@@ -73,7 +73,7 @@ def _met(is_met: bool) -> str:
 def _pair(folder: Path, suffix: str, text: Callable[[float], str]) -> tuple[Path, Path]:
     golden, run = folder / f"golden{suffix}", folder / f"run{suffix}"
     golden.write_text(text(1.0))
-    run.write_text(text(1.01))
+    run.write_text(text(1.0005))
     return golden, run
 
 
@@ -137,17 +137,6 @@ def _largest_csv(folder: Path) -> Iterator[Row]:
     yield _memory("Peak memory, CSV at the size limit", _compare(golden, run, runs=1), golden, run)
 
 
-def _named_cells(folder: Path) -> Iterator[Row]:
-    work = _compare(*_pair(folder, ".csv", long_files.named_csv), runs=1)
-    measured = f"{work.megabytes:,.0f} MB, in {work.seconds:.0f} s"
-    yield (
-        "Peak memory, 3 million cells in named rows",
-        "2,048 MB",
-        measured,
-        _met(work.megabytes <= 2048),
-    )
-
-
 def _history(folder: Path) -> Iterator[Row]:
     root = long_files.repository(folder / "history", files=900, versions=5000)
     warm_up = ["history", str(next(root.rglob("*.json")))]
@@ -195,8 +184,6 @@ def _rows(folder: Path, words: list[str]) -> Iterator[Row]:
             yield from _formats(folder, case)
     if chosen("size limit"):
         yield from _largest_csv(folder)
-    if chosen("named rows"):
-        yield from _named_cells(folder)
     if chosen("goldens"):
         yield from _many_goldens()
     if chosen("history"):

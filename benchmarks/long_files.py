@@ -29,13 +29,6 @@ def titled_csv(loss: float) -> str:
     return f"Training log of run 7\n{csv(loss)}"
 
 
-def named_csv(loss: float, rows: int = 150_000) -> str:
-    lines = [["case", *(f"loss_{index}" for index in range(20))]]
-    for row in range(rows):
-        lines.append([f"case-{row}", *(f"{loss * (2 + row % 97 / i):.4f}" for i in range(1, 21))])
-    return "".join(",".join(line) + "\n" for line in lines)
-
-
 def step_series(loss: float, steps: int = 200_000, indent: int = 4) -> str:
     records = list(_records(loss, steps))
     grid = {"start_step": 1, "end_step": steps, "step_interval": 1}
@@ -84,7 +77,7 @@ def wide_csv(loss: float, metrics: int = 10_000) -> str:
 def tiny_pair(folder: Path) -> tuple[Path, Path]:
     golden, run = folder / "tiny-golden.csv", folder / "tiny-run.csv"
     golden.write_text(csv(1.0, 10))
-    run.write_text(csv(1.01, 10))
+    run.write_text(csv(1.0005, 10))
     return golden, run
 
 

@@ -30,6 +30,8 @@ class Column(NamedTuple):
 
     @classmethod
     def of(cls, rows: Array, cells: Sequence[Any]) -> "Column":
+        if set(map(type, cells)) == {float}:
+            return cls(rows, np.full(len(cells), FLOAT, np.int8), np.array(cells))
         kinds = np.fromiter(map(_KINDS.get, map(type, cells), repeat(WORD)), np.int8, len(cells))
         objects = np.fromiter(cells, object, len(cells))
         whole = np.flatnonzero(kinds == WHOLE)

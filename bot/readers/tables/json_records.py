@@ -1,8 +1,9 @@
 """Read JSON objects as the records of a table, as in JSON Lines."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -58,28 +59,19 @@ def flat(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _batches(items: Iterable[Any], document: Document) -> Iterator[tuple[int, dict[str, Column]]]:
-    numbered = enumerate(items)
-    while batch := list(islice(numbered, _BATCH)):
-        # Records with the same fields are turned into columns together.
-        alike: dict[tuple[str, ...], list[tuple[Any, ...]]] = {}
-        for row, item in batch:
-            if not isinstance(item, dict):
-                raise document.error(_NO_RECORDS)
-            record = flat(item)
-            alike.setdefault(tuple(record), []).append((row, *record.values()))
-        fields: dict[str, tuple[list[int], list[Any]]] = {}
-        for names, records in alike.items():
-            rows, *columns = zip(*records, strict=True)
-            for name, cells in zip(names, columns, strict=True):
-                known_rows, known_cells = fields.setdefault(name, ([], []))
-                known_rows += rows
-                known_cells += cells
-        yield len(batch), {name: _column(*field) for name, field in fields.items()}
-
-
-def _column(rows: list[int], cells: list[Any]) -> Column:
-    order = (unsorted := np.array(rows)).argsort(kind="stable")
-    return Column.of(unsorted[order], np.fromiter(cells, object)[order].tolist())
+    rest, row = iter(items), 0
+    while batch := list(islice(rest, _BATCH)):
+        if not all(isinstance(item, dict) for item in batch):
+            raise document.error(_NO_RECORDS)
+        fields: dict[str, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+        for names, group in groupby(map(flat, batch), tuple):  # neighbours with the same fields
+            records = list(map(dict.values, group))
+            rows, row = list(range(row, row + len(records))), row + len(records)
+            for name, cells in zip(names, zip(*records, strict=True), strict=True):
+                fields[name][0].extend(rows)
+                fields[name][1].extend(cells)
+        columns = {n: Column.of(np.array(rows), cells) for n, (rows, cells) in fields.items()}
+        yield len(batch), columns
 
 
 def table_of(
