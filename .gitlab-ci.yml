@@ -9,8 +9,6 @@ workflow:
 
 .python:
   image: python:3.11
-  rules:
-    - if: $CI_PIPELINE_SCHEDULE_DESCRIPTION != "mrbot-poll" && $MRBOT_POLL == null
   before_script:
     - scripts/setup dev
     - export PATH="$PWD/.venv/bin:$PATH"

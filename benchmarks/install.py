@@ -1,14 +1,12 @@
-"""What the CI/CD component's install costs in a first pipeline and in a second one.
+"""What the CI/CD component's install costs in each job.
 
-It runs the component's own lines, and downloads mrbot's libraries. Python's zipfile stands in for
-the runner, which unpacks the cache before a job and packs it again if the job changed it.
+It runs the component's own lines, and downloads mrbot's libraries.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
 import yaml
@@ -16,7 +14,6 @@ import yaml
 from benchmarks.measure import fastest, machine, table
 
 ROOT = Path(__file__).parent.parent
-CACHE = ".mrbot-cache"
 
 
 def install_lines() -> list[str]:
@@ -31,49 +28,26 @@ def shell(lines: list[str], checkout: Path, wheel: Path) -> None:
     subprocess.run(command, cwd=checkout, env=environment, check=True, stdout=subprocess.DEVNULL)
 
 
-def cached(checkout: Path) -> dict[Path, int]:
-    return {path: path.stat().st_mtime_ns for path in (checkout / CACHE).rglob("*")}
-
-
-def pack(checkout: Path, archive: Path) -> None:
-    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as packed:
-        for path in cached(checkout):
-            packed.write(path, path.relative_to(checkout))
-
-
-def unpack(archive: Path, checkout: Path) -> None:
-    with zipfile.ZipFile(archive) as packed:
-        for member in packed.infolist():
-            Path(packed.extract(member, checkout)).chmod(member.external_attr >> 16)
-
-
-def pipeline(checkout: Path, archive: Path, lines: list[str], wheel: Path) -> list[float]:
-    """Gives the seconds to unpack the cache, to install, and to pack the cache."""
+def cost(lines: list[str], checkout: Path, wheel: Path) -> list[str]:
+    """Gives the time of the install and of mrbot's first start, and the size of what is left."""
     checkout.mkdir()
-    unpacking = fastest(lambda: unpack(archive, checkout), 1) if archive.exists() else 0
-    before = cached(checkout)
-    installing = fastest(lambda: shell(lines, checkout, wheel), 1)
-    packing = fastest(lambda: pack(checkout, archive), 1) if cached(checkout) != before else 0
-    return [unpacking, installing, packing]
+    seconds = fastest(lambda: shell([*lines, "mrbot run --help"], checkout, wheel), 1)
+    files = (path for path in checkout.rglob("*") if path.is_file() and not path.is_symlink())
+    return [f"{seconds:.1f} s", f"{sum(path.stat().st_size for path in files) / 1e6:.0f} MB"]
 
 
 def main() -> None:
-    plain = ["python3 -I -m venv venv", 'venv/bin/pip install --quiet "$MRBOT_SOURCE"']
+    plain = ["python3 -I -m venv venv", ". venv/bin/activate", 'pip install -q "$MRBOT_SOURCE"']
+    ways = {"The component": install_lines(), "Plain pip": plain}
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
         build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", name, str(ROOT)]
         subprocess.run(build, check=True, capture_output=True)
-        wheel, archive = next(folder.glob("*.whl")), folder / "cache.zip"
-        rows = []
-        for title, lines in [
-            ("Plain pip", plain),
-            ("First pipeline", install_lines()),
-            ("Second pipeline", install_lines()),
-        ]:
-            seconds = pipeline(folder / title, archive, lines, wheel)
-            rows.append([title, *(f"{part:.1f} s" for part in [*seconds, sum(seconds)])])
-        table(["", "Unpack the cache", "Install", "Pack the cache", "In all"], rows)
-        print(f"\nThe cache is {archive.stat().st_size / 1e6:.0f} MB packed. {machine()}.")
+        wheel = next(Path(name).glob("*.whl"))
+        rows = [
+            [way, *cost(lines, Path(name, way.split()[-1]), wheel)] for way, lines in ways.items()
+        ]
+    table(["", "Time", "Size"], rows)
+    print(f"\n{machine()}.")
 
 
 if __name__ == "__main__":

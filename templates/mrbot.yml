@@ -1,12 +1,13 @@
-# A CI/CD component, which also works as a plain include. See docs/setup.md.
+# A CI/CD component, which also works as a plain include. See docs/component.md.
 spec:
   inputs:
     source:
       description: >-
-        Where to get mrbot: a git URL, a wheel's URL, or a path. Never a bare name:
-        mrbot is on no package index, so anyone could publish under its name.
+        Where to get mrbot: a git URL, a wheel's URL or a path, with or without `mrbot @`
+        before it. Never a bare name: mrbot is on no package index, so anyone could publish
+        under its name.
       type: string
-      regex: '^((git\+)?(https|ssh|file)://|[./])'
+      regex: '^(mrbot(\[[a-z,]+\])? ?@ ?)?((git\+)?(https|ssh|file)://|[./]|[\w./+-]+\.whl$)'
     image:
       description: An image with Python 3.11 or later, and git if the source is a git URL.
       type: string
@@ -33,18 +34,18 @@ spec:
       type: number
       default: 50
     poll-stage:
-      description: The stage of the poll job. GitLab runs no pipeline of only .pre and .post jobs.
+      description: >-
+        The stage of the poll job. With a schedule, name an ordinary one such as `test`:
+        GitLab runs no pipeline of only .pre and .post jobs.
       type: string
-      default: test
+      default: .post # the stages that every pipeline has are .pre and .post
 ---
-# mrbot is installed anew in each job, so it is never stale. Its libraries go to .mrbot-cache/,
-# which a later job only reads: the runner then has no cache to pack and upload again.
+# No job here uses a cache: any branch can write to one, and these jobs hold a token.
 .mrbot-install:
   variables:
     MRBOT_SOURCE: $[[ inputs.source ]]
   script: &install
     - MRBOT_VENV="$(mktemp -d)"
-    - MRBOT_KEPT="$PWD/.mrbot-cache"
     - python3 -I -m venv --without-pip "$MRBOT_VENV"
     - | # Borrow the image's pip, since making one takes seconds.
       mrbot_python="$(command -v python3)"
@@ -56,35 +57,14 @@ spec:
         "$mrbot_python" "$MRBOT_VENV" > "$MRBOT_VENV/bin/pip"
       chmod +x "$MRBOT_VENV/bin/pip"
     - export PATH="$MRBOT_VENV/bin:$PATH"
-    - | # uv reads none of pip's settings, so it would go past a mirror that is set for pip.
-      mrbot_uv="$MRBOT_KEPT/uv/bin/uv"
-      if ! "$mrbot_uv" --version >/dev/null 2>&1; then
-        rm -rf "$MRBOT_KEPT/uv"
-        case "$(pip config list)" in
-          *.index-url=*) ;;
-          *) pip install --quiet --only-binary :all: --target "$MRBOT_KEPT/uv" 'uv>=0.9,<1' ||
-            echo "uv could not be installed, so pip installs mrbot." ;;
-        esac
-      fi
-      mrbot_install() {
-        if [ -x "$mrbot_uv" ] &&
-          "$mrbot_uv" pip install --quiet --no-config --no-cache --python "$MRBOT_VENV" "$@"
-        then return; fi
-        pip install --quiet "$@"
-      }
-    - mrbot_install --no-deps "$MRBOT_SOURCE"
-    - | # The libraries are named after what mrbot requires, and the Python that they are for.
-      mrbot_site="$(python -I -c 'import sysconfig; print(sysconfig.get_path("purelib"))')"
-      mrbot_key="$({ python -VV; uname -sm; sed -n '/^Requires-Dist:/p' "$mrbot_site"/*/METADATA; } | cksum)"
-      mrbot_libraries="$MRBOT_KEPT/libraries-${mrbot_key%% *}"
-      if [ ! -d "$mrbot_libraries" ]; then
-        echo "Installing mrbot's libraries, which the cache does not hold."
-        rm -rf "$MRBOT_KEPT"/libraries-*
-        mrbot_install --target "$MRBOT_KEPT/libraries-unfinished" "$MRBOT_SOURCE" || exit
-        rm -rf "$MRBOT_KEPT"/libraries-unfinished/bot "$MRBOT_KEPT"/libraries-unfinished/mrbot-*
-        mv "$MRBOT_KEPT/libraries-unfinished" "$mrbot_libraries"
-      fi
-      echo "$mrbot_libraries" > "$mrbot_site/mrbot-libraries.pth"
+    - | # uv is quicker, but would go past a mirror that is set for pip.
+      mrbot_uv="$(mktemp -d)"
+      case "$(pip config list)" in
+        *.index-url=*) false ;;
+        *) pip install --quiet --no-compile --only-binary :all: --target "$mrbot_uv" 'uv>=0.9,<1' &&
+          "$mrbot_uv/bin/uv" pip install --quiet --no-config --no-cache --python "$MRBOT_VENV" "$MRBOT_SOURCE" ;;
+      esac || pip install --quiet --no-compile "$MRBOT_SOURCE" || exit
+      rm -rf "$mrbot_uv"
 
 .mrbot:
   image: $[[ inputs.image ]]
@@ -101,10 +81,6 @@ mrbot-report:
   stage: $[[ inputs.stage ]]
   rules: $[[ inputs.rules ]]
   allow_failure: $[[ inputs.allow-failure ]]
-  cache:
-    key: mrbot
-    paths: [.mrbot-cache/]
-    when: always
   script:
     - mrbot run --wait --wait-minutes $[[ inputs.wait-minutes ]] --output mrbot-report
   artifacts:
@@ -114,7 +90,34 @@ mrbot-report:
       junit: mrbot-report/junit.xml
       metrics: mrbot-report/metrics.txt
 
-# It has no cache: its token may be protected, and other jobs can write to a cache.
+# Run it after you comment /refresh-golden. It blocks nothing, whether it is run or not.
+mrbot-answer:
+  extends: .mrbot
+  stage: .post
+  needs: [] # or a failed test would skip it
+  interruptible: false # or the pipeline of its own commit might cancel it
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule" || $CI_PIPELINE_SOURCE == "parent_pipeline"
+      when: never
+    # A branch may get its merge request after its pipeline has started.
+    - if: $CI_MERGE_REQUEST_IID || ($CI_COMMIT_BRANCH && $CI_COMMIT_BRANCH != $CI_DEFAULT_BRANCH)
+      when: manual
+      allow_failure: true
+  script:
+    - | # A branch pipeline has them as `group/project!1,group/project!2`.
+      mrbot_asked="${CI_MERGE_REQUEST_IID:+--mr=$CI_MERGE_REQUEST_IID}"
+      if [ -z "$mrbot_asked" ]; then
+        for mrbot_open in $(echo "${CI_OPEN_MERGE_REQUESTS:-}" | tr , ' '); do
+          case "$mrbot_open" in "$CI_PROJECT_PATH"!*) mrbot_asked="$mrbot_asked --mr=${mrbot_open##*!}" ;; esac
+        done
+      fi
+      if [ -z "$mrbot_asked" ]; then
+        echo "This branch has no open merge request in this project, so there is nothing to answer."
+        exit 1
+      fi
+    - mrbot poll --once $mrbot_asked
+
+# For a schedule, which belongs in a project of its own.
 mrbot-poll:
   extends: .mrbot
   stage: $[[ inputs.poll-stage ]]

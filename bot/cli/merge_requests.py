@@ -134,7 +134,11 @@ def refresh(
 
 
 @click.command()
-@click.option("--once", is_flag=True, help="Make one round, as from a scheduled pipeline.")
+@click.option("--once", is_flag=True, help="Make one round, as from a job.")
+@click.option(
+    "--mr", "iids", type=options.ID, metavar="IID", multiple=True,
+    help="Visit this merge request alone; repeatable.  [default: all that are open]",
+)  # fmt: skip
 @click.option(
     "--interval", type=click.FloatRange(0.1), default=30, show_default=True, metavar="SECONDS",
     help="The pause between rounds.",
@@ -144,6 +148,7 @@ def refresh(
 @options.gitlab
 def poll(
     once: bool,
+    iids: tuple[int, ...],
     interval: float,
     name: str | None,
     config: Path | None,
@@ -154,7 +159,7 @@ def poll(
     """Keep the comments of open merge requests current and answer commands, with no webhook."""
     from bot.visits.poller import Poller
 
-    poller = Poller(options.project(url, ca_file, project), options.part(name, config))
+    poller = Poller(options.project(url, ca_file, project), options.part(name, config), iids)
     if not once:
         poller.forever(interval)
     sys.exit(max((failure.exit_code for failure in poller.once()), default=0))

@@ -47,6 +47,13 @@ class MergeRequests:
         listed = self._manager.list(state="opened", iterator=True, **filters)
         return [self._parse(mr.asdict()) for mr in listed]
 
+    def open_with_current_notes(self) -> list[MergeRequest]:
+        """GitLab caches the list, and a second note within a minute leaves the cache as it is.
+
+        Asking for the labels' details goes past it (lib/api/merge_requests.rb).
+        """
+        return self.open(with_labels_details="true")
+
     @reads_answer
     def from_branch(self, branch: str) -> list[MergeRequest]:
         """List them in any state, newest first. A fork's branch of that name is another."""

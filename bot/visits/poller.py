@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from bot.errors import GitLabError, MrbotError, TokenError, shortage
+from bot.errors import GitLabError, MrbotError, TokenError, UsageError, shortage
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.pipelines.part import WHOLE, Part
 from bot.publish.fingerprint import OfTargets
@@ -23,6 +23,7 @@ class Poller:
 
     project: Project
     part: Part = WHOLE
+    only: tuple[int, ...] = ()  # the merge requests to visit, and then no watched branch
     _quiet: dict[int, object] = field(default_factory=dict)  # each one's activity, by iid
     _pipelines: set[Pipeline] = field(default_factory=set)
     _full_round_at: float | None = None
@@ -34,7 +35,7 @@ class Poller:
         now = time.monotonic()
         if self._full_round_at is None or now - self._full_round_at > FULL_ROUND_EVERY:
             self._quiet, self._full_round_at = {}, now
-        open_now = self.project.merge_requests.open()
+        open_now = self._merge_requests()
         touched = self._touched() if watch else set()
         quiet, self._quiet = self._quiet, {}
         of_targets: OfTargets = {}
@@ -48,7 +49,16 @@ class Poller:
                     self._quiet[mr.iid] = mr.activity
             except Exception as error:
                 failures.append(_logged(f"!{mr.iid}", error))
-        return failures + self._visit_watched_branches()
+        return failures if self.only else failures + self._visit_watched_branches()
+
+    def _merge_requests(self) -> list[MergeRequest]:
+        api = self.project.merge_requests
+        return [self._named(iid) for iid in self.only] or api.open_with_current_notes()
+
+    def _named(self, iid: int) -> MergeRequest:
+        if mr := self.project.merge_requests.get(iid):
+            return mr
+        raise UsageError(f"There is no merge request !{iid} in `{self.project.name}`. Check --mr.")
 
     def _visit_watched_branches(self) -> list[MrbotError]:
         errors = visit_watched(self.project, self.part)

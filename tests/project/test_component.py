@@ -1,5 +1,6 @@
 """The CI/CD component, run by gitlab-ci-local, and its install, run by a shell."""
 
+import json
 import os
 import re
 import shutil
@@ -27,10 +28,16 @@ def wheel(tmp_path_factory):
     return built_wheel(tmp_path_factory.mktemp("dist"))
 
 
+STAGES = "stages: [build, train]\n"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCKS = [
+    block for page in PAGES for block in re.findall(r"(?ms)^```yaml\n(.*?)^```", page.read_text())
+]
+
+
 def example(text):
-    """The first YAML block of the set-up page that holds `text`."""
-    blocks = re.findall(r"(?ms)^```yaml\n(.*?)^```", (ROOT / "docs/setup.md").read_text())
-    return next(block for block in blocks if text in block)
+    """The first YAML block of the manual that holds `text`."""
+    return next(block for block in BLOCKS if text in block)
 
 
 @pytest.fixture
@@ -61,7 +68,7 @@ def ci(tmp_path):
 
 def including(source, script="'true'"):
     include = f"include: [{{local: templates/mrbot.yml, inputs: {{source: '{source}'}}}}]"
-    return f"{include}\ntrain-a: {{script: {script}}}"
+    return f"{STAGES}{include}\ntrain-a: {{stage: train, script: {script}}}"
 
 
 def test_the_report_job_runs_after_a_failure_comments_and_keeps_its_files(ci, team, wheel):
@@ -84,26 +91,89 @@ def test_the_scheduled_job_answers_a_command(ci, team, wheel):
     assert "Refreshed 1" in team.replies(command)[0] and "mrbot-report" not in done.stdout
 
 
+def listed(done):
+    """Each job's stage, when it runs, and whether it may fail."""
+    assert done.returncode == 0, done.stdout + done.stderr
+    rows = (line.replace('"', "").split(";") for line in done.stdout.splitlines() if ";" in line)
+    header = next(rows)
+    jobs = (dict(zip(header, row, strict=True)) for row in rows)
+    return {job["name"]: (job["stage"], job["when"], job["allowFailure"]) for job in jobs}
+
+
+REPORT = {"mrbot-report": (".post", "always", "false")}
+ANSWER = {"mrbot-answer": (".post", "manual", "true")}
+
+
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [
-        ({"CI_PIPELINE_SCHEDULE_DESCRIPTION": "mrbot-poll"}, {"mrbot-poll"}),
-        ({"MRBOT_POLL": 1}, {"mrbot-poll"}),
-        ({"CI_PIPELINE_SCHEDULE_DESCRIPTION": "Nightly"}, {"mrbot-report", "train-small"}),
+        ({"CI_COMMIT_BRANCH": "", "CI_MERGE_REQUEST_IID": 1}, REPORT | ANSWER),
+        ({"CI_COMMIT_BRANCH": "feature"}, REPORT | ANSWER),
+        ({"CI_COMMIT_BRANCH": "main"}, REPORT),
     ],
 )
-def test_the_manuals_schedule_starts_only_the_poll_job(ci, variables, expected):
-    config = example("include:") + example("when: never").replace("$CI_MERGE_REQUEST_IID", "$CI")
-    config += "  script: 'true'"
-    done = ci(config, "--list", CI_PIPELINE_SOURCE="schedule", **variables)
-    assert set(re.findall(r"(?m)^(?:mrbot|train)-\w+", done.stdout)) == expected, done.stderr
+def test_the_jobs_fit_into_any_stages(ci, variables, expected):
+    jobs = listed(
+        ci(including("ci/mrbot.whl"), "--list-csv", CI_DEFAULT_BRANCH="main", **variables)
+    )
+    assert jobs == expected | {"train-a": ("train", "on_success", "false")}
+
+
+def test_the_manuals_schedule_starts_the_poll_job_in_an_ordinary_stage(ci):
+    schedule = {"CI_PIPELINE_SOURCE": "schedule", "CI_PIPELINE_SCHEDULE_DESCRIPTION": "mrbot-poll"}
+    jobs = listed(ci(example("poll-stage"), "--list-csv", **schedule))
+    assert jobs == {"mrbot-poll": ("test", "on_success", "false")}
+
+
+def is_of_a_pipeline(block):
+    keys = r"(?m)^include:|^mrbot-\w+:|^  (script|rules|trigger|needs):"
+    return re.search(keys, block) and not re.search(r"(?m)^(suites|services):", block)
+
+
+@pytest.mark.parametrize("block", list(filter(is_of_a_pipeline, BLOCKS)))
+def test_each_example_is_valid_in_a_branch_pipeline_with_stages_of_its_own(ci, block):
+    """The tests run only for merge requests, and other jobs keep the pipeline from being empty."""
+    # Another project cannot be reached, so the same file is included from here.
+    block = re.sub(r"component: \S+", "local: ci/mrbot.yml", block)
+    test = {"stage": "train", "script": "true", "rules": [{"if": "$CI_MERGE_REQUEST_IID"}]}
+    own = {"stages": ["build", "train"], "build": {"stage": "build", "script": "true"}}
+    own |= {"include": [{"local": "ci/mrbot.yml", "inputs": {"source": "./"}}]}
+    named = set(re.findall(r"(?m)^([\w-]+):", block)) - {"include", "variables", "stages"}
+    tests = {name for name in named if not name.startswith("mrbot-")}
+    own |= dict.fromkeys(tests | {"train-small", "train-large"}, test)
+    own["include"] = [] if "include:" in block else own["include"]
+    if "poll-stage" in block:  # it is the whole of a project of its own
+        own["stages"].append("test")
+    write(".", {"own.yml": json.dumps(own), "example.yml": block})
+    done = ci("include: [own.yml, example.yml]", "--list-csv", CI_COMMIT_BRANCH="feature")
+    assert "build" in listed(done)
+
+
+@pytest.mark.parametrize("kind", ["merge request", "branch"])
+def test_the_manual_job_answers_its_own_merge_request(ci, team, wheel, kind):
+    team.pipeline({"train-a": training(memory=1.08)})
+    command, iid = team.say("/refresh-golden"), team.mr.iid
+    of_branch = {"CI_PROJECT_PATH": "a/b", "CI_OPEN_MERGE_REQUESTS": f"up/a/b!99,a/b!{iid}"}
+    variables = of_branch if kind == "branch" else {"CI_MERGE_REQUEST_IID": iid}
+    variables |= {"CI_COMMIT_BRANCH": "feature", "CI_DEFAULT_BRANCH": "main"}
+    done = ci(including(wheel, "exit 1"), "mrbot-answer", **variables, **team.environment)
+    assert team.replies(command), done.stdout + done.stderr
+    assert "Refreshed 1" in team.replies(command)[0]
+
+
+def test_no_job_takes_a_cache_not_even_the_projects_default(ci):
+    config = including("./") + "\ndefault: {cache: {paths: [.venv/]}}"
+    jobs = yaml.safe_load(ci(config, "--preview").stdout)
+    caches = {name: job.get("cache") for name, job in jobs.items() if name.startswith("mrbot-")}
+    assert caches == {"mrbot-report": [], "mrbot-answer": [], "mrbot-poll": []}
 
 
 @pytest.mark.parametrize(("memory", "code"), [(1, 0), (1.08, 1)])
 def test_the_manuals_test_job_gates_itself_with_no_token(ci, wheel, memory, code):
     files = {"golden/train-small.json": training(), "results/metrics.json": training(memory=memory)}
     write(".", files | {"train.py": "", f"ci/{wheel.name}": wheel.read_bytes()})
-    done = ci(example("include:") + example("mrbot compare"), "train-small")
+    include = including(f"ci/{wheel.name}").replace(STAGES, "stages: [train, test]\n")
+    done = ci(f"{include}\n{example('.mrbot-install')}", "train-small")
     assert (done.returncode, f"1 {'failed' if code else 'passed'}" in done.stdout) == (code, True)
 
 
@@ -164,10 +234,6 @@ def job(then="python -B -c 'import bot'", **variables):
     return done.stdout.splitlines()[-1] if done.returncode == 0 else f"Failed: {done.stderr}"
 
 
-def cached():
-    return {path: path.stat().st_mtime_ns for path in Path(".mrbot-cache").rglob("*")}
-
-
 @pytest.fixture(params=["pip", "uv"])
 def installer(request):
     if request.param == "uv":
@@ -175,30 +241,19 @@ def installer(request):
     return request.param
 
 
-def test_a_second_job_takes_a_new_mrbot_and_leaves_the_cache_alone(installer):
+def test_each_job_installs_anew_and_runs_nothing_that_an_old_cache_left(installer):
+    write(".", {".mrbot-cache/uv/bin/uv": "#!/bin/sh\ntouch cache-ran\n"})
+    Path(".mrbot-cache/uv/bin/uv").chmod(0o755)
     release("old")
     assert job('cat "$MRBOT_VENV"/lib/*/site-packages/mrbot-*/INSTALLER') == installer
-    before = cached()
-    release("new")
-    Path("wheels/library-1-py3-none-any.whl").unlink()
-    assert job() == "new 1"
-    assert cached() == before
-
-
-def test_new_requirements_replace_the_cached_libraries(installer):
-    release("old")
-    assert job() == "old 1"
     release("new", library=2)
-    assert job() == "new 2"
-    assert len(list(Path(".mrbot-cache").glob("libraries-*"))) == 1
+    assert job() == "new 2" and not Path("cache-ran").exists()
 
 
-def test_a_failed_install_is_not_taken_for_a_cache():
+def test_a_failed_install_fails_the_job():
     release("mrbot")
     Path("wheels/library-1-py3-none-any.whl").unlink()
-    assert job().startswith("Failed")
-    release("mrbot")
-    assert job() == "mrbot 1"
+    assert job("echo went on").startswith("Failed")
 
 
 def test_pip_takes_over_when_uv_fails():
