@@ -9,6 +9,7 @@ from typing import NamedTuple
 from bot.config import Config, Match
 from bot.errors import GitLabError
 from bot.gitlab import Job
+from bot.judge import account
 from bot.judge.check import Evidence, Subject, conclude_all
 from bot.judge.other_runs import weighed
 from bot.model import Check
@@ -30,7 +31,17 @@ class Failure(NamedTuple):
     url: str
     pipeline: int = 0
     shared: bool = False  # another job had its golden too, or for want of one, its name
-    skipped: bool = False  # a job before it failed
+    skipped: bool = False  # it has no result: a job before it failed, or it was cancelled
+    cancelled: bool = False
+    in_part: bool = False  # it passed, but left something unchecked with which no report passes
+
+    @property
+    def fate(self) -> str:
+        if self.cancelled:
+            return "was cancelled"
+        if self.skipped:
+            return "was skipped after a failure"
+        return "was checked only in part" if self.in_part else "failed"
 
 
 class Earlier(NamedTuple):
@@ -69,7 +80,7 @@ def earlier_listings(
 def last_end(listings: Sequence[PipelineJobs]) -> int:
     """Tell when the last job ended that can open or end a failure."""
     ends = [job.finished_ms for listing in listings for job, _ in listing.matched]
-    blockers = [listing.blocker_of(job) for listing in listings for job in listing.stopped]
+    blockers = [listing.blocker_of(job) for listing in listings for job in listing.reported]
     return max([0, *ends, *(blocker.finished_ms for blocker in blockers if blocker)])
 
 
@@ -105,12 +116,15 @@ def with_open_failures(
         failures = _updated(failures, batch)
     own = [verdict.of for verdict in current if verdict.failed]
     # A failure whose artifacts have expired is not ended by the same job's pass on other code.
-    lost = {result.job.id for result in facts.results if not _is_verdict(result)}
+    lost = {r.job.id for r in facts.results if r.job.has_result and not _is_verdict(r)}
     older = [
         failure
         for failure in failures
         if failure.job_id in lost or not any(_ends(verdict.of, failure) for verdict in current)
     ]
+    # A cancelled job is owed, unless it is now left to a person whether it runs.
+    manual = {each.job.key for each in selection.assignments if each.job.status == "manual"}
+    older = [failure for failure in older if not (failure.cancelled and failure.job_key in manual)]
     older = _with_goldens(older, selection)
     carried = [failure for failure in older if not _has_check(failure, facts)]
     goldens, context = {failure.golden for failure in carried}, facts.context
@@ -146,7 +160,7 @@ def _verdicts(
     assignments: list[Assignment],
     checks: Sequence[Check],
 ) -> Iterator[_Verdict]:
-    """Those of the `assignments` that a failed job kept from running count as failed."""
+    """Those of the `assignments` that were cancelled, or kept from running, count as failed."""
     by_name = {check.name: check for check in checks}
     named = [(a.job, a.match) for a in selection.assignments] + [(r.job, r.match) for r in results]
     takers = Counter(golden for _, golden in {(job.key, match.golden) for job, match in named})
@@ -161,24 +175,35 @@ def _verdicts(
         except GitLabError:  # the account says so, and the verdict must get out all the same
             return None
 
-    def record(assignment: Assignment, match: Match, *, failed: bool) -> _Verdict:
+    def record(
+        assignment: Assignment, match: Match, *, failed: bool, in_part: bool = False
+    ) -> _Verdict:
         listing, job, golden = assignment.listing, assignment.job, match.golden
         if failed and (goldens := goldens_of(listing)) is not None and golden not in goldens:
             golden = None
         shared = (takers[golden] if golden else namesakes[job.name]) > 1
         where = selection.commit, job.url, listing.pipeline.id
         name = assignment.name_of(match)
-        return _Verdict(Failure(job.key, job.id, name, golden, *where, shared, job.not_run), failed)
+        failure = Failure(job.key, job.id, name, golden, *where, shared, not job.has_result)
+        cancelled = (listing.blocker_of(job) or job).status == "canceled"
+        return _Verdict(failure._replace(cancelled=cancelled, in_part=in_part), failed)
 
     for result in filter(_is_verdict, results):
         own = [by_name[evidence.subject.name] for evidence in result.evidence]
         is_let_through = any(check.status == "pass" and check.cause for check in own)
         job_failed = result.job.status == "failed" and not is_let_through
         failed = job_failed or any(check.status in ("fail", "error") for check in own)
-        yield record(result.assignment, result.match, failed=failed)
-    for assignment in assignments:
-        if assignment.listing.is_stopped(assignment.job):
-            yield record(assignment, assignment.match, failed=True)
+        in_part = not failed and _leaves_unchecked(result)
+        yield record(result.assignment, result.match, failed=failed or in_part, in_part=in_part)
+    for each in assignments:
+        if each.job.status == "canceled" or each.listing.blocker_of(each.job):
+            yield record(each, each.match, failed=True)
+
+
+def _leaves_unchecked(result: Result) -> bool:
+    config = result.assignment.listing.config
+    judged = [account.UnderSuite(each, result.match.suite) for each in result.evidence]
+    return config is not None and any(e.strict for e in account.within_checks(judged, config))
 
 
 def _ends(run: Failure, failure: Failure) -> bool:
@@ -229,7 +254,7 @@ def _has_check(failure: Failure, facts: Facts) -> bool:
         same_golden = failure.golden is None or match.golden in (None, failure.golden)
         return job.key == failure.job_key and same_golden
 
-    stopped = (a for a in facts.selection.assignments if a.listing.is_stopped(a.job))
+    stopped = (a for a in facts.selection.assignments if a.listing.blocker_of(a.job))
     return any(is_about(r.job, r.match) for r in facts.results) or any(
         is_about(assignment.job, assignment.match) for assignment in stopped
     )
@@ -242,8 +267,8 @@ def _evidence_of(carried: Sequence[Failure], names: set[str]) -> Iterator[Eviden
         name = f"{failure.name} ({commit})" if failure.name in names else failure.name
         names.add(name)
         subject = Subject(name, failure.job_key[-1], failure.golden, failure.url)
-        what = "was skipped after a failure" if failure.skipped else "failed"
-        problem = f"It {what} on commit `{commit}`, and has not run since. Run the job again."
+        problem = f"It {failure.fate} on commit `{commit}`, and has not run since."
+        problem += " Run the job again."
         if failure.golden is None:
             problem += " If it is gone, put it in the suite's `exclude`."
         yield Evidence(subject, error=problem)
