@@ -6,11 +6,20 @@ from typing import NamedTuple
 from bot.model.report import PipelineInfo, Report
 
 
+class Began(NamedTuple):
+    """Two pipelines' ids. The last good one is 0 if none is known."""
+
+    last_good: int
+    first_bad: int
+
+
 class Suspect(NamedTuple):
     """A merge request, or a commit that was pushed without one."""
 
     title: str
     url: str
+    number: int | None = None
+    author: str = ""  # a username
 
 
 @dataclass
@@ -26,7 +35,7 @@ class Span:
 
 @dataclass
 class FailingPipeline:
-    """A pipeline in which some job's newest result on the branch fails."""
+    """A pipeline in which some job's newest result on the branch fails, or that has a gap."""
 
     report: Report
     spans: list[Span] = field(default_factory=list)

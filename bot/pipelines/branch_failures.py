@@ -5,10 +5,13 @@ from typing import NamedTuple
 
 from bot.config.schema import RefreshConfig
 from bot.errors import GitLabError
-from bot.gitlab import Job
+from bot.gitlab import Job, Pipeline
 from bot.judge.causes import lead
-from bot.model import Check
+from bot.judge.check import conclude_all
+from bot.judge.report import Context
+from bot.model import Check, PipelineInfo
 from bot.pipelines.facts import Facts, facts_of, read, with_comment_command
+from bot.pipelines.gaps import Gap
 from bot.pipelines.jobs import digest
 from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.part import Part
@@ -44,10 +47,15 @@ class Failure(NamedTuple):
 class Failing(NamedTuple):
     facts: Facts  # of one pipeline
     failures: list[Failure]
+    gap: Gap | None = None
+
+    @property
+    def pipeline(self) -> Pipeline:
+        return self.facts.selection.newest.pipeline
 
 
 class Judged(NamedTuple):
-    failing: list[Failing]  # newest first
+    failing: list[Failing]
     checks: set[str]  # the keys of all that have a result, good or bad
 
 
@@ -56,9 +64,13 @@ def judge_branch(
 ) -> Judged:
     """Each pipeline gets a report of its own, since a refresh takes one pipeline."""
     results = newest_results([r for each in selections for r in read(each, known=known)])
-    failing = []
-    for selection in selections:
+    failing, failed = [], set[tuple[str, CheckId]]()
+    # A failure is shown once, and from the branch's own pipeline if one has it.
+    for selection in sorted(selections, key=lambda each: not each.newest.pipeline.is_branchs_own):
         own = [result for result in results if result.assignment.listing is selection.newest]
+        own = [r for r in own if (selection.commit, CheckId.of(r.job, r.match)) not in failed]
+        if not own:
+            continue
         facts = facts_of(selection, own, part)
         if not facts.complete:  # it must neither open the issue nor close it
             raise GitLabError(f"Pipeline {selection.newest.pipeline.id} could not be read in full.")
@@ -66,10 +78,24 @@ def judge_branch(
         facts = replace(facts, context=replace(facts.context, by_checks_alone=True))
         if failures := _failures_of(facts):
             failing.append(Failing(facts, failures))
+            failed.update((selection.commit, failure.id) for failure in failures)
     # A job that gave no result has one check for them all, which any later run replaces.
     as_a_whole = {CheckId.of(result.job, result.assignment.match).key for result in results}
     keys = {result.id_of(each).key for result in results for each in result.evidence}
     return Judged(failing, keys | as_a_whole)
+
+
+def with_gaps(failing: list[Failing], gaps: list[Gap], part: Part) -> list[Failing]:
+    """Add each gap to the report of its pipeline, and put the newest pipeline first."""
+    by_id = {each.pipeline.id: each for each in failing}
+    for gap in gaps:
+        pipeline = gap.listing.pipeline
+        context = Context([PipelineInfo(pipeline.id, pipeline.url, pipeline.sha)], part.name)
+        empty = Facts(Selection(pipeline.sha, [gap.listing], [], []), [], conclude_all([]), context)
+        facts, failures, _ = by_id.get(pipeline.id, Failing(empty, []))
+        facts = replace(facts, context=replace(facts.context, open_failures=gap.problems))
+        by_id[pipeline.id] = Failing(facts, failures, gap)
+    return [by_id[number] for number in sorted(by_id, reverse=True)]
 
 
 def _failures_of(facts: Facts) -> list[Failure]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar
 
 from bot.config import Config, Match
-from bot.gitlab import Job
+from bot.gitlab import Job, Pipeline
 from bot.pipelines.jobs import PipelineJobs, digest, has_expired, last_result
 
 KEY_LENGTH = 8
@@ -222,9 +222,9 @@ def select_for_branch(
     listings: Sequence[PipelineJobs], failing_jobs: Collection[int], *, with_expired: bool = False
 ) -> list[Selection]:
     """For a branch, each check counts in its newest pipeline. `listings` are newest first."""
-    selections, newer = [], set[Hashable]()
+    selections, newer = [], dict[Hashable, list[Pipeline]]()
     for listing in listings:
-        jobs, outranked, ran = {}, {}, set[Hashable]()
+        pipeline, jobs, outranked, ran, upheld = listing.pipeline, {}, {}, set[Hashable](), set()
         namesakes = Counter(_on_a_branch(job, match) for job, match in listing.matched)
         for job, match in listing.matched:
             result, check = last_result(job), _on_a_branch(job, match)
@@ -234,15 +234,24 @@ def select_for_branch(
             if has_expired(result) and not (with_expired or result.id in failing_jobs):
                 continue
             ran |= {check, (check, job.key)}
-            is_outranked = ((check, job.key) if namesakes[check] > 1 else check) in newer
+            rivals = newer.get((check, job.key) if namesakes[check] > 1 else check, [])
+            is_outranked = bool(rivals)
+            # A run by hand or by a trigger may be an experiment, and mends nothing in its commit.
+            only_tried = all(p.sha == pipeline.sha and not p.is_branchs_own for p in rivals)
+            if rivals and only_tried and (pipeline.is_branchs_own or result.id in failing_jobs):
+                is_outranked = False
+                upheld.add(result.id)
             # A newer run may give other results, and so say nothing of one that is known to fail.
             if not is_outranked or (match.open_captures and failing_jobs):
                 jobs[result.id], outranked[result.id, id(match.suite)] = result, is_outranked
-        newer |= ran
+        for each_ran in ran:
+            newer.setdefault(each_ran, []).append(pipeline)
         own = select_one(replace(listing, jobs=list(jobs.values()), triggers=[]))
         assignments = [
             each._replace(
-                test=each.job.name, rank=-listing.pipeline.id, is_outranked=outranked[key]
+                test=each.job.id if each.job.id in upheld else each.job.name,
+                rank=-pipeline.id,
+                is_outranked=outranked[key],
             )
             for each in own.assignments
             if (key := (each.job.id, id(each.match.suite))) in outranked

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from bot.errors import ConfigError, Forbidden, NotFound, OverBudget
 from bot.gitlab import Pipeline, Project
 from bot.model import PipelineInfo
-from bot.model.watch import Span, Suspect
-from bot.pipelines.branch_failures import Failure, check_of
+from bot.model.watch import Began, Span, Suspect
+from bot.pipelines.branch_failures import Failing, Failure, check_of
 from bot.pipelines.branch_runs import BranchRun, Reader
 from bot.pipelines.find import pipelines_of
 from bot.pipelines.jobs import has_expired
@@ -17,13 +16,6 @@ from bot.pipelines.select import CheckId
 
 _FURTHEST = 100  # pipelines of any kind, and as many scheduled ones
 MOST_COMMITS = 100
-
-
-class Began(NamedTuple):
-    """Two pipelines' ids. The last good one is 0 if none is known."""
-
-    last_good: int
-    first_bad: int
 
 
 def remembered(failures: list[Failure], known: Mapping[str, Began]) -> dict[str, Began]:
@@ -50,7 +42,9 @@ def look_back(
         *pipelines_of(reader.project, branch, _FURTHEST),
         *pipelines_of(reader.project, branch, _FURTHEST, source="schedule"),
     ]
-    older = {each.id: each for each in listed if each.id < pipeline.id}
+    # A run that somebody started may be an experiment, unless the nightly itself starts that way.
+    alike = (each for each in listed if each.is_branchs_own or each.source == pipeline.source)
+    older = {each.id: each for each in alike if each.id < pipeline.id}
     for number in sorted(older, reverse=True):
         if not failures:
             break
@@ -91,11 +85,12 @@ def _fails(failure: Failure, run: BranchRun) -> bool | None:
     return any(metric.failed for metric in judged)
 
 
-def spans_of(
-    failures: list[Failure], began: Mapping[str, Began], project: Project, own: Pipeline
-) -> list[Span]:
+def spans_of(failing: Failing, began: Mapping[str, Began], project: Project) -> list[Span]:
+    own, gap = failing.pipeline, failing.gap
     names: dict[Began, list[str]] = {}
-    for failure in failures:
+    if gap:
+        names[gap.began] = [each.subject.name for each in gap.problems]
+    for failure in failing.failures:
         if failure.leads:
             names.setdefault(began[failure.key], []).append(failure.check.name)
     spans = []
@@ -128,7 +123,7 @@ def _add_suspects(span: Span, project: Project, branch: str) -> None:
     suspects = []
     for commit in commits[:MOST_COMMITS]:
         merged = project.merge_requests.that_merged(commit.sha, branch)
-        suspects += [Suspect(mr.title, mr.url) for mr in merged]
+        suspects += [Suspect(mr.title, mr.url, mr.iid, mr.author) for mr in merged]
         if not merged:
             suspects.append(Suspect(commit.message.partition("\n")[0], commit.url))
     span.suspects = list(dict.fromkeys(suspects))

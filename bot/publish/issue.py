@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from bot.gitlab import Issue, Note, Project
+from bot.model.watch import Began
 from bot.pipelines.jobs import digest
-from bot.pipelines.suspects import Began
 from bot.publish import own_notes
 
 LABEL = "mrbot"

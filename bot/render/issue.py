@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bot.model import Check, Report
 from bot.model.watch import FailingPipeline, Span
 from bot.render import escape, markdown, sections
+from bot.render.lines import Line, lines_of
 from bot.render.templates import environment
 from bot.text import count, listed
 
@@ -23,6 +24,20 @@ class PipelineView(NamedTuple):
     @property
     def errors(self) -> list[str]:
         return [check.name for check in self.report.checks if check.status == "error"]
+
+    @property
+    def refreshable(self) -> bool:
+        return any(check.refreshable for check in self._failing)
+
+    @property
+    def also_taken(self) -> list[Line]:
+        """These are the new and the better metrics of failing checks. No finding shows them."""
+        lines = lines_of(check for check in self._failing if check.refreshable)
+        return [line for line in lines if line.result.needs_refresh and not line.result.failed]
+
+    @property
+    def _failing(self) -> list[Check]:
+        return [check for check in self.report.checks if check.status in ("fail", "error")]
 
 
 def title(branch: str, name: str | None) -> str:
@@ -48,8 +63,7 @@ def description(
     return markdown.fitted(template, {"branch": branch, "pipelines": views})
 
 
-def news(branch: str, checks: Sequence[Check]) -> str:
-    names = list(dict.fromkeys(check.name for check in checks))
+def news(branch: str, names: Sequence[str]) -> str:
     said = f"❌ A new failure on `{branch}`, in {count(len(names), 'check')}: {listed(names, 10)}."
     return f"{escape.text(said)} The description has the findings."
 

@@ -48,22 +48,25 @@ class InIssue:
         return pipeline
 
     def _why_unseen(self, result: Result) -> str | None:
-        """Only a pipeline that is named, and that the issue has not come to, is taken unseen."""
-        marker, job, number = self.kept.marker, result.job, result.assignment.listing.pipeline.id
-        is_ahead = number > max(marker.pipelines, default=0)
-        if is_ahead and job.finished_ms > marker.until and not job.earlier:
-            return None
+        """The issue shows only checks that fail, so a refresh from it takes no others."""
+        marker, job, pipeline = self.kept.marker, result.job, result.assignment.listing.pipeline
         if job.finished_ms > marker.shown_until:
             return "the issue did not show these results yet; read it as it is now, then ask again"
-        is_shown = number in marker.pipelines
+        is_shown = pipeline.id in marker.pipelines
         # A command from an earlier text holds for what still fails, if it can mean only one run.
         if not is_shown and job.earlier:
             return "its job was retried, and the issue now shows another pipeline; ask as it says"
+        if not is_shown and not pipeline.is_branchs_own:
+            return "the issue does not show this pipeline, which may be an experiment"
         fails = any(metric.failed for each in result.evidence for metric in each.metrics)
-        is_replaced = is_shown and job.id not in marker.jobs
-        if fails and (is_replaced or not self._still_fails(result)):
+        if self._still_fails(result) and (job.id in marker.jobs if is_shown else fails):
+            return None
+        if fails:
             return "the issue does not show this failure, since a newer pipeline has run the job"
-        return None
+        return (
+            "the issue does not show it, since it does not fail; to take it, run"
+            f" `mrbot refresh --pipeline {pipeline.id} --open-mr`"
+        )
 
     def _still_fails(self, result: Result) -> bool:
         failing = {check_of(key) for key in self.kept.marker.began}

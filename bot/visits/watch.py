@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -14,9 +15,11 @@ from bot.gitlab.cache import Kind
 from bot.gitlab.issues import TURNED_OFF
 from bot.model.watch import FailingPipeline
 from bot.pipelines import suspects, watched
-from bot.pipelines.branch_failures import Failing, Failure, Judged, check_of, judge_branch
+from bot.pipelines.branch_failures import Failing, Judged, check_of, judge_branch, with_gaps
 from bot.pipelines.facts import Facts
 from bot.pipelines.failures import last_end
+from bot.pipelines.find import pipelines_of
+from bot.pipelines.gaps import KEY_START, Gap, Schedules
 from bot.pipelines.jobs import PipelineJobs, digest, has_expired
 from bot.pipelines.part import Part
 from bot.pipelines.select import Selection, select_for_branch
@@ -38,9 +41,19 @@ def watched_branches(project: Project, part: Part) -> list[str]:
     try:
         config = part.config_at(project, f"refs/heads/{project.default_branch}")
     except ConfigError as error:
-        log.warning("No branch is watched while the default branch's config is broken: %s", error)
-        return []
+        log.warning("The default branch's config is broken: %s", error)
+        config = _last_sound_config(project, project.default_branch, part)
     return list(dict.fromkeys(config.watch.branches)) if config else []
+
+
+def _last_sound_config(project: Project, branch: str, part: Part) -> Config | None:
+    """A broken config must not end the watch, since it is what the issue has to report."""
+    commits = project.repository.recent_commits(f"refs/heads/{branch}", watched.RECENT)
+    scheduled = pipelines_of(project, branch, watched.RECENT, source="schedule")
+    for sha in dict.fromkeys([*(c.sha for c in commits[1:]), *(p.sha for p in scheduled)]):
+        with suppress(ConfigError):
+            return part.config_at(project, sha)
+    return None
 
 
 def visit_watched(
@@ -65,13 +78,16 @@ class _Results(NamedTuple):
     whole: list[PipelineJobs]
     selections: list[Selection]
     config: Config  # at the branch's head
+    gaps: list[Gap]
 
     @property
     def digest(self) -> str:
         def jobs(selection: Selection) -> list[int]:
             return list(dict.fromkeys(each.job.id for each in selection.assignments))
 
-        return digest([(each.newest.pipeline.id, jobs(each)) for each in self.selections])
+        results = [(each.newest.pipeline.id, jobs(each)) for each in self.selections]
+        gaps = [(gap.listing.pipeline.id, [e.error for e in gap.problems]) for gap in self.gaps]
+        return digest([*results, *gaps])
 
     @property
     def ended(self) -> dict[int, int]:
@@ -93,7 +109,11 @@ class _Results(NamedTuple):
         """Keep the failures whose job has vanished, as with a retried child, and not run since."""
         listed = {a.id for s in self.whole for job in s.jobs for a in (*job.earlier, job)}
         vanished = tuple(number for number in old.jobs if number not in listed)
-        began = {key: its for key, its in old.began.items() if check_of(key) not in judged.checks}
+        began = {
+            key: its
+            for key, its in old.began.items()
+            if check_of(key) not in judged.checks and not key.startswith(KEY_START)
+        }
         if vanished and began:
             return replace(old, jobs=vanished, began=began)
         return replace(old, jobs=(), began={})
@@ -165,24 +185,28 @@ class Watcher:
         selections = select_for_branch(whole, old.jobs)
         if config:
             selections = [watched.still_wanted(s, project, branch.head, config) for s in selections]
-        return _Results(
-            whole, [each for each in selections if each.assignments], config or Config()
+        selections = [each for each in selections if each.assignments]
+        schedules = Schedules(
+            project, self.branch, self.part, branch.head, config, whole, old.began, old.pipelines
         )
+        # One that an issue had when it was closed by hand is no news.
+        gaps = [gap for gap in schedules.gaps() if old.seen or gap.ended_ms > old.until]
+        return _Results(whole, selections, config or Config(), gaps)
 
     def _take_in(self, results: _Results, opened: OpenedIssue | None, old: IssueMarker) -> bool:
         """Read the results, and open, update or close the issue. Tell whether the branch fails."""
         known = self.asked.results if self.asked else []
         judged = judge_branch(results.to_read(old), known, self.part, results.config.refresh)
-        until = max([old.until, *results.ended.values()])
+        until = max([old.until, *results.ended.values(), *(gap.ended_ms for gap in results.gaps)])
         marker = results.unsettled(old, judged)
         marker = replace(marker, seen=results.digest, until=until, shown_until=until)
-        if judged.failing:
-            self._publish(opened, judged.failing, marker, results.config)
+        if failing := with_gaps(judged.failing, results.gaps, self.part):
+            self._publish(opened, failing, marker, results.config)
         elif opened and marker.began:
             self._describe(opened, marker, opened.text)
         elif opened:
             self._close(opened, marker)
-        return bool(judged.failing or marker.began)
+        return bool(failing or marker.began)
 
     def _publish(
         self,
@@ -196,24 +220,26 @@ class Watcher:
             raise Forbidden(TURNED_OFF, 403)
         known = opened.marker.began if opened else {}
         began, shown = dict(marker.began), []
-        for facts, failures in failing:
-            pipeline, report = facts.selection.newest.pipeline, facts.report
+        for each in failing:
+            facts, failures, gap = each
             began |= suspects.remembered(failures, known)
             unknown = [failure for failure in failures if failure.key not in began]
-            began |= suspects.look_back(unknown, self.project, pipeline, self.part)
-            spans = suspects.spans_of(failures, began, self.project, pipeline)
-            shown.append(FailingPipeline(report, spans))
+            began |= suspects.look_back(unknown, self.project, each.pipeline, self.part)
+            if gap:
+                began[gap.key] = gap.began
+            spans = suspects.spans_of(each, began, self.project)
+            shown.append(FailingPipeline(facts.report, spans))
         failures = [failure for each in failing for failure in each.failures]
         marker = replace(
             marker,
-            pipelines=tuple(each.facts.selection.newest.pipeline.id for each in failing),
+            pipelines=tuple(each.pipeline.id for each in failing),
             jobs=tuple(sorted({*marker.jobs, *(failure.job.id for failure in failures)})),
             began=began,
         )
         text = self._description(shown, opened.text if opened else "", config)
         if opened:
             # The note goes first: once the description has a failure, it is no longer news.
-            self._announce(opened, failures)
+            self._announce(opened, failing)
             self._describe(opened, marker, text)
         elif made := issue.open_once(self.project, self._title, marker, text):
             log.info("`%s` fails: %s", self.branch, made.issue.url)
@@ -223,13 +249,18 @@ class Watcher:
         images = [upload_plots(self.project, e.report, old_text) if plots else {} for e in shown]
         return words.description(self.branch, shown, images)
 
-    def _announce(self, opened: OpenedIssue, failures: list[Failure]) -> None:
-        unknown = (failure for failure in failures if failure.key not in opened.marker.began)
-        new = [failure for failure in unknown if not has_expired(failure.job)]
-        if new and self._is_as_read(opened):
-            key = digest(sorted((failure.key, failure.job.id) for failure in new))
-            note = words.news(self.branch, [failure.check for failure in new])
-            issue.announce(self.project, opened.issue, key, note)
+    def _announce(self, opened: OpenedIssue, failing: list[Failing]) -> None:
+        known, keys, names = opened.marker.began, [], []
+        for _, failures, gap in failing:
+            new = [f for f in failures if f.key not in known and not has_expired(f.job)]
+            keys += [(failure.key, failure.job.id) for failure in new]
+            names += [failure.check.name for failure in new]
+            if gap and gap.key not in known:
+                keys.append((gap.key, gap.listing.pipeline.id))
+                names += [each.subject.name for each in gap.problems]
+        if keys and self._is_as_read(opened):
+            note = words.news(self.branch, list(dict.fromkeys(names)))
+            issue.announce(self.project, opened.issue, digest(sorted(keys)), note)
 
     def _is_as_read(self, opened: OpenedIssue) -> bool:
         """Another bot may have written meanwhile, and about later results."""
