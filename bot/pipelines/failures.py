@@ -19,7 +19,7 @@ from bot.pipelines.goldens import goldens_at
 from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.merges import select_among
 from bot.pipelines.results import Result, read_results
-from bot.pipelines.select import Assignment, CheckId, Selection, newest_results
+from bot.pipelines.select import Assignment, CheckId, Selection, Trigger, newest_results
 
 
 class Failure(NamedTuple):
@@ -34,6 +34,12 @@ class Failure(NamedTuple):
     skipped: bool = False  # it has no result: a job before it failed, or it was cancelled
     cancelled: bool = False
     in_part: bool = False  # it passed, but left something unchecked with which no report passes
+    is_trigger: bool = False  # it started no child, so it stands for the jobs that would be there
+
+    @property
+    def chain(self) -> tuple[str, ...]:
+        """The trigger jobs above it, and its own name."""
+        return *self.job_key[:-2], self.job_key[-1]
 
     @property
     def fate(self) -> str:
@@ -80,6 +86,9 @@ def earlier_listings(
 def last_end(listings: Sequence[PipelineJobs]) -> int:
     """Tell when the last job ended that can open or end a failure."""
     ends = [job.finished_ms for listing in listings for job, _ in listing.matched]
+    ends += [
+        job.finished_ms for each in listings for job in each.childless if job.status == "canceled"
+    ]
     blockers = [listing.blocker_of(job) for listing in listings for job in listing.reported]
     return max([0, *ends, *(blocker.finished_ms for blocker in blockers if blocker)])
 
@@ -97,6 +106,7 @@ def with_open_failures(
     selection = facts.selection
     checks = weighed(facts.concluded.checks, facts.context.other_runs)
     current = list(_verdicts(selection, facts.results, selection.assignments, checks))
+    current += _owed_triggers(selection.commit, selection.childless)
     settled = {_id(result.assignment) for result in facts.results if _is_verdict(result)}
     batches, complete = [], facts.complete
     for commit, listings in earlier.items():
@@ -109,7 +119,10 @@ def with_open_failures(
         read = read_results(unread)
         results = newest_results([result for of_job in read for result in of_job])
         checks = conclude_all(each for result in results for each in result.evidence).checks
-        batches.append(list(_verdicts(before, results, news, checks)))
+        triggers = [each for each in before.childless if _ended_ms(each) > known.until]
+        batches.append(
+            [*_verdicts(before, results, news, checks), *_owed_triggers(commit, triggers)]
+        )
         complete = complete and not any(result.transient for result in results)
     failures = list(known.failures)
     for batch in reversed(batches):
@@ -123,7 +136,8 @@ def with_open_failures(
         if failure.job_id in lost or not any(_ends(verdict.of, failure) for verdict in current)
     ]
     # A cancelled job is owed, unless it is now left to a person whether it runs.
-    manual = {each.job.key for each in selection.assignments if each.job.status == "manual"}
+    jobs = (job for listing in selection.listings for job in listing.reported)
+    manual = {job.key for job in jobs if job.status == "manual"}
     older = [failure for failure in older if not (failure.cancelled and failure.job_key in manual)]
     older = _with_goldens(older, selection)
     carried = [failure for failure in older if not _has_check(failure, facts)]
@@ -140,8 +154,8 @@ def _id(assignment: Assignment) -> CheckId:
     return CheckId.of(assignment.job, assignment.match)
 
 
-def _ended_ms(assignment: Assignment) -> int:
-    return (assignment.listing.blocker_of(assignment.job) or assignment.job).finished_ms
+def _ended_ms(run: Assignment | Trigger) -> int:
+    return (run.listing.blocker_of(run.job) or run.job).finished_ms
 
 
 def _is_verdict(result: Result) -> bool:
@@ -200,6 +214,16 @@ def _verdicts(
             yield record(each, each.match, failed=True)
 
 
+def _owed_triggers(commit: str, triggers: Sequence[Trigger]) -> Iterator[_Verdict]:
+    """Only one that a suite names is known to hold tests."""
+    for listing, job, label in triggers:
+        where = commit, job.url, listing.pipeline.id
+        owed = Failure(job.key, job.id, label, None, *where, skipped=True, is_trigger=True)
+        ended = (listing.blocker_of(job) or job).status
+        if ended == "canceled" and listing.config and listing.config.names_trigger(owed.chain):
+            yield _Verdict(owed._replace(cancelled=True), failed=True)
+
+
 def _leaves_unchecked(result: Result) -> bool:
     config = result.assignment.listing.config
     judged = [account.UnderSuite(each, result.match.suite) for each in result.evidence]
@@ -210,6 +234,8 @@ def _ends(run: Failure, failure: Failure) -> bool:
     """Tell whether `run` is of the same test, whose job may have been moved or renamed since."""
     if run.skipped and not failure.skipped:
         return False
+    if failure.is_trigger:
+        return run.chain[: len(failure.chain)] == failure.chain
     if failure.golden and run.golden != failure.golden:
         return False
     *triggers, _, name = failure.job_key
@@ -241,6 +267,8 @@ def _with_goldens(failures: list[Failure], selection: Selection) -> list[Failure
     goldens = set(goldens_at(listing.project, listing.pipeline.sha, config))
 
     def is_open(failure: Failure) -> bool:
+        if failure.is_trigger:
+            return config.names_trigger(failure.chain)
         if failure.golden:
             return failure.golden in goldens
         *triggers, stage, job = failure.job_key
@@ -254,6 +282,9 @@ def _has_check(failure: Failure, facts: Facts) -> bool:
         same_golden = failure.golden is None or match.golden in (None, failure.golden)
         return job.key == failure.job_key and same_golden
 
+    if failure.is_trigger:
+        started = (job for each in facts.selection.listings for job in each.triggers)
+        return any(job.key == failure.job_key and not job.not_run for job in started)
     stopped = (a for a in facts.selection.assignments if a.listing.blocker_of(a.job))
     return any(is_about(r.job, r.match) for r in facts.results) or any(
         is_about(assignment.job, assignment.match) for assignment in stopped

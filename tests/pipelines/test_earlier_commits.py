@@ -73,12 +73,12 @@ def test_every_kind_of_red_outlives_a_push(team, how, seen):
     assert state(next_push(team, {name: training()})) == "success"
 
 
-def test_a_pipeline_that_the_next_push_cancelled_leaves_no_failure(team):
+def test_a_pipeline_that_the_next_push_cancelled_is_still_owed(team):
     pipeline = team.mr.pipeline()
     pipeline.start("build", "build").end(None, "canceled")
     pipeline.start("train-a").end(None, "skipped")
     team.poll()
-    assert state(next_push(team)) == "success"
+    assert state(next_push(team)) == "failed"
 
 
 @pytest.mark.parametrize("how", ["stage", "child", "name"])

@@ -55,3 +55,17 @@ def test_a_pass_that_strict_holds_back_is_not_forgotten(make_team, seen):
     assert "It was checked only in part on commit" in verdict(team)
     pushed(team, {"train-a": training()})
     assert verdict(team) == "pass"
+
+
+def test_a_trigger_that_was_cancelled_before_its_child_is_owed(make_team):
+    suite = 'artifact: results/metrics.json, golden: "golden/{job}.json"'
+    config = f"suites: [{{jobs: train-a, bridges: gpu, {suite}}}, {{jobs: train-b, {suite}}}]"
+    team = make_team({".mrbot.yml": config})
+    first = team.pipeline(B)
+    for name in ("gpu", "deploy"):
+        first.start(name, is_trigger=True).end(None, "canceled")
+    pushed(team, B)
+    said = verdict(team)
+    assert "gpu: It was cancelled on commit" in said and "deploy" not in said
+    pushed(team, B).trigger("gpu").start("train-a").end({"results/metrics.json": training()})
+    assert verdict(team) == "pass"
