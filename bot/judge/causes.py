@@ -107,9 +107,19 @@ def regressions_beside(failed: Sequence[MetricResult], chosen: MetricResult) -> 
         result
         for result in failed
         if result.name != chosen.name
+        and not is_its_inverse(result, chosen)
         and cause_of_metric(result) == "regression"
         and (is_sole_reason or not result.rule.traits.is_chaotic)
     ]
+
+
+def is_its_inverse(one: MetricResult, other: MetricResult) -> bool:
+    """A time and its throughput tell of one slowdown."""
+    if {one.rule.kind, other.rule.kind} != {"time", "throughput"} or one.row != other.row:
+        return False
+    if one.status != other.status or not (one.change and other.change):
+        return False
+    return math.isclose((1 + one.change) * (1 + other.change), 1, rel_tol=0.05)
 
 
 def size(result: MetricResult) -> float:

@@ -59,6 +59,9 @@ def _finding(group: Group) -> Finding:
     summary = " ".join(filter(None, sentences))
     metric = key.metric or (leads[0].name if leads else None)
     advice = " ".join(filter(None, [CAUSES[key.cause].advice, *_way_out(group, leads)])) or None
+    if key.cause == "flaky" and checks[0].tuned_rules:
+        rules = ", ".join(f"`{rule}`" for rule in checks[0].tuned_rules)
+        advice = f"{advice} For `{checks[0].name}`, the rule under `metrics` would be {rules}."
     if key.manner in ("short", "missing") and all(check.golden for check in checks):
         advice = f"{advice} If it logs less on purpose, name it with `--allow-shrink` in a refresh."
     return Finding(key.cause, [check.name for check in checks], summary, metric, advice=advice)
@@ -85,9 +88,9 @@ def _way_out(group: Group, leads: list[MetricResult]) -> Iterator[str]:
     elif group.key.manner == lead.rule.direction and is_too_good(lead):
         yield "That is too good to be true: check its unit, and that the job did all its work."
         return
-    elif lead.past_factor and not lead.rule.guard:
+    elif lead.past_factor and not (lead.rule.guard or lead.fails_by_spread):
         yield "A change this large needs a look, whichever way it goes."
-    if all(result.rule.traits.is_speed and not result.rule.gate_by for result in failed):
+    if all(m.rule.traits.is_speed and not (m.rule.gate_by or m.fails_by_spread) for m in failed):
         names = listed(dict.fromkeys(result.name for result in failed), 3)
         yield f"On a noisy machine, the rule `gate: false` for {names} stops this."
 

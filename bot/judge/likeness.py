@@ -11,20 +11,23 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from bot.judge import noise
 from bot.judge.causes import cause_of_metric
-from bot.judge.metrics.movement import movement
+from bot.judge.metrics.movement import Movement, manner, movement
 from bot.judge.metrics.series import judge_points
+from bot.judge.metrics.shift import ROUNDING
 from bot.judge.metrics.signals import MEMORY_STEP, TIME_FLOOR
-from bot.judge.metrics.tolerance import Array, judged_steps
-from bot.model import Check, MetricResult, Rule
+from bot.judge.metrics.tolerance import Array, judged_steps, past_warmup, relative_change
+from bot.model import Check, Curve, MetricResult, Rule
 
-_SLACK = 0.1  # of the range of the target's runs, by which a run may lie outside it
+_ROOM_OF_FIGURES = np.array([1, 1, 3, 3])  # a curve's extremes scatter more wildly than its level
+_USUAL_MOVES = 3  # by which a run may differ from the one before
 
 
 class Likeness(NamedTuple):
     """`runs` are those that the kind rests on, newest first."""
 
-    kind: Literal["inherited", "flaky", "unlike", "unsteady"]
+    kind: Literal["inherited", "lesser", "flaky", "unlike", "unsteady"]
     runs: list[Check]
     failing: int = 0  # how many of `runs` fail in one of the same metrics
 
@@ -33,25 +36,113 @@ def counterpart(result: MetricResult, run: Check) -> MetricResult | None:
     return next((m for m in run.metrics if (m.name, m.row) == (result.name, result.row)), None)
 
 
-def likeness(check: Check, runs: Sequence[Check]) -> Likeness:
+def counterparts(result: MetricResult, runs: Sequence[Check]) -> list[MetricResult]:
+    return [theirs for run in runs if (theirs := counterpart(result, run))]
+
+
+def likeness(check: Check, runs: Sequence[Check], newest_is_base: bool = False) -> Likeness:
     """`runs` are the target's, newest first."""
     failed = check.at_fault
     # A refresh on the target starts its history anew.
-    sound = [runs[0], *(run for run in runs[1:] if _is_sound(run))]
-    alike = list(itertools.takewhile(lambda run: _has_same_golden(check, run), sound))
-    if not alike or not _is_sound(runs[0]):
+    alike = list(itertools.takewhile(lambda r: _has_same_golden(check, r), filter(is_sound, runs)))
+    failing = sum(_fails_in_any(failed, run) for run in alike)
+    noisy = [noisy_runs(result, alike) for result in failed]
+    if all(map(_lies_among, failed, noisy)):
+        return Likeness("flaky", alike, failing)
+    if not alike or alike[0] is not runs[0]:
         return Likeness("unlike", [])
-    fails = [_fails_in_any(failed, run) for run in alike]
-    stretches = sum(failing for failing, _ in itertools.groupby(fails))
-    if stretches >= 2:
-        among = all(_lies_among(result, alike) for result in failed)
-        return Likeness("flaky" if among else "unsteady", alike, sum(fails))
-    same = list(itertools.takewhile(lambda run: all(fails_alike(r, run) for r in failed), alike))
-    return Likeness("inherited", same, len(same)) if same else Likeness("unlike", alike, sum(fails))
+    # Where noise alone fails the target, its newest run is no measure of anything.
+    scatters = [0 if n else _scatter(r, alike) for r, n in zip(failed, noisy, strict=True)]
+
+    def is_same(run: Check) -> bool:
+        return all(fails_alike(r, run, s) for r, s in zip(failed, scatters, strict=True))
+
+    if same := list(itertools.takewhile(is_same, alike)):
+        return Likeness("inherited", same, len(same))
+    if newest_is_base and all(
+        fails_alike(r, alike[0], s) or _lies_between(r, alike[0])
+        for r, s in zip(failed, scatters, strict=True)
+    ):
+        return Likeness("lesser", alike[:1], 1)
+    return Likeness("unsteady" if failing and all(noisy) else "unlike", alike, failing)
 
 
-def _is_sound(run: Check) -> bool:
+def is_sound(run: Check) -> bool:
     return run.status in ("pass", "fail") and run.cause != "broken"
+
+
+def is_steady(result: MetricResult, runs: Sequence[Check]) -> bool:
+    """Half of the runs agree within rounding, or half of them repeat the one before."""
+    others = counterparts(result, list(filter(is_sound, runs)))
+    repeats = sum(itertools.starmap(_agree, itertools.pairwise(others)))
+    if repeats and 2 * repeats >= len(others) - 1:
+        return True
+    enough = max(2, len(others) / 2)
+    return any(sum(_agree(one, other) for other in others) >= enough for one in others)
+
+
+def _against(ours: MetricResult, theirs: MetricResult) -> MetricResult | None:
+    """Set one run against another, as if that were its golden."""
+    if ours.actual is None or theirs.actual is None:
+        return None
+    curve = None
+    if ours.curve and theirs.curve:
+        if not np.array_equal(ours.curve.steps, theirs.curve.steps):
+            return None
+        curve = Curve(ours.curve.steps, theirs.curve.actual, ours.curve.actual)
+    change = relative_change(theirs.actual, ours.actual)
+    sides = {"golden": theirs.actual, "actual": ours.actual, "change": change}
+    return replace(ours, curve=curve, shift=None, past_factor=None, **sides)  # type: ignore[arg-type]
+
+
+def _agree(ours: MetricResult, theirs: MetricResult, speeds_within: float = ROUNDING) -> bool:
+    both = _against(ours, theirs)
+    if both is None:
+        return False
+    curve, traits, moved = both.curve, both.rule.traits, movement(both)
+    if np.array_equal(curve.golden, curve.actual) if curve else both.golden == both.actual:
+        return True
+    if moved is None:
+        return False
+    if traits.is_memory or traits.is_speed:
+        return abs(moved.furthest) <= (MEMORY_STEP if traits.is_memory else speeds_within)
+    return not moved.furthest or manner(both) == "rounding"
+
+
+def _varying(result: MetricResult, runs: Sequence[Check]) -> list[MetricResult]:
+    """List the metric's runs if there are enough, and they go up and down from one to the next."""
+    others = [theirs for theirs in counterparts(result, runs) if _against(result, theirs)]
+    if len(others) < noise.FEWEST_RUNS or is_steady(result, runs):
+        return []
+    figures = np.array([_figures(movement(theirs)) for theirs in others])
+    moves = np.diff(figures[:, 0])
+    return others if np.isfinite(figures).all() and moves.min() < 0 < moves.max() else []
+
+
+def noisy_runs(result: MetricResult, runs: Sequence[Check]) -> list[MetricResult]:
+    """List the metric's runs if they scatter about the golden. A bug that came and went is none."""
+    others = [] if result.fails_by_spread else _varying(result, runs)
+    if not others:
+        return []
+    figures = np.array([_figures(movement(theirs)) for theirs in others])
+    odd = {index for column in figures.T for index in noise.outliers(column)}
+    means = np.delete(figures[:, 0], sorted(odd))
+    if len(means) < noise.FEWEST_RUNS - 1 or noise.change(means[::-1], 1):
+        return []
+    if abs(means.mean()) > noise.reach(means - means.mean(), 1):  # then a refresh would help
+        return []
+    return [theirs for index, theirs in enumerate(others) if index not in odd]
+
+
+def _scatter(result: MetricResult, runs: Sequence[Check]) -> float:
+    """Return how far chance takes a run from the one before, as a share of the golden."""
+    others = _varying(result, runs)
+    if not others:
+        return 0
+    means = np.array([_figures(movement(theirs))[0] for theirs in others])
+    if noise.change(means[::-1], 1) == "creep":
+        return 0
+    return _USUAL_MOVES * float(np.median(np.abs(np.diff(means))))
 
 
 def _fails_in_any(failed: Sequence[MetricResult], run: Check) -> bool:
@@ -73,22 +164,57 @@ def _has_same_golden(check: Check, run: Check) -> bool:
     return True
 
 
-def fails_alike(ours: MetricResult, run: Check) -> bool:
-    """The merge request may have loosened its rule, so the two must be close by both rules."""
+def _fails_too(ours: MetricResult, run: Check) -> MetricResult | None:
+    """Return the run's metric if it has a failure of the same kind, of whatever size."""
     theirs = counterpart(ours, run)
-    if theirs is None or not theirs.failed or cause_of_metric(theirs) == "broken":
-        return False
-    if ours.leak and not theirs.leak:
-        return False
-    if ours.past_factor != theirs.past_factor:
-        return False
+    if theirs is None or theirs.passed or not (theirs.gate or ours.fails_by_spread):
+        return None
+    if cause_of_metric(theirs) == "broken" or (ours.leak and not theirs.leak):
+        return None
+    if ours.past_factor and not theirs.past_factor:
+        return None
     if ours.note != theirs.note:  # such as more tokens than the golden's
-        return False
+        return None
     if (ours.status == "out-of-bounds") != (theirs.status == "out-of-bounds"):
-        return False
+        return None
     if (ours.change or 0) * (theirs.change or 0) < 0 and ours.rule.rtol:
-        return False  # on either side of the golden, which a wide tolerance could span
-    return all(_is_close(ours, theirs, _both_ways(r.rule)) for r in (ours, theirs))
+        return None  # on either side of the golden, which a wide tolerance could span
+    return theirs
+
+
+def fails_alike(ours: MetricResult, run: Check, scatter: float = 0) -> bool:
+    """Rounding excuses nothing that the merge request's rule, or the target's, tells apart."""
+    theirs = _fails_too(ours, run)
+    if theirs is None:
+        return False
+    is_bound = ours.status == "out-of-bounds"
+    if scatter and not is_bound:
+        gaps = np.abs(_figures(movement(ours)) - _figures(movement(theirs)))
+        if (gaps <= scatter * _ROOM_OF_FIGURES).all():
+            return True
+    if is_bound and not _agree(replace(ours, curve=None), theirs, TIME_FLOOR):
+        return False
+    return _agree(ours, theirs, TIME_FLOOR) and all(
+        _is_close(ours, theirs, _both_ways(r.rule)) for r in (ours, theirs)
+    )
+
+
+def _lies_between(ours: MetricResult, run: Check) -> bool:
+    """Tell whether all that is compared lies between the golden and that run."""
+    theirs = _fails_too(ours, run)
+    both = _against(ours, theirs) if theirs else None
+    if both is None or not ours.rule.traits.has_distance or ours.status == "out-of-bounds":
+        return False
+    by_steps = ours.rule.reduce == "steps" or ours.rule.traits.tells_of_training or ours.rule.guard
+    if ours.curve and both.curve and by_steps:
+        kept = past_warmup(ours.curve.steps, ours.rule)
+        sides = [ours.curve.golden[kept], both.curve.golden[kept], ours.curve.actual[kept]]
+    else:
+        sides = [np.array(side, float) for side in (ours.golden, both.golden, ours.actual)]
+    golden, there, here = sides
+    room = ROUNDING * np.abs(golden) if ours.rule.rtol else 0
+    low, high = np.minimum(golden, there) - room, np.maximum(golden, there) + room
+    return bool(((low <= here) & (here <= high)).all())
 
 
 def _both_ways(rule: Rule) -> Rule:
@@ -120,21 +246,18 @@ def _is_close(ours: MetricResult, theirs: MetricResult, rule: Rule) -> bool:
     return True
 
 
-def _lies_among(ours: MetricResult, runs: Sequence[Check]) -> bool:
+def _lies_among(ours: MetricResult, others: Sequence[MetricResult]) -> bool:
     """Go by the curve's mean, end and extremes: noise leaves the band at some single step."""
-    others = [theirs for run in runs if (theirs := counterpart(ours, run))]
-    if not any(theirs.failed for theirs in others):
+    if not others or (ours.leak and not any(theirs.leak for theirs in others)):
         return False
-    if ours.leak and not any(theirs.leak for theirs in others):
+    if ours.status == "out-of-bounds" and all(each.status != ours.status for each in others):
         return False
-    own, rest = _figures(ours), np.array([_figures(theirs) for theirs in others])
-    lowest, highest = rest.min(axis=0), rest.max(axis=0)
-    slack = _SLACK * (highest - lowest)
-    return bool(((lowest - slack <= own) & (own <= highest + slack)).all())
+    own, rest = _figures(movement(ours)), np.array([_figures(movement(each)) for each in others])
+    room = _ROOM_OF_FIGURES * [noise.room(column) for column in rest.T]
+    return bool(((rest.min(axis=0) - room <= own) & (own <= rest.max(axis=0) + room)).all())
 
 
-def _figures(result: MetricResult) -> Array:
-    moved = movement(result)
+def _figures(moved: Movement | None) -> Array:
     if moved is None:
         return np.full(4, math.nan)
     return np.array([moved.mean, moved.end, moved.highest, moved.lowest])
@@ -148,7 +271,7 @@ def with_target(result: MetricResult, runs: Sequence[Check]) -> MetricResult:
     result = replace(result, on_target=_value_beside(result, newest), fails_on_target=newest.failed)
     if curve is None or result.passed:
         return result
-    curves = (theirs.curve for run in runs if (theirs := counterpart(result, run)))
+    curves = (theirs.curve for theirs in counterparts(result, runs))
     values = [
         other.actual for other in curves if other and np.array_equal(other.steps, curve.steps)
     ]

@@ -7,6 +7,7 @@ from bot.judge.check import Concluded, Evidence, conclude
 from bot.judge.commands import Command, with_commands
 from bot.judge.findings import findings_of
 from bot.judge.other_runs import OtherRuns, weighed
+from bot.judge.speed import is_in_doubt
 from bot.model import Check, Coverage, PipelineInfo, Report, Unchecked
 
 _MOST_NOTES = 5
@@ -74,10 +75,15 @@ def _unless_held_back(check: Check, unchecked: Sequence[Unchecked]) -> Check:
 
 def _failing_only_in(by_target: Sequence[Check], own: Sequence[Check]) -> list[Check]:
     failed = {(check.url, m.name, m.row) for check in own for m in check.at_fault}
+    judged = {(check.url, m.name, m.row) for check in own for m in check.metrics if m.target_range}
     own_jobs, checks = {check.url for check in own if check.url}, []
     for check in by_target:
         metrics = [
-            m for m in check.metrics if m.failed and (check.url, m.name, m.row) not in failed
+            m
+            for m in check.metrics
+            if m.failed
+            and (key := (check.url, m.name, m.row)) not in failed
+            and not (key in judged and is_in_doubt(m))  # the spread goes first there too
         ]
         if check.status == "fail" and metrics:
             checks.append(replace(check, metrics=metrics, refreshable=False))

@@ -80,6 +80,8 @@ class MetricResult:
     shift: Shift | None = None
     fails_by_shift: bool = False  # `rule` then holds the shift's limit
     past_factor: float | None = None  # it fails for being this many times off
+    target_range: tuple[float, float] | None = None  # of the runs that a speed was judged by
+    fails_by_spread: bool = False  # it is slower than those explain
 
     @property
     def failed(self) -> bool:
@@ -116,6 +118,7 @@ class Check:
     why_no_refresh: str | None = None  # the end of a sentence, if no refresh may take its run
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)  # of its test and its job
     why_cause: str | None = None  # a sentence on the target branch's runs, or on other attempts
+    tuned_rules: tuple[str, ...] = ()  # what `mrbot tune` would write for a flaky one
 
     @property
     def at_fault(self) -> list[MetricResult]:
@@ -201,6 +204,12 @@ class Report:
     @property
     def refreshable(self) -> bool:
         return any(check.refreshable for check in self.checks)
+
+    @property
+    def offers_a_comment_command(self) -> bool:
+        bare = self.command if self.refreshable and self.offers_bare_command else None
+        offered = [bare, self.other_command, *(finding.command for finding in self.findings)]
+        return any(command and command.startswith("/") for command in offered)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as strict JSON, in which a number that is not finite is None."""

@@ -13,7 +13,7 @@ from bot.judge.check import Evidence, conclude_all
 from bot.limits import MB
 from bot.model import Check
 from bot.pipelines.find import pipelines_of
-from bot.pipelines.jobs import PipelineJobs, list_jobs
+from bot.pipelines.jobs import PipelineJobs, digest, list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.select import Assignment, CheckId, select_for_branch
@@ -50,16 +50,23 @@ _RESULTS = Kind(64 * MB, _size)
 
 
 def pipelines_up_to(project: Project, branch: str, commit: str, most: int) -> list[Pipeline]:
-    """List the branch's pipelines at or before a commit, those of the newest commit first."""
+    """List the branch's own pipelines at or before a commit, those of the newest commit first.
+
+    Only if it has none are the others listed, such as those that somebody started by hand.
+    """
     listed = pipelines_of(project, branch, _PAGE)
     if not listed:
         return []
     commits = project.repository.recent_commits(commit, _PAGE)
     age = {each.sha: index for index, each in enumerate(commits)}
-    if len(listed) > _PAGE // 2 and sum(each.sha in age for each in listed) < most:
+    if len(listed) > _PAGE // 2 and sum(p.sha in age and p.is_branchs_own for p in listed) < most:
         listed = pipelines_of(project, branch, 5 * _PAGE)  # the branch has moved far on
-    reached = (each for each in listed if each.sha in age)
-    return sorted(reached, key=lambda each: (age[each.sha], -each.id))[:most]
+    reached = sorted((p for p in listed if p.sha in age), key=lambda p: (age[p.sha], -p.id))
+    return ([each for each in reached if each.is_branchs_own] or reached)[:most]
+
+
+def states_of(pipelines: Sequence[Pipeline]) -> str:
+    return digest([(each.id, each.status, each.updated_ms) for each in pipelines])
 
 
 def list_jobs_of(project: Project, pipelines: Sequence[Pipeline], part: Part) -> list[PipelineJobs]:

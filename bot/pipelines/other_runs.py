@@ -1,15 +1,18 @@
-"""For each failing check, read its job's other attempts and the target branch's runs."""
+"""Read each job's other attempts, and the target branch's runs of what fails or is in doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from bot.errors import ConfigError, GitLabError, OverBudget, TokenError, is_transient
-from bot.gitlab import Pipeline
+from bot.gitlab import Job, Pipeline
 from bot.judge.check import conclude_all
-from bot.judge.other_runs import OnTarget, OtherRuns, TargetRun
-from bot.model import PipelineInfo
-from bot.pipelines.branch_runs import BUDGET, Reader, pipelines_up_to
+from bot.judge.likeness import is_sound
+from bot.judge.other_runs import Attempt, Attempts, Listed, OnTarget, OtherRuns, TargetRun
+from bot.judge.speed import has_doubts
+from bot.model import Check, PipelineInfo
+from bot.pipelines.branch_runs import BUDGET, Reader, pipelines_up_to, states_of
 from bot.pipelines.commits import merge_parents
 from bot.pipelines.facts import Facts
 from bot.pipelines.part import Part
@@ -19,52 +22,89 @@ from bot.pipelines.target import Target
 from bot.text import count
 
 _MOST_ATTEMPTS = 3  # that are read of one job
+_BY_HAND = ("web", "api", "trigger", "pipeline")
+_RUNNING = ("created", "waiting_for_resource", "preparing", "pending", "running")
+_NONE_OF_ITS_OWN = "It has no pipeline of a push or a schedule, and others may be experiments."
 
 
-class _Failing(NamedTuple):
-    name: str
+class _Own(NamedTuple):
+    check: Check
     id: CheckId
     result: Result
 
 
 def with_other_runs(facts: Facts, target: Target | None, part: Part) -> Facts:
-    """With no target, as for a branch's own pipeline, only other attempts count."""
-    failing, selection = _failing(facts), facts.selection
-    if not failing:
+    """With no target, as for a branch's own pipeline, its earlier runs count, for speed alone."""
+    selection = facts.selection
+    # A broken run is broken whatever other runs did, so it is not looked up.
+    sound = {check.name: check for check in facts.concluded.checks if is_sound(check)}
+    checks = [
+        _Own(sound[evidence.subject.name], result.id_of(evidence), result)
+        for result in facts.results
+        for evidence in result.evidence
+        if evidence.subject.name in sound and not evidence.passed_before
+    ]
+    if not checks:
         return facts
     reader = Reader(target.project if target else selection.newest.project, part)
-    complete, attempts = True, dict(facts.context.other_runs.attempts)
-    try:
-        passed = _passed_in_other_attempts([each.result for each in failing], selection, reader)
-    except TokenError:
-        raise
-    except GitLabError as error:
-        complete, passed = not _may_go_away(error), set()
-    for each in failing:
-        attempts[each.name] = attempts[each.name]._replace(another_passed=each.id in passed)
-    others = OtherRuns(attempts)
-    if target and target.settings.baseline.pipelines:
-        on_target = _on_target(failing, selection, target, reader)
-        complete = complete and not any(each.transient for each in on_target.values())
-        lets_pass = target.settings.baseline.inherited == "pass"
-        others = OtherRuns(attempts, on_target, target.mr.target_branch, lets_pass)
+    attempts, complete = _with_attempts(
+        facts.context.other_runs.attempts, checks, selection, reader
+    )
+
+    def is_wanted(check: Check) -> bool:
+        every = [check, *(each.check for each in attempts[check.name].others)]
+        return any(map(has_doubts, every)) or (target is not None and check.status == "fail")
+
+    wanted, others = [each for each in checks if is_wanted(each.check)], OtherRuns(attempts)
+    if wanted and target and target.settings.baseline.pipelines:
+        others = _on_target(others, wanted, selection, target, reader)
+    elif wanted and not target:
+        others = _on_own_branch(others, wanted, selection, reader)
+    complete = complete and not any(each.transient for each in others.on_target.values())
     return replace(facts, context=replace(facts.context, other_runs=others), causes_known=complete)
 
 
-def _failing(facts: Facts) -> list[_Failing]:
-    """A broken run is broken whatever other runs did, so it is not looked up."""
-    names = {c.name for c in facts.concluded.checks if c.status == "fail" and c.cause != "broken"}
-    return [
-        _Failing(evidence.subject.name, result.id_of(evidence), result)
-        for result in facts.results
-        for evidence in result.evidence
-        if evidence.subject.name in names
-    ]
+def _with_attempts(
+    known: Mapping[str, Attempts], checks: Sequence[_Own], selection: Selection, reader: Reader
+) -> tuple[dict[str, Attempts], bool]:
+    """Also tell whether reading them again would give no more."""
+    try:
+        read = _other_attempts([each.result for each in checks], selection, reader)
+        complete = not any(result.transient for result in read)
+    except TokenError:
+        raise
+    except GitLabError as error:
+        read, complete = [], not _may_go_away(error)
+    pairs = [(result, evidence) for result in read for evidence in result.evidence]
+    by_id: dict[CheckId, list[tuple[Job, Check]]] = {}
+    for (result, evidence), check in zip(
+        pairs, conclude_all(e for _, e in pairs).checks, strict=True
+    ):
+        by_id.setdefault(result.id_of(evidence), []).append((result.job, check))
+    pipeline_of = {
+        attempt.id: listing.pipeline
+        for listing in selection.listings
+        for job in listing.jobs
+        for attempt in (job, *job.earlier)
+    }
+
+    def attempt(job: Job, check: Check, own: Pipeline) -> Attempt:
+        theirs = pipeline_of[job.id]
+        by_hand = theirs != own and (theirs.source in _BY_HAND or own.source in _BY_HAND)
+        return Attempt(check, job.status == "failed", by_hand)
+
+    attempts = dict(known)
+    for check, check_id, result in checks:
+        own = result.assignment
+        others = tuple(attempt(*each, own.listing.pipeline) for each in by_id.get(check_id, ()))
+        unread = len(others) < len(selection.other_attempts(own))
+        attempts[check.name] = attempts[check.name]._replace(others=others, unread=unread)
+    return attempts, complete
 
 
-def _passed_in_other_attempts(
+def _other_attempts(
     results: Sequence[Result], selection: Selection, reader: Reader
-) -> set[CheckId]:
+) -> list[Result]:
     assignments = {}
     for result in results:
         for job in selection.other_attempts(result.assignment)[:_MOST_ATTEMPTS]:
@@ -74,55 +114,84 @@ def _passed_in_other_attempts(
         for listing in {each.listing for each in assignments.values()}
     }
     rebound = [each._replace(listing=counted[each.listing]) for each in assignments.values()]
-    read, _ = reader.results_of(rebound, keep=BUDGET * 2 // 3)
-    pairs = [(result, evidence) for result in read for evidence in result.evidence]
-    # Its job may have failed for another reason. Only the metrics count here.
-    checks = conclude_all(replace(evidence, job_failed=False) for _, evidence in pairs).checks
-    return {
-        result.id_of(evidence)
-        for (result, evidence), check in zip(pairs, checks, strict=True)
-        if check.status == "pass"
-    }
+    return reader.results_of(rebound, keep=BUDGET * 2 // 3)[0]
 
 
 def _on_target(
-    failing: list[_Failing], selection: Selection, target: Target, reader: Reader
-) -> dict[str, OnTarget]:
+    others: OtherRuns, wanted: list[_Own], selection: Selection, target: Target, reader: Reader
+) -> OtherRuns:
     """A merged result builds on the target's newest commit, and the head on an older one."""
-    by_merge: dict[Pipeline | None, list[_Failing]] = {}
-    for each in failing:
+    by_merge: dict[Pipeline | None, list[_Own]] = {}
+    for each in wanted:
         pipeline = each.result.assignment.listing.pipeline
         by_merge.setdefault(pipeline if pipeline.is_merged_result else None, []).append(each)
+    branch, baseline = target.mr.target_branch, target.settings.baseline
     by_name: dict[str, OnTarget] = {}
+    listed, is_running = [], False
     for merge, alike in by_merge.items():
         by_id = {each.id: OnTarget() for each in alike}
-        try:
+        with _noting_gaps(by_id):
             if merge:
                 base = merge_parents(reader.project.of(merge.project_id), merge)[0]
             else:
                 base = reader.project.merge_requests.base_of(target.mr, selection.commit)
-            _read_back(by_id, base, target, reader)
-        except TokenError:
-            raise
-        except (ConfigError, GitLabError) as error:
-            for on_target in by_id.values():
-                on_target.gap = str(error)
-                on_target.transient |= _may_go_away(error)
-        by_name |= {each.name: by_id[each.id] for each in alike}
-    return by_name
+            pipelines = pipelines_up_to(reader.project, branch, base, baseline.pipelines)
+            listed.append(Listed(base, baseline.pipelines, states_of(pipelines)))
+            is_running |= any(each.status in _RUNNING for each in pipelines)
+            _read_back(by_id, base, pipelines, reader)
+        by_name |= {each.check.name: by_id[each.id] for each in alike}
+    return replace(
+        others,
+        on_target=by_name,
+        branch=branch,
+        lets_inherited_pass=baseline.inherited == "pass",
+        listed=tuple(listed),
+        target_is_running=is_running,
+    )
 
 
-def _read_back(by_id: dict[CheckId, OnTarget], base: str, target: Target, reader: Reader) -> None:
-    most = target.settings.baseline.pipelines
-    pipelines = pipelines_up_to(reader.project, target.mr.target_branch, base, most)
-    for pipeline in pipelines:
+def _on_own_branch(
+    others: OtherRuns, wanted: list[_Own], selection: Selection, reader: Reader
+) -> OtherRuns:
+    own, config = selection.newest.pipeline, selection.config
+    most = config.file.baseline.pipelines if config else 0
+    if not most or own.merge_request_iid:
+        return others
+    by_id = {each.id: OnTarget() for each in wanted}
+    with _noting_gaps(by_id):
+        pipelines = pipelines_up_to(reader.project, own.ref, own.sha, 2 * most + 1)
+        _read_back(by_id, own.sha, [each for each in pipelines if each.id < own.id][:most], reader)
+    by_name = {each.check.name: by_id[each.id] for each in wanted}
+    return replace(others, on_target=by_name, branch=own.ref, own_branch=True)
+
+
+@contextmanager
+def _noting_gaps(by_id: dict[CheckId, OnTarget]) -> Iterator[None]:
+    try:
+        yield
+    except TokenError:
+        raise
+    except (ConfigError, GitLabError) as error:
+        for on_target in by_id.values():
+            on_target.gap = str(error)
+            on_target.transient |= _may_go_away(error)
+
+
+def _read_back(
+    by_id: dict[CheckId, OnTarget], base: str, pipelines: list[Pipeline], reader: Reader
+) -> None:
+    own = [pipeline for pipeline in pipelines if pipeline.is_branchs_own]
+    for on_target in by_id.values():
+        on_target.base = base
+    for pipeline in own:
         info = PipelineInfo(pipeline.id, pipeline.url, pipeline.sha)
         for check_id, run in reader.runs_in(reader.list_jobs(pipeline), by_id):
             by_id[check_id].runs.append(TargetRun(info, run.check, run.job.status == "failed"))
             by_id[check_id].transient |= run.transient
+    absent = f"The job is not in its last {count(len(own), 'pipeline')}."
     for on_target in by_id.values():
         if pipelines and not on_target.runs:
-            on_target.gap = f"The job is not in its last {count(len(pipelines), 'pipeline')}."
+            on_target.gap = absent if own else _NONE_OF_ITS_OWN
 
 
 def _may_go_away(error: Exception) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
+from bot.judge.other_runs import Listed
+from bot.pipelines.branch_runs import pipelines_up_to, states_of
 from bot.pipelines.jobs import PipelineJobs, digest
 from bot.pipelines.part import Part
 from bot.pipelines.target import retargeted_at
@@ -46,6 +48,13 @@ def children_updated_at(
         for child in project.of(project_id).children_updated(there, fingerprint.children_at):
             latest = max(latest, child.updated_ms)
     return latest
+
+
+def target_runs_hold(project: Project, branch: str, listed: Listed, shared: OfTargets) -> bool:
+    key = branch, (listed.base, listed.most)
+    if key not in shared:
+        shared[key] = states_of(pipelines_up_to(project, branch, listed.base, listed.most))
+    return bool(shared[key] == listed.digest)
 
 
 def target_goldens(project: Project, branch: str, roots: tuple[str, ...], shared: OfTargets) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple, cast, get_args
 
+from bot.judge.other_runs import Listed
 from bot.limits import MB
 from bot.model.shown import ShownJobs
 from bot.pipelines.failures import Earlier, Failure
@@ -54,6 +55,7 @@ class Marker:
     shown_earlier: tuple[tuple[int, ShownJobs], ...] = ()  # each with the last note that saw it
     name: str | None = None
     by_given_config: bool = False
+    target_runs: tuple[Listed, ...] = ()  # the report is made again when these change
 
     def after(self, stored: "Marker", newest_note: int) -> "Marker":
         """Remember what the authors of the notes so far were shown."""
@@ -77,6 +79,8 @@ class Marker:
             "watched": self.earlier.watched,
             "passed": _gaps(self.earlier.passed),
         }
+        if self.target_runs:
+            more["target"] = self.target_runs
         packed = zlib.compress(json.dumps(more, separators=(",", ":")).encode(), 9)
         return {
             "pipeline": self.order.pipeline,
@@ -128,6 +132,7 @@ class Marker:
                 seen=Digests(fields["results"], fields["context"]) if "results" in fields else None,
                 fingerprint=Fingerprint(*_tuples(more["stamp"])) if more["stamp"] else None,
                 earlier=Earlier(failures, marker.commit, more["until"], watched, passed),
+                target_runs=tuple(Listed(*each) for each in more.get("target", ())),
             )
         except (LookupError, ValueError, TypeError, zlib.error):
             return marker

@@ -50,10 +50,11 @@ def _drop_regressions(refresh: Refresh, project: Project, config: Config, asker:
     for path in list(refresh.plan.files):
         # By the new golden itself, so that no excuse or broken metric hides a regression in it.
         change = refresh.change_of(path)
-        # And by the report, where a signal may rest on the other jobs.
+        # And by the report, where a signal may rest on the other jobs, and a speed on other runs.
         changed = {metric.name for metric in change.metrics if metric.status != "identical"}
         facts = [m for c in refresh.facts.report.checks if c.golden == path for m in c.at_fault]
-        failed = [*change.at_fault, *(m for m in facts if m.signal and m.name in changed)]
+        by_others = (m for m in facts if (m.signal or m.fails_by_spread) and m.name in changed)
+        failed = [*change.at_fault, *by_others]
         if any(cause_of_metric(result) == "regression" and result.compared for result in failed):
             refresh.plan.skip(path, f"accepting a regression takes {policy.demands}")
 

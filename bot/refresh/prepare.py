@@ -9,6 +9,7 @@ from datetime import datetime
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
 from bot.judge.comparison import compare_versions, read_golden
+from bot.judge.speed import has_doubts
 from bot.model import Check, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
@@ -145,8 +146,8 @@ def prepare(
     results = read(selection, keeps_numbers=may_be_chosen)
     chosen = _chosen(selection, results, request, asked_at)
     facts = with_other_runs(facts_of(selection, results, part), target, part)
-    if request.causes and not facts.causes_known:
-        raise GitLabError("The job's other runs, on which its cause rests, could not be read.")
+    if not facts.causes_known and (request.causes or any(map(has_doubts, facts.concluded.checks))):
+        raise GitLabError("The job's other runs, on which its verdict rests, could not be read.")
     comparisons = [result.comparison for result in chosen if result.comparison]
     goldens = goldens_at(listing.project, listing.pipeline.sha, listing.config)
     firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]

@@ -1,12 +1,12 @@
 """Turn a metric's result into the cells of a table row, in plain text."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
 
 from bot import numbers
-from bot.judge.causes import cause_of_metric
+from bot.judge.causes import cause_of_metric, is_its_inverse
 from bot.judge.metrics.movement import levels, manner
 from bot.judge.metrics.tolerance import changes_along, judged_steps
 from bot.model import Check, MetricResult
@@ -23,6 +23,7 @@ class Line:
     check: Check
     result: MetricResult
     ranks: tuple[MetricResult, ...] = ()  # all of a configuration, of which `result` is the worst
+    inverses: tuple[MetricResult, ...] = ()  # the throughputs that a time stands for
 
     @property
     def metric(self) -> str:
@@ -129,6 +130,9 @@ class Line:
             side = "at most" if result.actual > result.bound else "at least"
             bound, _ = numbers.amounts([result.bound, result.actual], result.rule.unit)
             return f"{side} {bound}"
+        if result.target_range and (result.fails_by_spread or result.status == "within"):
+            low, high = numbers.amounts(list(result.target_range), result.rule.unit)
+            return f"recent runs: {low} to {high}"
         if result.past_factor:
             return f"a factor of {result.past_factor:g}"
         return numbers.limit(result.rule) + (" on average" if result.fails_by_shift else "")
@@ -173,6 +177,7 @@ class Line:
             phrases.append(
                 f"{numbers.percent(result.signal_change)} beyond the other jobs and the noise"
             )
+        phrases.extend(f"{m.name} {numbers.percent(m.change)}" for m in self.inverses)
         phrases.extend(self._ranks())
         if self.headroom:
             phrases.append(self.headroom)
@@ -245,6 +250,22 @@ def lines_of(checks: Iterable[Check]) -> Iterator[Line]:
             yield Line(check, _rank_to_show(ranks), tuple(ranks))
 
 
+def without_inverses(lines: list[Line]) -> list[Line]:
+    """Let a time's line stand for its throughput too."""
+    times: dict[tuple[str, str | None], list[int]] = {}
+    for index, line in enumerate(lines):
+        if line.result.rule.kind == "time":
+            times.setdefault((line.check.name, line.result.row), []).append(index)
+    kept = dict(enumerate(lines))
+    for index, line in enumerate(lines):
+        beside = times.get((line.check.name, line.result.row), [])
+        time = next((at for at in beside if is_its_inverse(lines[at].result, line.result)), None)
+        if time is not None:
+            kept[time] = replace(kept[time], inverses=(*kept[time].inverses, line.result))
+            del kept[index]
+    return list(kept.values())
+
+
 def _rank_to_show(ranks: list[MetricResult]) -> MetricResult:
     """Return the worst rank that failed or got worse, or else the highest that moved."""
     notable = [rank for rank in ranks if not rank.passed or rank.signal == "worse"]
@@ -261,4 +282,6 @@ def summary(check: Check) -> str:
         return "its numbers have expired"
     identical = sum(result.status == "identical" for result in check.metrics)
     noun = "value" if any(result.row for result in check.metrics) else "metric"
-    return f"{count(total, noun)}, {'all' if identical == total else identical} identical"
+    text = f"{count(total, noun)}, {'all' if identical == total else identical} identical"
+    noisy = sum(bool(m.target_range) and m.status == "within" for m in check.metrics)
+    return f"{text}, {noisy} within the spread of recent runs" if noisy else text

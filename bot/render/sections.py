@@ -8,7 +8,7 @@ from bot import numbers
 from bot.judge.causes import CAUSES, cause_of_metric
 from bot.model import Check, Finding, MetricResult, Report
 from bot.model.severity import severity
-from bot.render.lines import Line, lines_of
+from bot.render.lines import Line, lines_of, without_inverses
 from bot.text import count, listed
 
 FEW_ROWS = 12  # up to this many failing rows, all are shown
@@ -40,9 +40,8 @@ def views_of(report: Report) -> list[FindingView]:
     by_name = {check.name: check for check in report.checks}
     for finding in report.findings:
         lines = lines_of(by_name[name] for name in finding.checks)
-        rows = _in_order(
-            [line for line in lines if line.result.failed or line.result.excused], finding
-        )
+        at_fault = [line for line in lines if line.result.failed or line.result.excused]
+        rows = _in_order(without_inverses(at_fault), finding)
         shared = None if finding.shared_sentence in said else finding.shared_sentence
         said.add(finding.shared_sentence)
         command = None if finding.command == report.command else finding.command
@@ -273,7 +272,7 @@ def sort_out(report: Report) -> Sections:
     crowded = is_crowded(findings)  # then the findings get the room
 
     def minor(name: str) -> Section:
-        ordered = _worst_first(lines.get(name, []))
+        ordered = _worst_first(without_inverses(lines.get(name, [])))
         return _in_brief(ordered) if crowded else section(ordered, many=4, examples=0, most=10)
 
     signals = _worst_first(lines.get("signals", []))

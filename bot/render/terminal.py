@@ -143,6 +143,8 @@ def show_report(out: Console, report: Report) -> None:
     elif report.command and report.refreshable and report.offers_bare_command:
         out.print()
         say(out, f"To accept the new numbers as golden: {report.command}")
+    if report.answer_url and report.offers_a_comment_command:
+        say(out, f"To get the answer, then run the manual job `mrbot-answer`: {report.answer_url}")
 
 
 def _unremarkable(checks: list[Check]) -> list[Line]:

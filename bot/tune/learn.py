@@ -5,12 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from bot.judge import fit, noise
+from bot.judge.fit import Fit, Track
+from bot.judge.noise import FEWEST_RUNS
 from bot.text import count, listed
-from bot.tune import fit, noise
-from bot.tune.fit import Fit
-from bot.tune.samples import Label, Sample, Track
-
-FEWEST_RUNS = 5
+from bot.tune.samples import Label, Sample
 
 
 @dataclass

@@ -9,10 +9,10 @@ import yaml
 
 from bot import patterns
 from bot.config import Config, Match, Suite, parse
+from bot.judge.fit import Fit
 from bot.model.rules import names_metric
 from bot.text import listed
 from bot.tune import yaml_edit
-from bot.tune.fit import Fit
 from bot.tune.learn import Lesson
 from bot.tune.runs import CheckRuns
 from bot.tune.samples import Label

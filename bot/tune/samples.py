@@ -6,21 +6,9 @@ import numpy as np
 
 from bot.judge.changes import Scope
 from bot.judge.comparison import Comparison
-from bot.judge.metrics.tolerance import Array
-from bot.model import Rule
+from bot.judge.fit import Track
 
 Label = tuple[str, str | None]  # a metric's name, and its row
-
-
-class Track(NamedTuple):
-    """A metric of one run, at its golden's steps. A table's row has one step."""
-
-    name: str
-    rule: Rule
-    steps: Array
-    golden: Array
-    actual: Array
-    is_steady: bool  # the present rule finds it neither worse nor better
 
 
 class Sample(NamedTuple):

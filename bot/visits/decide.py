@@ -39,13 +39,17 @@ def decide(situation: Situation) -> Writes | None:
         return Writes(replace(stored, order=_order(listings)), [Status(listings, stored.status)])
     if stored and isinstance(news, LeftBehind):
         status = _of_untested_head(situation, news.head, stored)
-        return Writes(replace(stored, shows="old"), [status], warning=moved_on(news.head))
+        return Writes(
+            replace(stored, shows="old", target_runs=()), [status], warning=moved_on(news.head)
+        )
     return None
 
 
 def _of_new_report(situation: Situation, news: NewReport) -> Writes:
     facts, head = news.facts, situation.head
     report, commit = facts.report, facts.selection.commit
+    others = facts.context.other_runs
+    has_an_excuse = any(check.cause in ("inherited", "flaky") for check in report.checks)
     marker = Marker(
         _order(situation.by_commit[commit]),
         commit,
@@ -56,6 +60,7 @@ def _of_new_report(situation: Situation, news: NewReport) -> Writes:
         earlier=news.earlier,
         name=situation.part.name,
         by_given_config=situation.part.given_config is not None,
+        target_runs=others.listed if has_an_excuse or others.target_is_running else (),
     )
     statuses = [Status(situation.by_commit[commit], marker.status, headline(report))]
     if head and commit != head:

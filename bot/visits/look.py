@@ -71,6 +71,13 @@ class Visit:
     def digest_of(self, pipelines: list[Pipeline]) -> str:
         return fingerprint.digest_of(self.mr, self.notes, pipelines, self.part)
 
+    @property
+    def target_runs_hold(self) -> bool:
+        return all(
+            fingerprint.target_runs_hold(self.project, self.mr.target_branch, listed, self.shared)
+            for listed in (self.stored.target_runs if self.stored else ())
+        )
+
     def target_goldens(self, roots: tuple[str, ...]) -> str:
         if not roots:
             return ""
@@ -118,7 +125,7 @@ def look(visit: Visit, listed: list[Pipeline]) -> Situation | None:
     old, children_at = stored.fingerprint if stored and not asked else None, 0
     if old and old.pipelines == visit.digest_of(listed):
         children_at = fingerprint.children_updated_at(visit.project, old, listed)
-        is_quiet = children_at == old.children_at
+        is_quiet = children_at == old.children_at and visit.target_runs_hold
         if is_quiet and old.target_goldens == visit.target_goldens(old.golden_roots):
             return None
     if not (listed or asked or stored):
@@ -215,7 +222,7 @@ def _wants_status(visit: Visit, commits: _Commits) -> bool | None:
 def _holds(visit: Visit, selection: Selection, head: str | None) -> bool:
     """Tell whether the comment, which shows these results, is right about the target too."""
     stored = visit.stored
-    if stored is None or stored.shows == "old":
+    if stored is None or stored.shows == "old" or not visit.target_runs_hold:
         return False
     return stored.seen == _around(visit, selection.within(stored.shown.pipelines), head)[1]
 

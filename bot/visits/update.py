@@ -96,6 +96,8 @@ def _is_worth_a_write(visit: Visit, marker: Marker) -> bool:
     stored = visit.stored
     if stored and marker.earlier.failures != stored.earlier.failures:
         return True
+    if stored and marker.target_runs != stored.target_runs:
+        return True
     if visit.asked or stored is None:
         return False
     return marker.fingerprint not in (None, stored.fingerprint) or marker.shows != stored.shows

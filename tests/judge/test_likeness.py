@@ -10,6 +10,7 @@ from tests.judge.test_boundaries import A, judged
 
 GOLDEN = [10, 10, 10]
 GOOD, BAD, WORSE = GOLDEN, [12, 12, 12], [15, 15, 15]
+NOISY = [[level] * 3 for level in (12.2, 10, 11.5, 9.2, 10.8, 9.7)]
 
 
 def check_of(result):
@@ -26,9 +27,15 @@ def check(run, golden=GOLDEN, **rule):
         (BAD, [BAD, GOOD], "inherited"),
         (BAD, [GOOD, BAD], "unlike"),
         (WORSE, [BAD], "unlike"),
-        (BAD, [BAD, GOOD, BAD], "flaky"),
-        (WORSE, [BAD, GOOD, BAD], "unsteady"),
-        ([8, 8, 8], [BAD, GOOD, BAD], "unsteady"),
+        (BAD, NOISY, "flaky"),
+        (WORSE, NOISY, "unsteady"),
+        ([7, 7, 7], NOISY, "unsteady"),
+        (BAD, NOISY[1:5], "unlike"),
+        (BAD, [GOOD, WORSE, GOOD, [11] * 3, GOOD, GOOD], "unlike"),
+        (BAD, [[n] * 3 for n in (10, 15, 10.05, 9.9, 11, 10.1, 9.95)], "unlike"),
+        (BAD, [[n] * 3 for n in (13, 12.5, 11.5, 11, 10.5, 10)], "unlike"),
+        (BAD, [[n] * 3 for n in (12.1, 11.9, 12.05, 11.95, 12.15)], "inherited"),
+        ([12.4] * 3, [BAD, BAD], "unlike"),
         (BAD, [[12], BAD], "unlike"),
         (BAD, [BAD, [12], BAD], "inherited"),
     ],
@@ -44,7 +51,7 @@ def test_a_failure_against_another_golden_excuses_nothing():
 @pytest.mark.parametrize(("their_leak", "kind"), [(None, "unsteady"), (1.0, "flaky")])
 def test_a_leak_is_noise_only_if_the_target_leaks_too(their_leak, kind):
     ours, theirs = (check_of(replace(judged(GOLDEN, BAD), leak=n)) for n in (1.0, their_leak))
-    assert likeness(ours, [theirs, check(GOOD), theirs]).kind == kind
+    assert likeness(ours, [theirs, *map(check, NOISY[1:])]).kind == kind
 
 
 def test_two_runs_that_sit_on_the_golden_but_past_a_bound_fail_alike():
@@ -117,7 +124,9 @@ def test_a_higher_peak_between_the_goldens_steps_is_not_excused():
     assert not fails_alike(judged(GOLDEN, [*GOLDEN, 30], max=11), check([*GOLDEN, 12], max=11))
 
 
-@pytest.mark.parametrize(("gate_signal", "alike"), [(False, True), (True, False)])
-def test_a_rule_that_gates_on_the_signal_wants_closer_runs(gate_signal, alike):
-    rule = {"kind": "memory", "gate_signal": gate_signal}
-    assert fails_alike(judged(GOLDEN, [12.2] * 3, **rule), check(BAD, **rule)) == alike
+@pytest.mark.parametrize(
+    ("ours", "is_base", "kind"),
+    [(BAD, True, "lesser"), (BAD, False, "unlike"), ([12, 16, 12], True, "unlike")],
+)
+def test_a_lesser_failure_is_inherited_only_from_the_merge_base(ours, is_base, kind):
+    assert likeness(check(ours), [check(WORSE)], is_base).kind == kind

@@ -50,7 +50,7 @@ def test_an_inherited_failure_says_since_when_and_gets_no_command(after):
     [
         (job(), job(loss=1.08), "main passes."),
         (job(memory=1.08), job(memory=1.28), "+8.0% was there, and +20.0% is new"),
-        (job(memory=1.3), job(memory=1.08), "+30.0% was there, and -22.0% is new"),
+        (job(memory=1.055), job(memory=1.105), "+5.5% was there, and +5.0% is new"),
         (job(loss=1.08), job(loss=1.08, memory=1.08), f"main fails too, but not in {PEAK}."),
         (job(memory=1.08), job(loss=1.08), f"main fails too, but not in {LOSS}."),
         (job(loss=1.08, steps=[1, 5]), job(loss=1.08), "its run is broken"),
@@ -120,7 +120,7 @@ def test_runs_in_a_child_count_and_a_retry_there_is_noticed(after, gitlab):
     [
         (1.09, "flaky", "3 of main's last 6 runs did this."),
         (1.105, "flaky", "3 of main's last 6 runs did this."),
-        (1.12, "regression", "this run lies outside them"),
+        (1.17, "regression", "this run lies outside them"),
     ],
 )
 def test_what_comes_and_goes_is_flaky_and_never_let_through(after, memory, cause, sentence):
@@ -335,18 +335,17 @@ def attempts(team, *runs):
     return pipeline
 
 
-def test_a_pass_after_a_failed_attempt_is_said_and_costs_no_download(team, gitlab):
+def test_a_pass_after_a_failed_attempt_is_said(team):
     result = team.run(attempts(team, (training(loss=1.3), "failed"), (training(), "success")))
     assert (result.code, result.check()["attempts"], result.check()["cause"]) == (0, 2, None)
     assert "another attempt on this commit failed" in said(team)
-    assert len(gitlab.seen("/artifacts")) == 1
 
 
 @pytest.mark.parametrize(
     ("earlier", "cause"),
     [
         ((training(), "success"), "flaky"),
-        ((training(), "failed"), "flaky"),
+        ((training(), "failed"), "regression"),
         ((training(loss=1.3), "success"), "regression"),
         ((training(loss=math.nan), "failed"), "regression"),
     ],

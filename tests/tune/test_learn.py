@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import yaml
 
-from bot.tune import noise
+from bot.judge import noise
 from tests.support import write
 
 SCALES = (1, 1.06, 0.95, 1.03, 0.93, 1.07, 0.98, 1.04, 0.96, 1.01)

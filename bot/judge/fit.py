@@ -1,5 +1,6 @@
 """Choose what to compare of one noisy metric, and how closely. Pure."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,11 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bot.judge import noise
 from bot.judge.metrics import guard
 from bot.judge.metrics.tolerance import Array, changes_along, judged_steps, past_warmup, reduced
-from bot.model import Rule
-from bot.tune import noise
-from bot.tune.samples import Track
+from bot.model import Curve, MetricResult, Rule
 
 _WORTH_EACH_STEP = 1.5  # it sees a spike too, so its tolerance may be this much wider
 _WORTH_THE_MEDIAN = 2  # it misses a few bad steps, so it must be this much keener than the mean
@@ -19,6 +19,17 @@ _FAR = 1e6  # it stands for any change of a golden of zero
 _GUARD_ROOM = 2  # times the farthest step of any sound run
 _BLOW_UP = 4  # times the farthest step of a typical run
 _REDUCED = {"max": "the peak", "min": "the lowest value", "last": "the last value"}
+
+
+class Track(NamedTuple):
+    """A metric of one run, at its golden's steps. A table's row has one step."""
+
+    name: str
+    rule: Rule
+    steps: Array
+    golden: Array
+    actual: Array
+    is_steady: bool  # the present rule finds it neither worse nor better
 
 
 class Level(NamedTuple):
@@ -145,6 +156,18 @@ def fit(tracks: Sequence[Track], metrics: int) -> Fit:
         keys["guard"] = factor
         reason += f" No step may be off by a factor of {factor:g}."
     return Fit(keys, reason, width)
+
+
+def as_written(name: str, runs: Sequence[MetricResult], metrics: int) -> str:
+    """Return the line of the config that fits a metric to those runs of it."""
+
+    def track(run: MetricResult) -> Track:
+        curve = run.curve or Curve(np.zeros(1, int), np.array([run.golden]), np.array([run.actual]))
+        return Track(name, runs[0].rule, curve.steps, curve.golden, curve.actual, run.passed)
+
+    keys = fit([track(run) for run in runs], metrics).keys
+    pairs = (f"{k}: {v if isinstance(v, str) else json.dumps(v)}" for k, v in keys.items())
+    return f"{json.dumps(name, ensure_ascii=False)}: {{{', '.join(pairs)}}}"
 
 
 def _guard(tracks: Sequence[Track]) -> float | None:

@@ -8,6 +8,8 @@ import numpy as np
 
 from bot.judge.metrics.tolerance import Array
 
+FEWEST_RUNS = 5
+_ROOM = 3  # divided by the number of runs, it is a share of their range
 _FALSE_ALARMS = 0.03  # of a check's sound runs, shared between its noisy metrics
 _FEWEST_DEVIATIONS = 3
 _BY_CHANCE = 0.001  # how often mere noise may be taken for a change
@@ -38,6 +40,11 @@ def reach(offsets: Array, metrics: int) -> float:
     deviations = max(_next_run_within(len(offsets), _FALSE_ALARMS / metrics), _FEWEST_DEVIATIONS)
     expected = abs(float(offsets.mean())) + deviations * _deviation(offsets)
     return max(expected, float(np.abs(offsets).max()))
+
+
+def room(values: Array) -> float:
+    """Return how far outside the range of these runs the next may lie. Few runs span less."""
+    return float(np.ptp(values)) * _ROOM / max(len(values), FEWEST_RUNS)
 
 
 def is_apart(value: float, others: Array, metrics: int) -> bool:
@@ -92,6 +99,8 @@ def outliers(values: Array) -> list[int]:
     farthest_first = np.argsort(-np.abs(values - np.median(values)), kind="stable")
     for number in range(len(values) // 2, 0, -1):
         rest = values[farthest_first[number:]]
+        if len(rest) < 2:
+            continue
         deviations = max(_next_run_within(len(rest), _BY_CHANCE), _PLAIN_GAP)
         gap = values[farthest_first[number - 1]] - rest.mean()
         if _exceeds(gap, deviations * _deviation(rest), rest):
