@@ -20,7 +20,7 @@ from bot.judge.metrics.signals import MEMORY_STEP, TIME_FLOOR
 from bot.judge.metrics.tolerance import Array, judged_steps, past_warmup, relative_change
 from bot.model import Check, Curve, MetricResult, Rule
 
-_ROOM_OF_FIGURES = np.array([1, 1, 3, 3])  # a curve's extremes scatter more wildly than its level
+_ROOM_OF_FIGURES = np.array([1, 2, 3, 3])  # a curve's end and extremes scatter more than its mean
 _USUAL_MOVES = 3  # by which a run may differ from the one before
 
 
@@ -253,7 +253,10 @@ def _lies_among(ours: MetricResult, others: Sequence[MetricResult]) -> bool:
     if ours.status == "out-of-bounds" and all(each.status != ours.status for each in others):
         return False
     own, rest = _figures(movement(ours)), np.array([_figures(movement(each)) for each in others])
-    room = _ROOM_OF_FIGURES * [noise.room(column) for column in rest.T]
+    # A few runs may lie closer together than their single steps give reason to expect.
+    steps = np.median([moved.usual or 0 for moved in map(movement, others) if moved])
+    least = 2 * steps / math.sqrt(ours.compared or 1)
+    room = _ROOM_OF_FIGURES * [max(noise.room(column), least) for column in rest.T]
     return bool(((rest.min(axis=0) - room <= own) & (own <= rest.max(axis=0) + room)).all())
 
 

@@ -32,7 +32,7 @@ def check(run, golden=GOLDEN, **rule):
         ([7, 7, 7], NOISY, "unsteady"),
         (BAD, NOISY[1:5], "unlike"),
         (BAD, [GOOD, WORSE, GOOD, [11] * 3, GOOD, GOOD], "unlike"),
-        (BAD, [[n] * 3 for n in (10, 15, 10.05, 9.9, 11, 10.1, 9.95)], "unlike"),
+        (BAD, [[n] * 3 for n in (10, 15, 10.05, 9.9, 11, 10.1, 9.95)], "unsteady"),
         (BAD, [[n] * 3 for n in (13, 12.5, 11.5, 11, 10.5, 10)], "unlike"),
         (BAD, [[n] * 3 for n in (12.1, 11.9, 12.05, 11.95, 12.15)], "inherited"),
         ([12.4] * 3, [BAD, BAD], "unlike"),

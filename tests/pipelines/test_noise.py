@@ -58,7 +58,7 @@ def test_a_slowdown_is_one_row_with_the_range_and_its_command_takes_it(after_tim
     assert re.search("recent runs: 0.98.* to 1.02", row) and "also a regression" not in said(team)
     team.say(team.offered_command())
     team.poll()
-    written = team.project.repository.read(team.mr.source, "golden/train-a.json")
+    written = team.mr.head.files["golden/train-a.json"]
     assert json.loads(written) == json.loads(timed(1.25)["train-a"])
 
 
