@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from bot.config import Settings
-from bot.judge.metrics.pairing import picks_default
+from bot.judge.metrics.pairing import has_extra_tags, picks_default
 from bot.model import Metric, Rule, Rules, Run
-from bot.model.defaults import why_default
+from bot.model.defaults import EXTRA_TAG, why_default
 from bot.model.rules import names_metric
 from bot.text import count, listed, one_line
 
@@ -74,8 +74,8 @@ def _metric(metric: Metric, run: Run, rules: Rules) -> Iterator[str]:
         yield f"{', '.join(keys)}: from {origin}"
     yield f"{'the rest' if keys_by_origin else 'all of it'}: {why_default(metric.name)}"
     is_named = any(names_metric(pattern, metric.name) for pattern in rules.named())
-    if run.selective and not is_named and not picks_default(metric.name):
-        yield "it is compared only if the golden or a rule names it"
+    if has_extra_tags(run, rules) and not is_named and not picks_default(metric.name):
+        yield EXTRA_TAG
 
 
 def _described(rule: Rule, metric: Metric) -> str:

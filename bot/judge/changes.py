@@ -8,8 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from bot import patterns
-from bot.judge.metrics.ends import steps_past_end
+from bot.judge.metrics.ends import peak_step, steps_past_end
 from bot.judge.metrics.pairing import Judged, Pair, Precision
+from bot.judge.metrics.thinning import thinned
 from bot.model import SCALAR, Key, Metric, MetricResult, Run
 from bot.model.packed import Packed, arrays, has_keys_of, look_up
 from bot.readers import settings
@@ -22,6 +23,7 @@ class Scope:
     allow_shrink: bool = False
     extend: bool = False  # also take the steps past the golden's end
     gains: bool = True  # also take the metrics that pass and are better
+    names_jobs: bool = False  # only then may a failed job's run become a first golden
     picked: frozenset[tuple[str, str | None]] | None = None  # exactly these metrics and rows
 
     def names(self, pair: Pair) -> bool:
@@ -61,9 +63,10 @@ class Change:
 class GoldenStyle:
     """It says how a golden keeps its numbers, which a new metric in it follows."""
 
-    def __init__(self, golden: Run, runs: list[Metric], neighbour: Run | None) -> None:
+    def __init__(self, golden: Run, pairs: list[Pair], neighbour: Run | None) -> None:
         """A first golden takes its neighbour's rounding and every-nth step."""
-        self._runs = runs
+        self._pairs = pairs
+        self._runs = runs = [pair.run for pair in pairs if pair.run]
         self._neighbour = None if golden.metrics else neighbour
         model = self._neighbour or golden
         self._series = [metric for metric in model.metrics.values() if metric.shape == "series"]
@@ -79,8 +82,18 @@ class GoldenStyle:
         theirs = _steps_of(metric for metric in self._series if not metric.positional)
         ours = sorted({step for run in self._runs if run.shape == "series" for step in run.values})
         interval = max(math.gcd(*theirs[1:]), 1) if len(theirs) > 2 else 1
-        thinned = [step for step in ours if step % interval == 0 or step == ours[0]]
-        return thinned if len(thinned) > 2 else ours
+        kept = [step for step in ours if step % interval == 0 or step == ours[0]]
+        return kept if len(kept) > 2 else ours
+
+    @cached_property
+    def peaks(self) -> list[int]:
+        """Every new curve keeps these steps, so that the lines of a table stay whole."""
+        return [step for pair in self._pairs if (step := peak_step(pair)) is not None]
+
+    @cached_property
+    def follows_preset(self) -> bool:
+        """The project's own scripts read such a golden, and expect it as they would write it."""
+        return any(pair.rule.tolerance_by == "preset" for pair in self._pairs)
 
 
 def _steps_of(series: Iterable[Metric]) -> list[int]:
@@ -91,8 +104,7 @@ def changes(
     judged: Judged, golden: Run, scope: Scope, neighbour: Run | None = None, run: Run | None = None
 ) -> dict[str, Change]:
     """List them by the golden's labels. `neighbour` gives a first golden its steps and rounding."""
-    runs = [pair.run for pair, _ in judged if pair.run]
-    style = GoldenStyle(golden, runs, neighbour)
+    style = GoldenStyle(golden, [pair for pair, _ in judged], neighbour)
     whole_rows = _resettled(judged, golden, run, scope) if run else set()
     by_label = {}
     for pair, results in judged:
@@ -129,7 +141,8 @@ def _moved_in_place(pair: Pair, scope: Scope) -> Packed | None:
     golden, run = pair.golden, pair.run
     if not (golden and run and isinstance(golden.values, Packed)) or run.float32:
         return None
-    if scope.allow_shrink or scope.extend:
+    peak = peak_step(pair)
+    if scope.allow_shrink or scope.extend or (peak is not None and peak not in golden.values):
         return None
     steps, old = arrays(golden.values)
     logged, new = look_up(run.values, steps)
@@ -173,6 +186,12 @@ def _proposed(pair: Pair, style: GoldenStyle, scope: Scope) -> tuple[Metric, dic
             values = kept
     elif metric.shape == "series":
         metric, values = _on_grid(metric, style)
+        by_position = metric.positional or not pair.rule.traits.has_distance
+        if not (by_position or pair.rule.window or style.follows_preset):
+            steps_kept = thinned(arrays(values)[0], style.peaks).tolist()
+            values = {step: values[step] for step in steps_kept}
+    if not metric.positional and (peak := peak_step(pair)) is not None:
+        values[peak] = run.values[peak]
     if run.float32:
         old = dict(golden.values.items()) if golden else {}
         for key, value in values.items():

@@ -48,6 +48,11 @@ class Evidence:
     why_no_refresh: str | None = "it was not compared"  # None if the run may become a golden
     would_change: bool = False  # a bare refresh would change the golden, signals aside
 
+    @property
+    def must_be_named(self) -> bool:
+        """The job may have crashed, or have failed only for want of a golden. A person can tell."""
+        return self.job_failed and self.no_golden is not None
+
 
 UNGATED = "None of its metrics is gated, so it cannot fail. A rule can set `gate: true`."
 JOB_FAILED = "Its numbers match, but the job failed. See its log, and run it again."
@@ -75,13 +80,14 @@ def conclude(evidence: Evidence) -> Check:
     if status == "pass" and metrics and not any(m.gate or m.rule.gate_bounds for m in metrics):
         notes.append(UNGATED)
     if status == "no-golden" and evidence.job_failed:
-        notes.append("The job itself failed; see its log.")
+        notes.append("The job itself failed; see its log. A refresh takes it only by its name.")
     lacks_numbers = any(metric.status in ("short", "missing") for metric in metrics)
     if evidence.cut_off and lacks_numbers and problem is None:
         problem = evidence.cut_off[0]
     else:
         notes += evidence.cut_off
     signalled = any(m.rule.gate_signal and m.signal == "worse" for m in metrics)
+    is_taken = evidence.why_no_refresh is None and not evidence.must_be_named
     return Check(
         subject.name,
         subject.job,
@@ -91,7 +97,7 @@ def conclude(evidence: Evidence) -> Check:
         metrics=metrics,
         notes=notes,
         url=subject.url,
-        refreshable=evidence.why_no_refresh is None and (evidence.would_change or signalled),
+        refreshable=is_taken and (evidence.would_change or signalled),
         cause=_cause(evidence, status),
         why_no_refresh=evidence.why_no_refresh,
         settings=evidence.settings,

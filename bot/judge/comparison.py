@@ -10,6 +10,7 @@ from bot.errors import ConfigError, ReadError
 from bot.judge.broken import why_broken, why_not_compared
 from bot.judge.changes import Scope, changes
 from bot.judge.check import UNGATED, Evidence, Subject, conclude, conclude_all
+from bot.judge.metrics import unchecked
 from bot.judge.metrics.pairing import Judged
 from bot.judge.metrics.runs import compare_resumed, compare_runs
 from bot.limits import Limits
@@ -51,11 +52,17 @@ class Comparison:
             return self.run.broken[0].rstrip(".")
         if reason := why_not_compared(self.evidence, self.judged):
             return reason
-        return why_broken(self.judged, self.seen, self.run, scope, self.evidence.job_failed)
+        reason = why_broken(self.judged, self.seen, self.run, scope, self.evidence.job_failed)
+        if not reason and self.evidence.must_be_named and not (scope.names_jobs or scope.picked):
+            return "the job failed, so its run becomes a first golden only if the command names it"
+        return reason
 
 
 def wanted(rules: Rules, golden: Run | None = None) -> Wanted:
-    """Ask for what the golden or a rule names; with no golden, also for the usual metrics."""
+    """Ask for every tag that is not ignored.
+
+    Of Megatron-LM's, ask for what the golden or a rule names, and with no golden for the usual.
+    """
     asked = [loosely(name) for name in (*rules.named(), *rules.aliases().values())]
     names = {loosely(metric.name) for metric in golden.metrics.values()} if golden else set()
     globs = tuple(filter(patterns.is_glob, asked))
@@ -63,6 +70,7 @@ def wanted(rules: Rules, golden: Run | None = None) -> Wanted:
         frozenset(names.union(asked)),
         globs,
         defaults=not names,
+        others=None if rules.of_preset else lambda tag: not rules.for_metric(tag).ignore,
         in_rules=tuple(asked),
         with_own_rule=tuple(name for name in rules.named() if not rules.for_metric(name).rows),
     )
@@ -120,6 +128,7 @@ def compare_with_golden(
     rules = settings.rules_over_format if golden.own_rules or run.own_rules else settings.rules
     evidence, judged = compare_runs(subject, seen, run, rules)
     comparison = Comparison(evidence, options, golden, seen, run, judged, settings.prefix)
+    evidence.notes += unchecked.note_on_extra_tags(judged, run, rules)
     evidence.settings = secrets.hide_values(settings.of_test)
     evidence.why_no_refresh = comparison.why_broken(Scope())
     if not evidence.why_no_refresh and any(m.needs_refresh for m in evidence.metrics):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from bot.model.rule import Rule, RuleKeys
 
 OTHER_AXIS = (" vs samples", " vs tokens")  # Megatron's second tags, whose `step` is no step
+EXTRA_TAG = "it is compared only if the golden or a rule names it"
 FIRST_STEADY_STEP = 5  # the steps before it compile and fill caches
 MEMORY_FLOOR = 64 * 1024  # bytes; a few pages come and go between any two runs
 _STEADY: RuleKeys = {"reduce": "median", "warmup": FIRST_STEADY_STEP, "rtol": 0.10, "gate": False}
@@ -85,6 +86,15 @@ def default_rule(name: str) -> Rule:
 
 def why_default(name: str) -> str:
     return f"from its name, which says {_family(name).noun}"
+
+
+def is_megatrons(tag: str) -> bool:
+    """Tell whether a run that logs this tag is one of Megatron-LM."""
+    return tag == "lm loss" or tag.endswith(" vs samples")
+
+
+def is_gradient_norm(name: str) -> bool:
+    return _has("gradient_norms", _words(name))
 
 
 def is_difference(name: str) -> bool:

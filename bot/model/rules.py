@@ -104,6 +104,11 @@ class Rules:
         names = dict.fromkeys(name for layer in (*self.preset, *self.config) for name in layer)
         return [name for name in names if name != "*" and not self.for_metric(name).ignore]
 
+    @property
+    def of_preset(self) -> list[str]:
+        """These are the names and globs that the preset asks for."""
+        return [name for layer in self.preset for name in layer if name != "*"]
+
     def aliases(self) -> dict[str, str]:
         """Give each metric's name in the run, where that differs."""
         rules = ((name, self.for_metric(name)) for name in self.named())

@@ -35,6 +35,7 @@ class Wanted:
     names: frozenset[str] = frozenset()
     globs: tuple[str, ...] = ()
     defaults: bool = False  # also those whose names pick a default rule
+    others: Callable[[str], bool] | None = None  # also these, unless the run is Megatron-LM's
 
     everything: bool = False
     in_rules: tuple[str, ...] = ()  # the names and globs of rules

@@ -62,7 +62,8 @@ class Request:
     def scope(self) -> Scope:
         every_difference = self.all or (bool(self.jobs or self.bridges) and not self.causes)
         gains = not self.causes or "improvement" in self.causes
-        return Scope(every_difference, self.metrics, self.allow_shrink, self.extend, gains)
+        named = bool(self.jobs)
+        return Scope(every_difference, self.metrics, self.allow_shrink, self.extend, gains, named)
 
     def takes(self, names: Sequence[str], triggers: Sequence[str] = ()) -> bool:
         """`names` are a job's own and its check's."""

@@ -203,7 +203,7 @@ def test_a_metric_that_the_run_lacks_is_not_called_one_in_common():
 @pytest.mark.parametrize("job_failed", [False, True])
 def test_a_check_with_no_golden_says_whether_its_job_failed(job_failed):
     check = conclude(Evidence(A, no_golden="None yet.", has_numbers=True, job_failed=job_failed))
-    assert ("The job itself failed; see its log." in check.notes) == job_failed
+    assert ("The job itself failed; see its log." in " ".join(check.notes)) == job_failed
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,12 @@ def test_extend_refuses_a_collapse_past_the_end():
 
 @pytest.mark.parametrize(
     ("factor", "rules", "entries"),
-    [(1.5, {}, [("steps", PEAK)]), (1.02, {}, []), (1.5, {PEAK: {"max": 2**33}}, [])],
+    [
+        (1.5, {PEAK: {"reduce": "steps"}}, [("steps", PEAK)]),
+        (1.5, {}, []),
+        (1.02, {}, []),
+        (1.5, {PEAK: {"max": 2**33}}, []),
+    ],
 )
 def test_a_peak_between_the_steps_of_the_golden(factor, rules, entries):
     run = curves(steps=EVERY)

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from bot.judge.metrics.pairing import Pair
+from bot.judge.metrics.tolerance import past_warmup
 from bot.model import Metric
 from bot.model.defaults import OTHER_AXIS
-from bot.model.packed import last_step
+from bot.model.packed import arrays, last_step, look_up
 
 
 class EarlyStop(NamedTuple):
@@ -58,6 +61,30 @@ def steps_past_end(pair: Pair) -> list[int]:
     later = sorted(step for step in run.values if step > end)
     on_grid = [step for step in later if step % interval == offset]
     return on_grid if on_grid and last < on_grid[-1] + interval else later
+
+
+def peak_step(pair: Pair) -> int | None:
+    """Return where the run's memory peaks, if its rule takes the peak over all of its steps.
+
+    Steps past the golden's end do not count. A preset judges the golden's steps alone.
+    """
+    golden, run, rule = pair.golden, pair.run, pair.rule
+    if not (rule.traits.is_memory and rule.reduce == "max" and run and _is_series(run)):
+        return None
+    if rule.tolerance_by == "preset" or rule.window or any(rule.trim):
+        return None
+    if golden and golden.positional:  # a list has no place for a step between its own
+        return None
+    steps, numbers = arrays(run.values)
+    counts = past_warmup(steps, rule) & np.isfinite(numbers)
+    if golden and steps_past_end(pair):
+        counts &= steps <= last_step(golden.values)
+    if not counts.any():
+        return None
+    peaks = steps[counts & (numbers == numbers[counts].max())]
+    if golden and _is_series(golden) and look_up(golden.values, peaks)[0].any():
+        peaks = peaks[look_up(golden.values, peaks)[0]]
+    return int(peaks[-1])
 
 
 def _is_series(metric: Metric | None) -> bool:

@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from bot import patterns
+from bot.judge.metrics.overflows import without_skipped_steps
 from bot.judge.metrics.tolerance import reduced
 from bot.model import SCALAR, Key, Metric, MetricResult, Rule, Rules, Run, default_rule
-from bot.model.defaults import OTHER_AXIS
+from bot.model.defaults import OTHER_AXIS, is_megatrons
 from bot.model.packed import Packed, arrays, has_keys_of, look_up
 from bot.model.rules import loosely
 
@@ -124,6 +125,8 @@ def pair_up(golden: Run, run: Run, rules: Rules) -> list[Pair]:
         rule = rules.for_metric(name)
         if rule.required and not patterns.is_glob(name) and loosely(name) not in present:
             pairs.append(Pair(name, rule, None, None))
+    for pair in pairs:
+        pair.golden, pair.run = without_skipped_steps(pair.name, pair.golden, pair.run)
     return [kept for pair in pairs if (kept := _unless_ignored(pair, rules))]
 
 
@@ -147,16 +150,21 @@ def _unless_ignored(pair: Pair, rules: Rules) -> Pair | None:
     return None
 
 
+def has_extra_tags(run: Run, rules: Rules) -> bool:
+    """Tell whether the run is Megatron-LM's, which logs far more than anyone wants to see."""
+    return run.selective and (bool(rules.of_preset) or any(map(is_megatrons, run.metrics)))
+
+
 def shown(run: Run, metrics: Iterable[Metric], rules: Rules, *, have_some: bool) -> list[Metric]:
-    """Of a run with very many metrics, keep the usual ones and those that a rule names.
+    """Of Megatron-LM's many tags, keep the usual ones and those that a rule names.
 
     The usual ones are those of a golden, else those that the preset names, else the well-known.
     """
-    if not run.selective:
+    if not has_extra_tags(run, rules):
         return list(metrics)
     metrics = list(metrics)
     asked = [loosely(name) for name in (*rules.named(), *rules.aliases().values())]
-    by_preset = [loosely(name) for layer in rules.preset for name in layer if name != "*"]
+    by_preset = [loosely(name) for name in rules.of_preset]
     have_some = have_some or any(patterns.matches_any(by_preset, loosely(m.name)) for m in metrics)
     return [
         metric

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bot.judge.metrics import collapse, guard
+from bot.judge.metrics.ends import peak_step
 from bot.judge.metrics.pairing import Pair
 from bot.judge.metrics.shift import shift_of
 from bot.judge.metrics.tolerance import (
@@ -87,7 +88,12 @@ def _against_golden(result: MetricResult, pair: Pair, golden: Metric, run: Metri
     kept = judged_steps(keys, rule)
     usable = kept[sound[kept]]
     if len(usable):
-        judge_points(result, steps[usable], expected[usable], actual[usable])
+        points = [steps[usable], expected[usable], actual[usable]]
+        if (peak := peak_step(pair)) is not None and peak not in golden.values:
+            at_peak = pair.step(peak), expected[usable].max(), run.values[peak]
+            place = points[0].searchsorted(at_peak[0])
+            points = [np.insert(old, place, new) for old, new in zip(points, at_peak, strict=True)]
+        judge_points(result, *points)
         curve = result.curve
         if result.rule.reduce == "steps":
             curve.tolerance = tolerance_at(curve.golden, curve.actual, result.rule)

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from bot.judge.metrics.ends import early_stop, steps_past_end
+from bot.judge.metrics.ends import early_stop, peak_step, steps_past_end
 from bot.judge.metrics.pairing import Judged, Pair, shown
 from bot.judge.metrics.tolerance import judge
 from bot.model import MetricResult, Rules, Run, Unchecked
+from bot.model.defaults import EXTRA_TAG, OTHER_AXIS
 from bot.model.packed import arrays, has_keys_of, last_step, look_up
 from bot.model.rules import loosely
 from bot.text import listed
@@ -34,6 +35,21 @@ def against_first_run(judged: Judged, second: Run, rules: Rules) -> list[Uncheck
             entries.append(Unchecked("metric", pair.name, reason))
         entries += filter(None, [_warmup(pair)])
     return _with_passed_over(entries, judged, (second,), rules)
+
+
+def note_on_extra_tags(judged: Judged, run: Run, rules: Rules) -> list[str]:
+    """Megatron-LM logs hundreds of tags, so they share one note, which `strict` ignores."""
+    if not run.selective:
+        return []
+    paired = {pair.run.name for pair, _ in judged if pair.run}
+    tags = [metric.name for metric in run.metrics.values() if metric.name not in paired]
+    tags += [tag for tag, why in run.left_out.items() if why == EXTRA_TAG]
+    tags = [
+        tag for tag in tags if not tag.endswith(OTHER_AXIS) and not rules.for_metric(tag).ignore
+    ]
+    if not tags:
+        return []
+    return [f"Tags that no golden or rule names are not compared: {listed(sorted(tags), 8)}."]
 
 
 def _stopped(judged: Judged) -> bool:
@@ -114,7 +130,7 @@ def _hidden_peak(pair: Pair) -> Unchecked | None:
         return None
     if rule.max is not None or rule.window or rule.reduce not in ("max", "steps"):
         return None  # a bound sees every step, and the other rules do not ask for the peak
-    if has_keys_of(golden.values, run.values):
+    if has_keys_of(golden.values, run.values) or peak_step(pair) is not None:
         return None
     start = -math.inf if rule.warmup is None else rule.warmup
     steps, numbers = arrays(run.values)

@@ -40,17 +40,21 @@ class Batch:
 
 
 class Decoder:
-    def __init__(self, wanted: Callable[[str], bool] | None) -> None:
+    def __init__(self, wanted: Callable[[str], bool]) -> None:
         self._wanted = wanted
-        self._tags: dict[bytes, str | None] = {}
+        self._tags: dict[bytes, tuple[str, bool]] = {}
+        self.passed_over: set[str] = set()  # the tags of scalars that were not wanted
         self._layouts: dict[int, list[Layout]] = defaultdict(list)
 
-    def _tag(self, raw: bytes) -> str | None:
+    def _tag(self, raw: bytes, is_scalar: bool) -> str | None:
         """Return the tag as text, or None if it is not wanted."""
         if raw not in self._tags:
             tag = secrets.hide(raw.decode(errors="replace"))
-            self._tags[raw] = tag if self._wanted is None or self._wanted(tag) else None
-        return self._tags[raw]
+            self._tags[raw] = tag, self._wanted(tag)
+        tag, is_wanted = self._tags[raw]
+        if is_scalar and not is_wanted:
+            self.passed_over.add(tag)
+        return tag if is_wanted else None
 
     def decode(self, chunk: Chunk) -> Batch:
         batch = Batch()
@@ -86,7 +90,7 @@ class Decoder:
             if len(fitting):
                 some = words if len(fitting) == len(places) else words.take(fitting, axis=1)
                 for raw, indexes in layout.by_tag(some):
-                    if (tag := self._tag(raw)) is not None:
+                    if (tag := self._tag(raw, layout.plugin == message.SCALARS)) is not None:
                         chosen = fitting[indexes]
                         steps, numbers = layout.steps(rows[chosen]), layout.numbers(rows[chosen])
                         points = Points(
@@ -114,7 +118,9 @@ class Decoder:
             if event.restart:
                 batch.restarts.append((place, event.step))
             for value in event.values:
-                if (tag := self._tag(value.tag.encode())) is not None:
+                if (
+                    tag := self._tag(value.tag.encode(), value.plugin == message.SCALARS)
+                ) is not None:
                     batch.plugins.append((place, tag, value.plugin))
                     if value.number is not None:
                         point = (place, event.step, value.number)

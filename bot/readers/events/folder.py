@@ -4,7 +4,7 @@ import posixpath
 import re
 import struct
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,11 +15,17 @@ from bot.model.packed import Array, Packed, ascends
 from bot.readers.base import ReadOptions, Source
 from bot.readers.events import framing, message
 from bot.readers.events.decoding import Batch, Decoder, Points
+from bot.readers.events.tags import Choice
 
 NAME = "tensorboard"
 # After the time come the host, and in newer files the process and a count.
 _FILE_NAME = re.compile(r"tfevents\.(\d{1,18})\.(.+?)(?:\.(\d+)\.\d+)?(?:\.v2)?$")
 _LAUNCH_SECONDS = 60  # the hosts of one job open their files within this time
+_SPAWN_SECONDS = 2  # and the processes of one host within this, which no restart manages
+_SEVERAL_A_STEP = (
+    "has several numbers at a step, and only the last is compared; log each under a tag or a step"
+    " of its own, or give it the rule `ignore: true`"
+)
 
 
 class Collector:
@@ -27,9 +33,14 @@ class Collector:
 
     def __init__(self) -> None:
         self.float32 = False
+        self.replaced = 0  # how many numbers were followed at once by another for the same step
+        self.last: tuple[Array, Array] | None = None  # the latest point, unless a restart followed
         self._pieces: list[tuple[Array, Array]] = []
 
     def add(self, steps: Array, numbers: Array, *, step_back_voids: bool) -> None:
+        if len(steps):
+            numbers = self._with_repeats_settled(steps, numbers)
+            self.last = steps[-1:].copy(), numbers[-1:].copy()
         if len(steps) and step_back_voids:
             lowest_later = np.minimum.accumulate(steps[::-1])[::-1]
             self.void(int(lowest_later[0]))
@@ -37,6 +48,19 @@ class Collector:
             steps, numbers = steps[kept], numbers[kept]
         if len(steps):
             self._pieces.append((steps, numbers))
+
+    def _with_repeats_settled(self, steps: Array, numbers: Array) -> Array:
+        """A step that is logged twice in a row is no restart, so a NaN at it stands."""
+        length = len(steps)
+        if self.last and self.last[0][0] == steps[0]:
+            steps, numbers = np.append(self.last[0], steps), np.append(self.last[1], numbers)
+        repeats = steps[1:] == steps[:-1]
+        if repeats.any():
+            self.replaced += int((repeats & (numbers[1:] != numbers[:-1])).sum())
+            ends, bad = np.flatnonzero(np.append(~repeats, True)), ~np.isfinite(numbers)
+            numbers = numbers.copy()
+            numbers[ends[ends.searchsorted(np.flatnonzero(bad))]] = numbers[bad]
+        return numbers[-length:]
 
     def void(self, first: int) -> None:
         kept = (
@@ -65,6 +89,7 @@ class Writer:
 
     name: str
     first_steps: dict[str, int] = field(default_factory=dict)  # by tag
+    non_finite: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # one point a tag
     last_time: float = 0.0
 
     def __post_init__(self) -> None:
@@ -77,6 +102,9 @@ class Writer:
         for tag, pieces in batch.points.items():
             if tag not in self.first_steps:
                 self.first_steps[tag] = min(int(piece.steps.min()) for piece in pieces)
+            for piece in pieces:
+                if len(bad := np.flatnonzero(~np.isfinite(piece.numbers))[:1]):
+                    self.non_finite.setdefault(tag, (piece.steps[bad], piece.numbers[bad]))
         if len(chunk.starts) and chunk.data[at := int(chunk.starts[-1])] == 9:  # the time's key
             [self.last_time] = struct.unpack_from("<d", chunk.data, at + 1)
 
@@ -86,18 +114,21 @@ class Writer:
         overlap = later.started + 1 < self.last_time
         if self.host != later.host:
             return overlap or later.started - self.started <= _LAUNCH_SECONDS
-        return overlap and self.process != later.process
+        at_once = later.started - self.started <= _SPAWN_SECONDS
+        return (overlap or at_once) and self.process != later.process
 
 
-def _overwritten(writers: Sequence[Writer]) -> Iterator[Unchecked]:
-    """Tell event files that were written side by side from those of a restart."""
+def _name_rivals(writers: Sequence[Writer], tags: dict[str, Collector], run: Run) -> None:
+    """Name the event files that were written side by side, and put their NaNs back."""
     for index, writer in enumerate(writers):
         if rival := next(filter(writer.ran_beside, writers[:index:-1]), None):
             reason = (
                 f"was written at the same time as `{posixpath.basename(rival.name)}`, whose numbers"
                 " replace its own. Log from one rank, or give each a folder"
             )
-            yield Unchecked("file", writer.name, reason)
+            run.unchecked.append(Unchecked("file", writer.name, reason))
+            for tag in writer.non_finite.keys() & tags.keys():
+                tags[tag].add(*writer.non_finite[tag], step_back_voids=False)
 
 
 def is_event_file(name: str) -> bool:
@@ -129,12 +160,15 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
     name = sources[0].name
     where = name if len(sources) == 1 else posixpath.dirname(name) or "."
     run = Run(format=NAME, source=where, selective=True)
-    decoder, plugins = Decoder(options.wanted), dict[str, str]()
+    choice = Choice(options.wanted)
+    decoder, plugins = Decoder(choice.keeps), dict[str, str]()
     tags: dict[str, Collector] = {}
     logged_by = []
     for source in in_order(sources):
         version, writer = "", Writer(source.name)
         logged_by.append(writer)
+        for collector in tags.values():
+            collector.last = None
         try:
             with source.open() as stream:
                 for chunk in framing.chunks(stream, options.limits):
@@ -148,10 +182,16 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
             run.damage.append(f"`{source.name}` {what}.")
         except framing.CutOff as what:
             run.cut_off.append(f"`{source.name}` {what}, as when a job is killed.")
-    run.unchecked += _overwritten(logged_by)
+    _name_rivals(logged_by, tags, run)
+    for tag in sorted(decoder.passed_over):
+        choice.leave_out(run, tag)
     for tag, collector in tags.items():
-        if values := collector.packed():
+        if not choice.keeps(tag):  # it came before the run turned out to be Megatron-LM's
+            choice.leave_out(run, tag)
+        elif values := collector.packed():
             run.add(Metric(tag, values, float32=collector.float32))
+            if 2 * collector.replaced > max(len(values), 2):  # a closing summary repeats one step
+                run.unchecked.append(Unchecked("steps", tag, _SEVERAL_A_STEP))
     return run
 
 
@@ -179,6 +219,7 @@ def _merge(
             for tag, collector in tags.items():
                 if not tag.endswith(OTHER_AXIS):  # a restart's step says nothing of those
                     collector.void(restart_step)
+                    collector.last = None
         start = stop
 
 

@@ -65,7 +65,11 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
         own = folder.read(folders[path], replace(options, wanted=wanted))
         for metric in own.metrics.values():
             run.add(replace(metric, name=prefix + metric.name))  # a curve beats its `hparams` copy
+        run.left_out |= {prefix + tag: why for tag, why in own.left_out.items()}
         run.damage += own.damage
         run.cut_off += own.cut_off
-        run.unchecked += own.unchecked
+        run.unchecked += [
+            entry if entry.kind == "file" else replace(entry, name=prefix + entry.name)
+            for entry in own.unchecked
+        ]
     return run

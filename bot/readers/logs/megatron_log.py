@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, MutableMapping
 from typing import IO
 
 from bot.model import Key, Metric, Run
+from bot.model.defaults import EXTRA_TAG
 from bot.model.packed import packed_if_in_order
 from bot.readers.base import Edit, Format, ReadOptions, Wanted
 from bot.readers.document import Document, decoded
@@ -131,16 +132,21 @@ class _Log:
                 health[health_name] = float(text)
 
     def _place(self, metric: Metric, field: str) -> _Place:
-        points = self._run.add(metric).values if self._wanted(metric.name) else None
+        points = self._points(metric)
         self._places[field] = points, metric.name if metric.name in _HEALTH else None
         return self._places[field]
+
+    def _points(self, metric: Metric) -> MutableMapping[Key, float] | None:
+        if self._wanted(metric.name):
+            return self._run.add(metric).values
+        self._run.left_out[metric.name] = EXTRA_TAG
+        return None
 
     def _add_other(self, start: re.Match[str], fields: list[tuple[str, str]]) -> None:
         for field, text in fields:
             metric, value = _metric(start, field), float(text)
-            if not self._wanted(metric.name):
+            if (points := self._points(metric)) is None:
                 continue
-            points = self._run.add(metric).values
             if metric.ranked:  # a rank's memory is its highest report
                 points[start[1]] = max(value, points.get(start[1], -math.inf))
             else:
