@@ -31,7 +31,6 @@ def listed(names: Iterable[object], most: int = 5) -> str:
 
 
 def typable(name: str) -> str:
-    """Spell a name so that it survives a one-line command, whose curly quotes are straightened."""
-    return re.sub(
-        "[\u2018\u2019\u201c\u201d\u00a0]", lambda mark: ascii(mark[0])[1:-1], one_line(name)
-    )
+    """Spell a name so that it survives a command, whose curly quotes and escapes are undone."""
+    text = re.sub(r"\\(?=[\\`*~\[\]<>_])", r"\\x5c", one_line(name))
+    return re.sub("[\u2018\u2019\u201c\u201d\u00a0]", lambda mark: ascii(mark[0])[1:-1], text)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -159,7 +160,8 @@ def poll(
     """Keep the comments of open merge requests current and answer commands, with no webhook."""
     from bot.visits.poller import Poller
 
-    poller = Poller(options.project(url, ca_file, project), options.part(name, config), iids)
+    polled = options.project(url, ca_file, project)
+    poller = Poller(polled, replace(options.part(name, config), answers_commands=True), iids)
     if not once:
         poller.forever(interval)
     sys.exit(max((failure.exit_code for failure in poller.once()), default=0))

@@ -81,6 +81,11 @@ class Config:
     def suite_of_golden(self, path: str) -> Suite | None:
         return next(iter(self.suites_of(path)), None)
 
+    def calls_golden(self, path: str, job: str, stage: str, triggers: Sequence[str]) -> bool:
+        """Tell whether a suite gives the path to that job, or to any other."""
+        matches = self.matches(job, stage, triggers)
+        return bool(self.suites_of(path)) or any(match.goldens_among([path]) for match in matches)
+
     def test_config_path(self, suite: Suite | None, golden: str | None) -> str | None:
         spec = test_config_of(self.file, self.preset, suite)
         return posixpath.join(posixpath.dirname(golden), spec.file) if spec and golden else None

@@ -30,7 +30,7 @@ from bot.gitlab.facts import Json, Token, User
 from bot.limits import Limits
 from bot.text import shorten
 
-OLDEST_VERSION = (16, 0)
+OLDEST_VERSION = (16, 11)
 _CHECK_THE_ADDRESS = (
     "A proxy may be answering in its place. If it lasts, check MRBOT_URL or --url: it is the"
     " address of GitLab's start page."

@@ -108,6 +108,8 @@ class RetryingAdapter(HTTPAdapter):
     ) -> requests.Response:
         # A POST that got no answer may have been carried out. Its caller must look first.
         repeatable = request.method != "POST" or request.path_url.endswith("/api/graphql")
+        if read := getattr(request.body, "read", None):  # an upload's stream can be sent only once
+            request.body = read()
         failures = throttled = 0
         while True:
             if (pause := self._quiet_until - time.monotonic()) > 0:

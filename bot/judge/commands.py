@@ -3,12 +3,17 @@
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from bot import patterns
 from bot.judge.causes import NEVER_REFRESHED
 from bot.model import Check, Finding, MetricResult, Report
 from bot.text import listed, typable
+
+LONGEST_COMMAND = 50_000  # characters
+_ROOM = LONGEST_COMMAND - 5_000  # for the arguments; the rest is for the start, and for a reason
+_ONLY_A_PART = "One command cannot name all of it, so the next report offers the rest."
 
 
 class Command(NamedTuple):
@@ -17,6 +22,7 @@ class Command(NamedTuple):
     start: str
     demands: str | None = None
     demands_of_regressions: str | None = None
+    answer_url: str | None = None  # of the pipeline whose manual job answers it
 
 
 def with_commands(report: Report, command: Command | None) -> Report:
@@ -25,6 +31,7 @@ def with_commands(report: Report, command: Command | None) -> Report:
     report = replace(
         report,
         command=command.start if command else None,
+        answer_url=command.answer_url if command else None,
         offers_bare_command=is_plain and not _overruled(report.checks),
     )
     by_name = {check.name: check for check in report.checks}
@@ -35,7 +42,7 @@ def with_commands(report: Report, command: Command | None) -> Report:
     others = [check for check in report.checks if check.refreshable and not check.cause]
     for_others = None
     if others and command and not report.offers_bare_command:
-        for_others = _joined(command.start, _for_others(report, others))
+        for_others = _joined(command.start, _fitting(_for_others(report, others)))
     return replace(report, findings=findings, other_command=for_others)
 
 
@@ -59,11 +66,15 @@ def _with_command(
             "Checks that share a golden disagree, and it can hold only one run."
             f" The command leaves out {listed(overruled, 3)}."
         )
+    whole = _arguments(report, finding, wanted)
+    arguments = _fitting(whole)
+    if arguments != whole:
+        left_out = f"{left_out or ''} {_ONLY_A_PART}".strip()
     needed = command.demands_of_regressions if finding.cause == "regression" else command.demands
     advice = finding.advice, left_out, needed and f"Accepting it takes {needed}."
     return replace(
         finding,
-        command=_joined(command.start, _arguments(report, finding, wanted)),
+        command=_joined(command.start, arguments),
         advice=" ".join(filter(None, advice)) or None,
         left_out=left_out,
     )
@@ -122,9 +133,10 @@ def _arguments(report: Report, finding: Finding, wanted: list[Check]) -> list[st
     candidates = []
     if _names_just(wanted, others):
         candidates.append([*cause, *(check.name for check in wanted)])
-    if _names_just(others, wanted):
-        candidates.append([*cause, *_excluding(others)])
-    return _shortest(candidates or [list(_picks(wanted))])
+    all_but = [*cause, *_excluding(others)]
+    if _length(all_but) <= _ROOM and _names_just(others, wanted):
+        candidates.append(all_but)
+    return _shortest(candidates or [_picks(wanted)])
 
 
 def _for_others(report: Report, wanted: list[Check]) -> list[str]:
@@ -135,16 +147,29 @@ def _for_others(report: Report, wanted: list[Check]) -> list[str]:
     rest = [check for check in report.checks if check.name not in names]
     if all(check.status == "no-golden" for check in wanted) and _names_just(wanted, rest):
         return [check.name for check in wanted]
-    candidates = [list(_picks(wanted))]
+    candidates = [_picks(wanted)]
     shared_goldens = {check.golden for check in wanted}
     unwanted = [c for c in rest if c.golden and (c.cause or c.golden in shared_goldens)]
-    if _names_just(unwanted, wanted):
+    if _length(_excluding(unwanted)) <= _ROOM and _names_just(unwanted, wanted):
         candidates.append(_excluding(unwanted))
     return _shortest(candidates)
 
 
 def _shortest(candidates: list[list[str]]) -> list[str]:
-    return min(candidates, key=lambda words: len(" ".join(words)))
+    return min(candidates, key=_length)
+
+
+def _length(words: list[str]) -> int:
+    return len(shlex.join(words))
+
+
+def _fitting(words: list[str]) -> list[str]:
+    """Drop the last names or picks of a command that would be refused for its length.
+
+    Exclusions are offered only if they fit, since a part of them would take more than was meant.
+    """
+    lengths = accumulate(len(shlex.quote(word)) + 1 for word in words)
+    return [word for word, length in zip(words, lengths, strict=True) if length <= _ROOM + 1]
 
 
 def _excluding(checks: list[Check]) -> list[str]:
@@ -163,9 +188,17 @@ def _names_just(wanted: list[Check], others: list[Check]) -> bool:
     return True
 
 
-def _picks(checks: list[Check]) -> Iterator[str]:
+def _picks(checks: list[Check]) -> list[str]:
+    """Where naming each row would be too long, a metric's passing rows are taken with it."""
+    exact = list(_each_pick(checks, by_row=True))
+    return exact if _length(exact) <= _ROOM else list(_each_pick(checks, by_row=False))
+
+
+def _each_pick(checks: list[Check], *, by_row: bool) -> Iterator[str]:
     for check in checks:
-        for result in check.metrics:
-            if result.needs_refresh:
-                metric = f"{result.name} [{result.row}]" if result.row else result.name
-                yield f"--pick={typable(check.name)}={typable(metric)}"
+        wanted = [result for result in check.metrics if result.needs_refresh]
+        left = [result for result in check.metrics if not result.needs_refresh]
+        partly = {result.name for result in left if by_row or not result.passed}
+        names = (f"{r.name} [{r.row}]" if r.row and r.name in partly else r.name for r in wanted)
+        for name in dict.fromkeys(names):
+            yield f"--pick={typable(check.name)}={typable(name)}"

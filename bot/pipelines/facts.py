@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self, get_args
 
 from bot.config.schema import RefreshConfig, RegressionsConfig, Role
+from bot.errors import ConfigError
 from bot.judge.check import Concluded, Evidence, conclude_all
 from bot.judge.commands import Command
 from bot.judge.other_runs import Attempts, OtherRuns
@@ -19,6 +20,7 @@ from bot.pipelines.select import Assignment, Selection, newest_results
 from bot.pipelines.target import Target
 
 Progress = Callable[[int, int], None]  # jobs read, of how many
+ANSWER_JOB = "mrbot-answer"
 GIVEN_CONFIG = "This is judged by a config given with `--config`."
 _EXPIRED = "It passed in an earlier report, and its artifacts have expired since."
 
@@ -33,6 +35,7 @@ class Facts:
     context: Context
     complete: bool = True  # False if GitLab failed on some of it, so it is worth reading again
     causes_known: bool = True  # False if it failed on the other runs, which costs only the causes
+    part: Part = WHOLE
 
     @cached_property
     def report(self) -> Report:
@@ -87,7 +90,7 @@ def facts_of(selection: Selection, results: list[Result], part: Part = WHOLE) ->
     }
     context = replace(context, name=part.name, other_runs=OtherRuns(attempts))
     complete = accounted and not any(result.transient for result in results)
-    facts = Facts(selection, results, conclude_all(evidence), context, complete)
+    facts = Facts(selection, results, conclude_all(evidence), context, complete, part=part)
     return facts.with_notes(GIVEN_CONFIG) if part.given_config else facts
 
 
@@ -117,27 +120,65 @@ def remembered_passes(selection: Selection, passed: Collection[int]) -> list[Res
 
 
 def with_local_command(facts: Facts, *where: str) -> Facts:
-    command = Command(shlex.join(["mrbot", "refresh", "--local", *_arguments(facts), *where]))
+    config = ["--config", given.path] if (given := facts.part.given_config) else []
+    words = ["mrbot", "refresh", "--local", *_arguments(facts), *config, *where]
+    command = Command(shlex.join(words))
     return replace(facts, context=replace(facts.context, command=command))
 
 
-def with_comment_command(facts: Facts, refresh: RefreshConfig) -> Facts:
+def with_comment_command(
+    facts: Facts, refresh: RefreshConfig, answer_url: str | None = None
+) -> Facts:
     higher = max(refresh.role, refresh.regressions.role, key=get_args(Role).index)
     command = Command(
         shlex.join(["/refresh-golden", *_arguments(facts)]),
         RegressionsConfig(role=refresh.role).demands,
         RegressionsConfig(role=higher, reason=refresh.regressions.reason).demands,
+        answer_url,
     )
     return replace(facts, context=replace(facts.context, command=command))
 
 
 def with_command_for(facts: Facts, target: Target) -> Facts:
-    """Where mrbot may not push, give the command that works instead."""
+    """Where a command in a comment would be refused, give the one that works instead."""
     project = target.project
-    if any(check.refreshable for check in facts.concluded.checks) and not _may_push(target):
+    if any(check.refreshable for check in facts.concluded.checks) and not (
+        _may_push(target) and _would_be_taken(facts, target)
+    ):
         where = ["--url", project.connection.url, "--project", project.full_path]
         return with_local_command(facts, *where)
-    return with_comment_command(facts, target.settings.refresh)
+    return with_comment_command(facts, target.settings.refresh, _answer_url(facts))
+
+
+def _answer_url(facts: Facts) -> str | None:
+    """Link to the pipeline, since only a job's newest attempt can be run again."""
+    for listing in facts.selection.listings:
+        if any(job.name == ANSWER_JOB and not job.triggers for job in listing.jobs):
+            return listing.pipeline.url
+    return None
+
+
+def _would_be_taken(facts: Facts, target: Target) -> bool:
+    """Whoever answers must judge by the same config, and the target must know each golden."""
+    part, newest = target.part, facts.selection.newest
+    if part.given_config:
+        in_repository = Part(part.name)
+        target = Target.of(target.project, target.mr, in_repository)
+        try:
+            theirs = in_repository.config_at(newest.project, newest.pipeline.sha)
+        except ConfigError:
+            theirs = None
+        is_same = theirs is not None and theirs.file == part.given_config.file
+        if not (is_same or part.answers_commands):
+            return False
+    if target.config is None:
+        return target.config_error is None
+    offered = {check.golden for check in facts.concluded.checks if check.refreshable}
+    return all(
+        target.config.calls_golden(path, job.name, job.stage, job.triggers)
+        for job, path in ((result.job, result.match.golden) for result in facts.results)
+        if path and path in offered
+    )
 
 
 def _arguments(facts: Facts) -> list[str]:
@@ -152,4 +193,4 @@ def _may_push(target: Target) -> bool:
     if target.mr.from_fork:
         return False
     branch = target.project.repository.branch(target.mr.source_branch)
-    return branch is None or not branch.protected
+    return branch is None or (branch.can_push and not branch.protected)

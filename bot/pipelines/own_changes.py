@@ -12,6 +12,7 @@ from bot.model import Check, Unchecked
 from bot.pipelines import golden_changes, goldens
 from bot.pipelines.facts import Facts, with_command_for
 from bot.pipelines.jobs import PipelineJobs, list_jobs
+from bot.pipelines.no_suite import with_jobs_of_no_suite
 from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
@@ -56,12 +57,13 @@ def for_merge_request(facts: Facts, target: Target, head: str | None) -> Facts:
     if target.config_error:
         facts = facts.with_notes(f"The target branch's config is broken: {target.config_error}")
     try:
-        return _with_own_changes(facts, target, head or facts.selection.commit)
+        facts = _with_own_changes(facts, target, head or facts.selection.commit)
     except TokenError:
         raise
     except GitLabError as error:  # the verdict must get out all the same
         note = f"What this merge request does to the goldens is not known. {error}"
-        return replace(facts.with_notes(note), complete=False)
+        facts = replace(facts.with_notes(note), complete=False)
+    return with_jobs_of_no_suite(facts)
 
 
 def _with_own_changes(facts: Facts, target: Target, head: str) -> Facts:

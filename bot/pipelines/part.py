@@ -15,6 +15,7 @@ class Part:
 
     name: str | None = None
     given_config: Config | None = None  # in place of the repository's
+    answers_commands: bool = False  # this process does, so they are judged by `given_config` too
 
     def __post_init__(self) -> None:
         if self.name is not None and not re.fullmatch(

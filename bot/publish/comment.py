@@ -22,6 +22,24 @@ def comments_in(connection: Connection, notes: Sequence[Note], name: str | None)
     return [report for report in reports if report.fields.get("name") == name]
 
 
+def of_other_tokens(
+    connection: Connection, notes: Sequence[Note], name: str | None
+) -> list[Marked]:
+    reports = (r for r in own_notes.by_anyone(notes, "report") if r.fields.get("name") == name)
+    return [report for report in reports if not own_notes.is_own(connection, report)]
+
+
+def replacements(notes: Sequence[Note], report: Marked) -> list[Marked]:
+    """List the replies in which another token has called the report out of date."""
+    replies = own_notes.by_anyone(notes, "replaced")
+    return [reply for reply in replies if reply.note.thread == report.note.thread]
+
+
+def _is_replaced(target: Target, notes: Sequence[Note], report: Marked) -> bool:
+    authors = (reply.note.author for reply in replacements(notes, report))
+    return any(own_notes.may_be_a_bot(target.project, author) for author in authors)
+
+
 def is_later(target: Target, stored: Marker, marker: Marker) -> bool:
     """Tell whether `stored` must stay. After a force-push, the head's pipelines may be older."""
     if stored.order <= marker.order:
@@ -67,7 +85,12 @@ def write(target: Target, marker: Marker, text: str, *, even_if_same: bool = Fal
     for other in comments:
         if is_later(target, Marker.read(other.fields), marker):
             marker, body = Marker.read(other.fields), other.note.body
-    if body != first.note.body:
+    others = of_other_tokens(conversation.connection, notes, marker.name)
+    is_ahead = all(Marker.read(other.fields).order < marker.order for other in others)
+    if body != first.note.body and is_ahead and _is_replaced(target, notes, first):
+        conversation.post(body)  # this token is in use after all, and its comment is folded away
+        conversation.delete(first.note)
+    elif body != first.note.body:
         try:
             conversation.edit(first.note, body)
         except NotFound:  # it was deleted just now

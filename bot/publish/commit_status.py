@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from bot.errors import Forbidden, GitLabError, NotFound, TokenError
-from bot.gitlab import Connection
 from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.target import Target
 from bot.publish.marker import State
@@ -68,16 +67,8 @@ class StatusWriter:
 def _gated(listings: Sequence[PipelineJobs]) -> list[PipelineJobs]:
     """GitLab gates on the newest pipeline, or the merge request's newest, wherever tests ran."""
     of_merge_request = [listing for listing in listings if listing.pipeline.merge_request_iid]
-    has_both = 0 < len(of_merge_request) < len(listings)
-    if has_both and _status_moves_the_gate(listings[0].project.connection):
-        listings = of_merge_request
     newest = [*listings[:1], *of_merge_request[:1]]
     return [each for each in listings if each in newest or each.matched or each.relevant]
-
-
-def _status_moves_the_gate(connection: Connection) -> bool:
-    """Before 16.11, a branch's pipeline that gets a status decides the merge from then on."""
-    return connection.version != "unknown" and not connection.is_at_least((16, 11))
 
 
 def rerun_report_jobs(listings: Sequence[PipelineJobs]) -> bool:

@@ -167,8 +167,7 @@ def why_not_golden(path: str, jobs: Sequence[Job], config: Config, ci_path: str)
     """Go by the target branch's suites, so that a merge request cannot name any file golden."""
     if reason := why_never_written(path, ci_path, config.comment.template):
         return reason
-    matches = [m for job in jobs for m in config.matches(job.name, job.stage, job.triggers)]
-    if config.suite_of_golden(path) or any(match.goldens_among([path]) for match in matches):
+    if any(config.calls_golden(path, job.name, job.stage, job.triggers) for job in jobs):
         return None
     return (
         f"`{path}` is no golden by the target branch's `{CONFIG_PATH}`; merge the new suite"

@@ -10,6 +10,9 @@ from bot.render.escape import in_a_commit_message as inert
 from bot.text import count, shorten
 
 _MOST_LINES = 40
+# The bytes that each list may take. GitLab puts the whole message into a variable of each job,
+# and Linux starts no program with one of over 128 KiB.
+_SUMMARY, _JOBS, _SKIPPED, _STALE = 10_000, 15_000, 45_000, 15_000
 
 
 def write(
@@ -24,28 +27,45 @@ def write(
     signer: User | None,
 ) -> str:
     lines = sections.changed_lines(outcome.changes)
-    summary = []
-    for line in lines[:_MOST_LINES]:
-        text = f"- {line.check.name}: {line.metric}: {line.values} {line.change}".strip()
-        summary.append(inert(text).replace("→", "->"))
-    if len(lines) > _MOST_LINES:
-        summary.append(f"- and {len(lines) - _MOST_LINES:,} more")
+    changes = (
+        f"{line.check.name}: {line.metric}: {line.values} {line.change}".strip()
+        for line in lines[:_MOST_LINES]
+    )
+    summary = _first((f"- {inert(text)}".replace("→", "->") for text in changes), _SUMMARY)
+    if len(lines) > len(summary):
+        summary.append(f"- and {len(lines) - len(summary):,} more")
+    of_jobs = [f"{inert(name)} <{url}>" for name, url in jobs]
+    skips = [f"{inert(name)} -- {inert(shorten(why, 400))}" for name, why in outcome.skipped]
     trailers = [
         f"Requested-by: {inert(requester.username)}",
-        *([f"Refresh-reason: {inert(outcome.reason)}"] if outcome.reason else []),
+        *([f"Refresh-reason: {inert(shorten(outcome.reason, 1000))}"] if outcome.reason else []),
         f"Refresh-command: {command}",
         *(f"Refresh-pipeline: {url}" for url in pipeline_urls),
         f"Refresh-head: {head}",
-        *(f"Refresh-job: {inert(name)} <{url}>" for name, url in jobs),
-        *(
-            f"Refresh-skipped: {inert(name)} -- {inert(shorten(why, 400))}"
-            for name, why in outcome.skipped
-        ),
-        *(f"Refresh-stale: {inert(path)}" for path in outcome.stale),
+        *_list("job", of_jobs, _JOBS),
+        *_list("skipped", skips, _SKIPPED, " -- the commit's message had no room for their names"),
+        *_list("stale", [inert(path) for path in outcome.stale], _STALE),
         *([f"Signed-off-by: {inert(signer.name)} <{signer.email}>"] if signer else []),
     ]
     subject = subject.replace("{files}", count(len(outcome.changes), "golden file"))
     return "\n\n".join(filter(None, [subject, "\n".join(summary), "\n".join(trailers)])) + "\n"
+
+
+def _first(lines: Iterable[str], room: int) -> list[str]:
+    kept = []
+    for line in lines:
+        room -= len(line.encode()) + 1
+        if room < 0:
+            break
+        kept.append(line)
+    return kept
+
+
+def _list(name: str, values: list[str], room: int, of_the_rest: str = "") -> list[str]:
+    lines = _first((f"Refresh-{name}: {value}" for value in values), room)
+    if rest := len(values) - len(lines):
+        lines.append(f"Refresh-{name}: and {rest:,} more{of_the_rest}")
+    return lines
 
 
 def trailers(commit: Commit, name: str) -> list[str]:

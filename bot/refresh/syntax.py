@@ -1,5 +1,6 @@
 """What counts as a command in a comment, and what its arguments mean."""
 
+import difflib
 import re
 import secrets
 import shlex
@@ -13,6 +14,7 @@ from bot import patterns
 from bot.errors import Refusal
 from bot.judge.causes import CAUSES
 from bot.judge.changes import Scope
+from bot.judge.commands import LONGEST_COMMAND
 from bot.text import listed, one_line, typable
 
 USAGE = (
@@ -24,7 +26,11 @@ USAGE = (
 _LINE = re.compile(
     r"(?m)^/refresh-golden(?![^ \t\u00a0\n])(.*(?:\n\s*(?:--|[\u2013\u2014])[a-z].*)?)"
 )
-_LONGEST = 50_000
+_ANY_SLASH_LINE = re.compile(r"(?m)^ {0,3}(?=/)(.*)")
+_ONLY_CODE = re.compile(r"(?:```+\w*\n|(?:\\?`)+)\s*(/[^`\n]*)\s*(?:\\?`)+")
+# GitLab's editor puts a backslash before these, inside quotes too, and so does pasting.
+_ESCAPED = re.compile(r"\\([\\`*~\[\]<>_])")
+_NAME = "/refresh-golden"
 _MOST_CELLS = 100_000
 _CURLY = str.maketrans("\u201c\u201d\u2018\u2019\u00a0", "\"\"'' ")
 _SHIELDS = {
@@ -112,8 +118,33 @@ _FLAGS = {
 
 def commands_in(body: str) -> list[str]:
     """List the arguments of each command that GitLab would show as the author's plain words."""
-    if "/refresh-golden" not in body:
-        return []
+    return _in_plain_words(_LINE, body) if _NAME in body else []
+
+
+def mistake_in(body: str) -> str | None:
+    """Explain a comment that has no command, but was surely meant as one."""
+    if (code := _ONLY_CODE.fullmatch(body.replace("\r", "").strip())) and _is_near(code[1]):
+        return "The command is formatted as code, so it does not count. Post it as plain text."
+    may_have_one = any(map(_is_near, _ANY_SLASH_LINE.findall(body)))
+    if may_have_one and any(map(_is_near, _in_plain_words(_ANY_SLASH_LINE, body))):
+        return f"That is not quite the command. Start the line with exactly `{_NAME}`."
+    return None
+
+
+def is_for_the_bot(body: str) -> bool:
+    """A comment that starts with other words may be a reviewer's objection."""
+    return _is_near(body.lstrip().lstrip("\\`").lstrip())
+
+
+def _is_near(line: str) -> bool:
+    words = line[:60].lower().split()
+    if not words or not words[0].startswith("/"):
+        return False
+    spellings = [words[0], "-".join(words[:2])]
+    return words[0].startswith(_NAME) or bool(difflib.get_close_matches(_NAME, spellings, 1, 0.85))
+
+
+def _in_plain_words(lines_like: re.Pattern[str], body: str) -> list[str]:
     import comrak
 
     word, candidates = f"w{secrets.token_hex(8)}x", []
@@ -122,7 +153,7 @@ def commands_in(body: str) -> list[str]:
         candidates.append(line[1])
         return f"{word}{len(candidates) - 1}x{line[1]}"
 
-    text = _LINE.sub(mark, body.replace("\r\n", "\n").replace("\r", "\n"))
+    text = lines_like.sub(mark, body.replace("\r\n", "\n").replace("\r", "\n"))
     extensions, options = comrak.ExtensionOptions(), comrak.RenderOptions()
     # Each row of a table is padded to its header's width, so a short text can make very many cells.
     lines = text.split("\n")
@@ -162,8 +193,11 @@ class _PlainWords(HTMLParser):
 
 
 def parse(arguments: str) -> Request:
-    if len(arguments) > _LONGEST:
-        raise Refusal(f"The command is past the limit of {_LONGEST:,} characters. Use globs.")
+    arguments = _ESCAPED.sub(r"\1", arguments)
+    if len(arguments) > LONGEST_COMMAND:
+        raise Refusal(
+            f"The command is past the limit of {LONGEST_COMMAND:,} characters. Use globs."
+        )
     if "\n" in arguments:
         below = arguments.partition("\n")[2].strip()
         raise Refusal(f"`{below}` is on the next line. Write the whole command on one line.")

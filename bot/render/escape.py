@@ -11,6 +11,10 @@ from bot.text import one_line, shorten
 
 _LONGEST_NAME, _LONGEST_TEXT = 200, 2000
 _SPECIAL = re.compile(r"[\\`*_{}\[\]<>#!|~@$%&^=]|:(?=\S)|(?<=www)\.|^[-+/]")
+# Beside `#1`, an issue goes by its address, by `GL-1` and by `[issue:1]`.
+_IN_AN_ISSUES_NAME = (
+    r"(?:(?<=/issues)|(?<=/work_items))/(?=\d|incident/)|(?<=\bGL)-(?=\d)|(?<=\[issue):"
+)
 
 
 def code(name: object, *, cell: bool = False, most: int = _LONGEST_NAME) -> str:
@@ -71,17 +75,17 @@ def in_a_comment(markdown: str) -> str:
 
 def in_a_description(markdown: str) -> str:
     """GitLab looks for "fixes #1" in a merge request's raw text, so no code span shields it."""
-    return _disarmed(r"(?<![\\&])#(?=\d)", markdown)
+    return _disarmed(rf"(?<![\\&])#(?=\d)|{_IN_AN_ISSUES_NAME}", markdown)
 
 
 def in_a_title(name: str) -> str:
     """A title is no markdown, but GitLab finds mentions and references in it."""
-    return _disarmed(r"[@#!&$~%]", shorten(one_line(name), 150))
+    return _disarmed(f"[@#!&$~%]|{_IN_AN_ISSUES_NAME}", shorten(one_line(name), 150))
 
 
 def in_a_commit_message(line: str) -> str:
     line = re.sub(r"(?i)\[(ci[ _-]skip|skip[ _-]ci)\]", r"(\1)", one_line(line))
-    return _disarmed(r'#|(?<!\w)@|(?<=:)//|[!&$](?=\d)|[~%](?=[\w"])', line)
+    return _disarmed(rf'#|(?<!\w)@|(?<=:)//|[!&$](?=\d)|[~%](?=[\w"])|{_IN_AN_ISSUES_NAME}', line)
 
 
 def _disarmed(marks: str, line: str) -> str:

@@ -17,7 +17,7 @@ from bot.render import account, confined, escape, sections
 from bot.render.lines import Line
 from bot.render.templates import environment
 
-COMFORTABLE = 63_000  # characters; with the marker, under 64,000
+COMFORTABLE = 63_000  # bytes, as GitLab counts; with the marker, under 64,000
 GITLAB_LIMIT = 990_000
 ALL = 10**9
 _WARNING_STARTS = "> ⚠️ **Out of date.**"
@@ -54,9 +54,14 @@ def fitted(template: Any, context: dict[str, Any], whole: bool = False, reserved
         text = re.sub(
             r"\n{3,}", "\n\n", template.render(context, room=room, state=Namespace())
         ).strip()
-        if whole or len(text) + reserved <= most:
-            return escape.in_a_comment(text)
-    return escape.in_a_comment(text[: GITLAB_LIMIT - reserved])
+        text = escape.in_a_comment(text)
+        if whole or _size(text) + reserved <= most:
+            return text
+    return text.encode(errors="replace")[: GITLAB_LIMIT - reserved].decode(errors="ignore")
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
 def comment(
@@ -72,7 +77,7 @@ def comment(
     """Return the report as markdown. With `whole`, no row is left out.
 
     `images` are the addresses of plots, by their finding's index.
-    `template` is the path and the text of a project's own template. `reserved` characters are
+    `template` is the path and the text of a project's own template. `reserved` bytes are
     kept free for the marker.
     """
     context = {
@@ -113,8 +118,8 @@ def _by_own_template(source: str, context: dict[str, Any], reserved: int) -> str
     if _WARNING_STARTS not in text:  # it does not extend the built-in one
         warnings = [f"{_WARNING_STARTS} {escape.text(r)}" for r in context["report"].out_of_date]
         text = "\n\n".join([*warnings, text])
-    if len(text) + reserved >= GITLAB_LIMIT:
-        raise ConfigError(f"its output is past the limit of {GITLAB_LIMIT:,} characters")
+    if _size(text) + reserved > GITLAB_LIMIT - 4:  # it was cut, at the start of a character
+        raise ConfigError(f"its output is past the limit of {GITLAB_LIMIT:,} bytes")
     return text
 
 

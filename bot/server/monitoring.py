@@ -29,6 +29,15 @@ class Metrics:
             ["method", "status"],
             registry=registry,
         )
+        self.token_refused = Gauge(
+            "mrbot_token_refused", "1 while GitLab refuses the token.", registry=registry
+        )
+
+    def observe(self, method: str, status: int) -> None:
+        """Count an answer of GitLab. An outage says nothing about the token."""
+        self.requests.labels(method, status).inc()
+        if status == 401 or 200 <= status < 300:
+            self.token_refused.set(status == 401)
 
 
 class JsonLines(logging.StreamHandler):  # type: ignore[type-arg]

@@ -4,6 +4,7 @@ import base64
 import binascii
 import hmac
 import json
+import re
 import time
 from collections.abc import Callable
 from typing import Any
@@ -75,7 +76,7 @@ def task_of(body: bytes) -> Task | None:
         return Task("pipeline", _id(event, "project_id"), _id(event, "pipeline_id"))
     if kind == "pipeline":
         return Task("pipeline", _id(event, "project", "id"), _id(event, "object_attributes", "id"))
-    if kind == "note" and event.get("issue") and b"refresh-golden" in body:
+    if kind == "note" and event.get("issue") and re.search(rb"(?i)refresh|golden", body):
         return Task("watch", _id(event, "project", "id"))
     if kind == "merge_request":
         iid_under = "object_attributes"

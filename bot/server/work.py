@@ -26,7 +26,7 @@ class TaskRunner:
         self._metrics = metrics
         connection.cache.keeps_runs = True
         self._projects: dict[int, tuple[float, Project]] = {}
-        connection.observers.append(lambda *labels: metrics.requests.labels(*labels).inc())
+        connection.observers.append(metrics.observe)
 
     def __call__(self, entry: Entry) -> list[Entry]:
         """Carry out a task, and return the entries that follow from it.

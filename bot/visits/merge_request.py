@@ -8,6 +8,7 @@ from bot.pipelines.part import WHOLE, Part
 from bot.publish import own_notes
 from bot.publish.fingerprint import OfTargets
 from bot.publish.marker import Marker
+from bot.visits.former_token import fold_former_comments
 from bot.visits.look import Visit
 from bot.visits.refreshing import OnBranch
 from bot.visits.replies import Commands
@@ -48,6 +49,7 @@ def visit(
                 if has_config:
                     updated = update(to_comment, listed)
                     listed, settled = updated.listed, updated.settled and settled
+                    fold_former_comments(to_comment)
                 else:
                     warn_if_left_behind(to_comment)
             except MrbotError as error:

@@ -15,12 +15,14 @@ from bot.pipelines import find
 from bot.pipelines.commits import source_commit
 from bot.pipelines.facts import Progress, facts_of, read, with_local_command
 from bot.pipelines.jobs import PipelineJobs, list_jobs
+from bot.pipelines.no_suite import with_jobs_of_no_suite
 from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.own_changes import for_merge_request
 from bot.pipelines.part import WHOLE, Part
 from bot.pipelines.select import select
 from bot.pipelines.target import Target, head_of
 from bot.text import count, listed
+from bot.visits.former_token import fold_former_comments
 from bot.visits.look import Asked, Visit
 from bot.visits.update import update
 from bot.visits.watch import Watcher, watched_branches
@@ -58,7 +60,7 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Ran
     with options.progress() as progress:
         facts = facts_of(selection, read(selection, progress=progress), options.part)
     if not merge_requests:
-        facts = with_other_runs(facts, None, options.part)
+        facts = with_jobs_of_no_suite(with_other_runs(facts, None, options.part))
     shown = facts = with_local_command(facts)
     visits: list[Asked] = []
     unsaved = None
@@ -116,7 +118,9 @@ def _visit(asked: Asked) -> bool:
     """Return True if the merge request does not pass, and no status says so."""
     project, mr, part = asked.target.project, asked.target.mr, asked.target.part
     notes = project.merge_requests.conversation(mr.iid).notes()
-    lacks_status = update(Visit(project, mr, notes, part, asked=asked)).lacks_status
+    visit = Visit(project, mr, notes, part, asked=asked)
+    lacks_status = update(visit).lacks_status
+    fold_former_comments(visit)
     log.info("The report is on %s", mr.url)
     if lacks_status and asked.facts.report.verdict == "pass":
         log.warning(

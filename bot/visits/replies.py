@@ -22,6 +22,7 @@ _JUST_ANSWERED = timedelta(minutes=2)
 class Command(NamedTuple):
     note: Note
     lines: list[str]  # the arguments on each line of the note that is a command
+    mistake: str | None = None  # why it has no such line, though it was meant to
 
 
 class Refresher(Protocol):
@@ -44,14 +45,16 @@ class Commands:
         for note in notes:
             if note.system or note.id in ours or note.created_at < now - TOO_OLD:
                 continue
-            if not (lines := syntax.commands_in(note.body)):
+            lines = syntax.commands_in(note.body)
+            mistake = None if lines else syntax.mistake_in(note.body)
+            if not (lines or mistake):
                 continue
             if replies := self._replies(notes, note):
                 self._keep_one(replies)
                 if replies[-1].note.created_at > now - _JUST_ANSWERED:
                     self._resolve(notes, note)
             else:
-                waiting.append(Command(note, lines))
+                waiting.append(Command(note, lines, mistake))
         return waiting
 
     def answer(self, command: Command, refresher: Refresher, *, last_try: bool) -> None:
@@ -91,20 +94,17 @@ class Commands:
         """A reply turns a comment into a thread, which can block the merge."""
         thread = [note for note in notes if note.thread == command.thread and not note.system]
         replies = {reply.note.id for reply in own_notes.by_anyone(thread, "reply")}
-        people = [note for note in thread if note.id not in replies]
-        if any(note.unresolved for note in thread) and all(map(_is_for_the_bot, people)):
+        people = [note.body for note in thread if note.id not in replies]
+        if any(note.unresolved for note in thread) and all(map(syntax.is_for_the_bot, people)):
             try:
                 self._conversation.resolve(command.thread)
             except GitLabError as error:
                 log.warning("%s: the command's thread stays open: %s", self._url, error)
 
 
-def _is_for_the_bot(note: Note) -> bool:
-    """A note that starts with other words may be a reviewer's objection, which must stay open."""
-    return note.body.lstrip().startswith("/refresh-golden")
-
-
 def _carry_out(command: Command, refresher: Refresher, asker: Asker, last_try: bool) -> Outcome:
+    if command.mistake:
+        return Outcome(refusal=command.mistake, usage=syntax.USAGE)
     try:
         request = syntax.parse(command.lines[0])
     except Refusal as refusal:

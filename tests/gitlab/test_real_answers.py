@@ -122,7 +122,7 @@ def test_gitlab_16_shows_a_retry_in_a_nested_child(team):
     assert "1 failed" in team.comment
 
 
-@pytest.mark.parametrize(("version", "code"), [((15, 11), 4), ((16, 0), 0), ((18, 4), 0)])
+@pytest.mark.parametrize(("version", "code"), [((16, 10), 4), ((16, 11), 0), ((18, 4), 0)])
 def test_doctor_checks_the_version(team, mrbot, version, code):
     team.gitlab.site.version = version
     assert mrbot("doctor").code == code

@@ -170,9 +170,7 @@ def test_a_job_that_may_fail_corrects_a_pollers_status_after_a_retry(unset):
     assert states(pipeline) == ["failed", "success"]
 
 
-@pytest.mark.parametrize(("version", "of_branch"), [((16, 10), []), ((16, 11), ["success"])])
-def test_it_does_not_hand_an_old_gitlabs_merge_to_the_branch_pipeline(unset, version, of_branch):
-    unset.gitlab.site.version = version
+def test_both_pipelines_of_a_commit_get_the_status(unset):
     branch, own = unset.pipeline(SAME, "branch"), unset.pipeline(SAME)
     unset.poll()
-    assert (states(branch), states(own)) == (of_branch, ["success"])
+    assert (states(branch), states(own)) == (["success"], ["success"])

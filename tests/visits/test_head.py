@@ -206,7 +206,7 @@ def test_a_named_report_by_a_config_that_the_poller_lacks_is_not_refreshed(team)
     write(".", {"own.yml": GATED})
     pipeline = team.pipeline(HEAVIER)
     team.run(pipeline, "--name", "own", "--config", "own.yml")
-    command = team.say(team.offered_command())
+    command = team.say("/refresh-golden --name own")
     team.poll()
     assert ".mrbot/own.yml" in team.replies(command)[0]
     assert team.mr.head is pipeline.commit

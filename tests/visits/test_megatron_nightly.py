@@ -31,7 +31,7 @@ def filled(pipeline, first, resumed):
 
 @pytest.fixture
 def team(make_team, gitlab):
-    gitlab.site.version = (16, 0)
+    gitlab.site.version = (16, 11)
     gitlab.use_object_storage()
     files = {GOLDEN: run(1), f"{TEST}/model_config.yaml": "TEST_TYPE: ckpt-resume\n"}
     team = make_team({".mrbot.yml": CONFIG, **files})

@@ -5,7 +5,7 @@ import pytest
 from tests.support import CONFIG, Rendered, training
 
 
-@pytest.mark.parametrize("version", [(16, 4), (18, 4)])
+@pytest.mark.parametrize("version", [(16, 11), (18, 4)])
 def test_its_pipelines_hide_no_nightly(make_team, gitlab, version):
     gitlab.site.version = version
     team = make_team({".mrbot.yml": CONFIG + "watch: {branches: [main]}\ncomment: {plots: false}"})
