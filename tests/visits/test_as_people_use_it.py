@@ -60,7 +60,7 @@ def test_a_mistake_gets_one_whole_answer_no_commit_and_no_open_thread(team):
 
 
 def test_poll_with_mr_leaves_the_others_alone(team, mrbot):
-    other = team.project.open("other")
+    other = team.project.open()
     team.pipeline(HEAVIER, mr=other)
     team.pipeline(HEAVIER)
     team.say("/refresh-golden")
@@ -69,25 +69,29 @@ def test_poll_with_mr_leaves_the_others_alone(team, mrbot):
     assert "!99" in mrbot("poll", "--once", "--mr", 99).err
 
 
-def test_the_report_knows_the_pipeline_that_can_answer(team):
-    pipeline = team.pipeline(HEAVIER)
-    assert team.run(pipeline).report["answer_url"] is None
+def test_the_report_knows_the_pipeline_that_can_answer(make_team):
+    config = CONFIG + "comment: {template: t.j2}"
+    team = make_team({".mrbot.yml": config, "t.j2": "Answer: {{ report.answer_url or 'none' }}"})
+    team.run(pipeline := team.pipeline(HEAVIER))
+    assert team.comment.endswith("Answer: none")
     pipeline.start("mrbot-answer").status = "manual"
-    assert team.run(pipeline).report["answer_url"].endswith(f"/pipelines/{pipeline.id}")
+    team.run(pipeline)
+    assert team.comment.endswith(f"/pipelines/{pipeline.id}")
 
 
 def test_a_new_suite_is_offered_the_local_command(team):
-    team.mr.push(
-        {".mrbot.yml": "suites: [{jobs: tune, artifact: '**/*.json', golden: new/t.json}]"}
-    )
-    assert team.run(team.pipeline({"tune": training()})).report["command"].startswith("mrbot ")
+    team.mr.push({".mrbot.yml": "suites: [{jobs: tune, artifact: '**/*.json', golden: n/t.json}]"})
+    team.run(team.pipeline({"tune": training()}))
+    assert "mrbot refresh --local" in team.comment and "/refresh-golden" not in team.comment
 
 
 def test_so_is_a_config_that_only_this_run_has(team, mrbot):
     write(".", {"own.yml": CONFIG + "metrics: {'lm loss': {rtol: 0.5}}", "same.yml": CONFIG})
     pipeline = team.pipeline(HEAVIER)
-    assert "--config own.yml" in team.run(pipeline, "--config", "own.yml").report["command"]
-    assert team.run(pipeline, "--config", "same.yml").report["command"].startswith("/refresh")
+    team.run(pipeline, "--config", "own.yml")
+    assert "--config own.yml" in team.comment and "/refresh-golden" not in team.comment
+    team.run(pipeline, "--config", "same.yml")
+    assert team.offered_command() == f"/refresh-golden --pipeline {pipeline.id}"
     mrbot("poll", "--once", "--config", "own.yml")
     assert team.offered_command() == f"/refresh-golden --pipeline {pipeline.id}"
 
