@@ -12,11 +12,12 @@ from bot.judge.report import Context
 from bot.model import Check, PipelineInfo
 from bot.pipelines.facts import Facts, facts_of, read, with_comment_command
 from bot.pipelines.gaps import Gap
-from bot.pipelines.jobs import digest
+from bot.pipelines.jobs import PipelineJobs, digest
 from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.part import Part
+from bot.pipelines.peers import beside_peers
 from bot.pipelines.results import Result
-from bot.pipelines.select import KEY_LENGTH, CheckId, Selection, newest_results
+from bot.pipelines.select import KEY_LENGTH, CheckId, Selection, newest_results, select_one
 
 
 def check_of(failure_key: str) -> str:
@@ -60,10 +61,15 @@ class Judged(NamedTuple):
 
 
 def judge_branch(
-    selections: list[Selection], known: list[Result], part: Part, refresh: RefreshConfig
+    selections: list[Selection],
+    whole: list[PipelineJobs],
+    known: list[Result],
+    part: Part,
+    refresh: RefreshConfig,
 ) -> Judged:
     """Each pipeline gets a report of its own, since a refresh takes one pipeline."""
     results = newest_results([r for each in selections for r in read(each, known=known)])
+    by_id = {listing.pipeline.id: listing for listing in whole}
     failing, failed = [], set[tuple[str, CheckId]]()
     # A failure is shown once, and from the branch's own pipeline if one has it.
     for selection in sorted(selections, key=lambda each: not each.newest.pipeline.is_branchs_own):
@@ -74,6 +80,9 @@ def judge_branch(
         facts = facts_of(selection, own, part)
         if not facts.complete:  # it must neither open the issue nor close it
             raise GitLabError(f"Pipeline {selection.newest.pipeline.id} could not be read in full.")
+        every_job = select_one(by_id[selection.newest.pipeline.id])
+        checks = beside_peers(facts.concluded.checks, own, every_job)
+        facts = replace(facts, concluded=facts.concluded._replace(checks=checks))
         facts = with_comment_command(with_other_runs(facts, None, part), refresh)
         facts = replace(facts, context=replace(facts.context, by_checks_alone=True))
         if failures := _failures_of(facts):

@@ -18,6 +18,7 @@ from bot.pipelines.facts import Facts
 from bot.pipelines.goldens import goldens_at
 from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.merges import select_among
+from bot.pipelines.peers import beside_peers
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.select import Assignment, CheckId, Selection, Trigger, newest_results
 
@@ -119,6 +120,7 @@ def with_open_failures(
         read = read_results(unread)
         results = newest_results([result for of_job in read for result in of_job])
         checks = conclude_all(each for result in results for each in result.evidence).checks
+        checks = beside_peers(checks, results, before)
         triggers = [each for each in before.childless if _ended_ms(each) > known.until]
         batches.append(
             [*_verdicts(before, results, news, checks), *_owed_triggers(commit, triggers)]

@@ -81,6 +81,7 @@ def _stems_repeat(matches: Iterable[Match]) -> bool:
 class _Read(Protocol):
     assignment: Assignment
     match: Match
+    transient: bool
 
 
 Read = TypeVar("Read", bound=_Read)
@@ -92,8 +93,12 @@ def newest_results(results: list[Read]) -> list[Read]:
     def key(result: Read) -> Hashable:
         return result.assignment.test, result.match.golden, result.match.artifact
 
-    # An outranked run that gave nothing has no say.
-    results = [r for r in results if not (r.assignment.is_outranked and r.match.open_captures)]
+    def has_a_say(result: Read) -> bool:
+        """An outranked run that gave nothing has none, unless GitLab failed to serve it."""
+        gave_nothing = bool(result.match.open_captures) and not result.transient
+        return not (result.assignment.is_outranked and gave_nothing)
+
+    results = list(filter(has_a_say, results))
     best: dict[Hashable, int] = {}
     for result in sorted(results, key=lambda result: result.assignment.rank):
         best.setdefault(key(result), result.assignment.rank)

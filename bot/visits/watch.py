@@ -196,7 +196,9 @@ class Watcher:
     def _take_in(self, results: _Results, opened: OpenedIssue | None, old: IssueMarker) -> bool:
         """Read the results, and open, update or close the issue. Tell whether the branch fails."""
         known = self.asked.results if self.asked else []
-        judged = judge_branch(results.to_read(old), known, self.part, results.config.refresh)
+        judged = judge_branch(
+            results.to_read(old), results.whole, known, self.part, results.config.refresh
+        )
         until = max([old.until, *results.ended.values(), *(gap.ended_ms for gap in results.gaps)])
         marker = results.unsettled(old, judged)
         marker = replace(marker, seen=results.digest, until=until, shown_until=until)
