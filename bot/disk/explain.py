@@ -72,7 +72,9 @@ def _metric(metric: Metric, run: Run, rules: Rules) -> Iterator[str]:
         keys_by_origin.setdefault(origin, []).append(key)
     for origin, keys in keys_by_origin.items():
         yield f"{', '.join(keys)}: from {origin}"
-    yield f"{'the rest' if keys_by_origin else 'all of it'}: {why_default(metric.name)}"
+    by_row = any(rules.row_matters(metric.name, str(row)) for row in rows if row)
+    why = "from its name and its row" if by_row else why_default(metric.name)
+    yield f"{'the rest' if keys_by_origin else 'all of it'}: {why}"
     is_named = any(names_metric(pattern, metric.name) for pattern in rules.named())
     if has_extra_tags(run, rules) and not is_named and not picks_default(metric.name):
         yield EXTRA_TAG

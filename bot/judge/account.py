@@ -9,7 +9,7 @@ from bot.config import Config, Suite
 from bot.config.schema import RuleConfig
 from bot.judge.check import Evidence
 from bot.model import Unchecked
-from bot.model.rules import loosely, names_metric
+from bot.model.rules import loosely, names_metric, reaches
 from bot.text import listed
 
 SWITCHED_OFF = "has comparison switched off by its test's config"
@@ -78,6 +78,8 @@ def _useless(
         if not names or rule.ignore:  # an ignored tag of an event file is never even read
             continue
         if not any(names_metric(pattern, name) for name in names):
+            if any(reaches(pattern, r.name, r.row) for each in evidence for r in each.metrics):
+                continue
             nearest, close = _nearest(pattern, names)
             if close or not only_misspelt:
                 reason = f"is a rule that matches no metric; the nearest is `{nearest}`"

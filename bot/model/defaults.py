@@ -5,7 +5,7 @@ import tomllib
 from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from bot.model.rule import Rule, RuleKeys
 
@@ -34,12 +34,18 @@ _ERROR = _Family("an error", "error", {"kind": "score", "direction": "lower"})
 _SCORE = _Family("a score", "score", {"kind": "score", "direction": "higher"})
 _CONFLICT = _Family("words that conflict", "", {"kind": "score", "direction": "none"})
 _UNKNOWN = _Family("nothing that mrbot knows", "", {})
-_FAMILIES = (_NEUTRAL, _LOSS, _ZEROS, _THROUGHPUT, _MEMORY, _TIME, _ERROR, _SCORE)  # first wins
+# A ratio of two times from one machine is steady enough to gate.
+_SPEEDUP = _Family("a speedup", "speedup", {**_THROUGHPUT.keys, "gate": True})
+_FAULTS = _Family("something that went wrong", "faults", {"direction": "lower"})
+_FAMILIES = (  # the first wins
+    _NEUTRAL, _LOSS, _ZEROS, _THROUGHPUT, _MEMORY, _TIME, _ERROR, _SCORE, _SPEEDUP, _FAULTS,
+)  # fmt: skip
 
 _COMPLEMENT = re.compile(r"(^|/)1 ?- ?[A-Za-z]")  # as in `1-ssim`
 # `F1Score` and `BinaryAUROC` are two words each, but `mAP` and `GiB` are one.
 _CAMEL = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=AU[CR]|F1|R2|MAE|R?MSE)|(?=Score)")
-_TIMER = re.compile(r"(?i)(^|/)(timing[^/]*|timers?|time)/")  # as in `timing_s/reward`
+# As in `timing_s/reward` and `stages_ms/loss`.
+_TIMER = re.compile(r"(?i)(^|/)(timing[^/]*|timers?|times?|[^/]*_(ms|ns|seconds))/")
 _HF_MEMORY = re.compile(r"_mem_[cg]pu(_(alloc|peaked)_delta)?$")  # Hugging Face's, in bytes
 _WILDCARDS = {"#": r"\d+", "?": r"\d", "*": r"\w*"}
 
@@ -66,7 +72,7 @@ def _expression(entry: Any) -> str:
         return "".join(_any_of(each if isinstance(each, list) else [each]) for each in entry)
     if "like" in entry:
         return _any_in(entry["like"])
-    before = "".join(f"(?<!{word} )" for word in entry.get("not_after", ()))
+    before = "".join(f"(?<! {word} )" for word in entry.get("not_after", ()))
     after = "".join(f"(?! {word})" for word in entry.get("not_before", ()))
     return before + _expression(entry["word"]) + after + ("(?= $)" if entry.get("last") else "")
 
@@ -81,7 +87,66 @@ def default_rule(name: str) -> Rule:
     floor = MEMORY_FLOOR if unit == "bytes" else 0.0
     bookkeeping = name.endswith("model_preparation_time")  # Hugging Face's, of about 1 ms
     unit = _table()["unit_of_name"].get(name, unit)
-    return replace(rule, unit=unit, floor=floor, bookkeeping=bookkeeping)
+    gate = rule.gate and not is_only_shown(name)
+    return replace(rule, unit=unit, floor=floor, bookkeeping=bookkeeping, gate=gate)
+
+
+def full_name(name: str, row: str | None) -> str:
+    """Put before a name the part of its row that says what it measures, as in `latency_ms/p99`."""
+    if not row or (place := _place_of(name)) == "alone":
+        return name
+    parts = row.split("/")
+    if _is_all("spreads", parts[-1]):
+        return f"{name}/{parts[-1]}"
+    for part in reversed(parts):
+        if _tells(part, place):
+            return f"{part}/{name}"
+    return name
+
+
+@lru_cache(maxsize=2**15)
+def _place_of(name: str) -> Literal["alone", "figure", "member", "known"]:
+    """Say how much a name leaves to its row: `count` nothing, `p99` all, and `decode` the kind."""
+    if is_figure(name):
+        return "figure"
+    if _has("own_meaning", _words(name)):
+        return "alone"
+    return "member" if _family(name) is _UNKNOWN else "known"
+
+
+@lru_cache(maxsize=2**15)
+def _tells(part: str, place: str) -> bool:
+    if place == "known":
+        return bool(_TIMER.search(f"{part}/"))
+    family, words = _family(part), _words(part)
+    if family in (_UNKNOWN, _NEUTRAL, _CONFLICT):
+        return False
+    if place == "figure":
+        return True
+    # `peak_memory_mb` is a heading, but `time_series_model` only names what was run.
+    rest = words[_last_end(family.words, words) :].split()
+    return _unit_words().issuperset(rest)
+
+
+@cache
+def _unit_words() -> frozenset[str]:
+    return frozenset(word for units in _table()["units"].values() for word in units)
+
+
+def is_figure(name: str) -> bool:
+    """Tell whether a name such as `avg` or `value` leaves it to its row to say what is measured."""
+    return _is_all("figures", name)
+
+
+@lru_cache(maxsize=2**15)
+def _is_all(list_name: str, name: str) -> bool:
+    return not _finder(list_name).sub("", _words(name)).strip() and bool(words_of(name))
+
+
+def is_only_shown(name: str) -> bool:
+    """A spread moves with its mean, and by chance."""
+    words = _words(name)
+    return _has("spreads", words) and not _has("doubtful_spreads", words)
 
 
 def why_default(name: str) -> str:
@@ -93,10 +158,12 @@ def is_megatrons(tag: str) -> bool:
     return tag == "lm loss" or tag.endswith(" vs samples")
 
 
+@lru_cache(maxsize=2**12)
 def is_gradient_norm(name: str) -> bool:
     return _has("gradient_norms", _words(name))
 
 
+@lru_cache(maxsize=2**12)
 def is_difference(name: str) -> bool:
     """What stands before `loss` only says which loss, as in the `diff_loss` of diffusion."""
     return _has("differences", f" {_words(name).rpartition(' loss ')[2]}")
@@ -112,14 +179,14 @@ def is_tail(name: str, row: str | None = None) -> bool:
 
 def _is_statistic(list_name: str, name: str, row: str | None) -> bool:
     """A table of statistics has them as rows."""
-    last = _words((row or "").rpartition("/")[2])
-    return _has(list_name, _words(name)) or bool(re.fullmatch(f" {_any_in(list_name)} ", last))
+    return _has(list_name, _words(name)) or _is_all(list_name, (row or "").rpartition("/")[2])
 
 
 def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z0-9]+", _CAMEL.sub(" ", name).lower())
 
 
+@lru_cache(maxsize=2**12)
 def _words(name: str) -> str:
     return f" {' '.join(words_of(name))} "
 
@@ -138,6 +205,7 @@ def _last_end(list_name: str, words: str) -> int:
     return max((found.end() for found in _finder(list_name).finditer(words)), default=0)
 
 
+@lru_cache(maxsize=2**12)
 def _family(name: str) -> _Family:
     words = _words(name)
     if _TIMER.search(name) and not _has("throughput", words) and not _has("memory", words):
@@ -146,7 +214,9 @@ def _family(name: str) -> _Family:
     if _first_family(subject) is not _UNKNOWN and not _has("reversing", words):
         words = subject
     family = _first_family(words)
-    if family in (_NEUTRAL, _ZEROS, _UNKNOWN):
+    if family is _LOSS and _has("loss_timers", words) and _ends_as_timer(words):
+        return _TIME
+    if family in (_NEUTRAL, _ZEROS, _SPEEDUP, _UNKNOWN):
         return family
     return _CONFLICT if _COMPLEMENT.search(name) or _conflicts(family, words) else family
 

@@ -101,6 +101,7 @@ def test_a_long_first_golden_is_thinned(compare, tmp_path, suffix):
     assert len(first) < len(long_run(suffix, 1234, 150)) / 3
     sound = compare(first, long_run(suffix, 2341, 151), suffix=suffix)
     assert (sound.code, sound.report["unchecked"]) == (0, [])
+    assert sound.metric("memory")["signal_change"] == pytest.approx(1 / 150)
     heavier = long_run(suffix, 2341, 180)
     assert compare(first, heavier, suffix=suffix).metric("memory")["change"] == pytest.approx(0.2)
     compare(first, heavier, "--update", suffix=suffix)

@@ -11,12 +11,14 @@ from tests.support import values_in, write
 NAMES = {
     "higher": "top1 val/top-5 mAP mAP50-95 mIoU IoU precision recall exact_match pass@1"
     " auroc rewards/mean BinaryAUROC MulticlassF1Score epoch_mean_io_u bbox/AP Prec@1 squad_em"
-    " training_r2_score explained_variance success_rate rollout/ep_rew_mean BLEU4 train_acc_step"
+    " training_r2_score explained_variance valid/mAP coco/AR PCK"
+    " speedup success_rate rollout/ep_rew_mean BLEU4 train_acc_step"
     " accuracy_at_min_loss recall_at_latency regression_accuracy",
     "lower": "wer val_mse mae rmse error_rate top1_error dice_loss reward_model_memory loss_iou"
+    " packet_loss graph_breaks"
     " valMAE mean_absolute_percentage_error logloss false_negative_rate"
     " peak_memory_at_max_throughput",
-    "none": "ms_ssim free_gpu_memory accuracy_drop time_series_mse losses/accuracy reward_std"
+    "none": "ms_ssim free_gpu_memory accuracy_drop time_series_mse losses/accuracy"
     " duration_mae accuracy_over_time device_map mixed_precision neg_log_loss 1-ssim loss/f1"
     " rewards/rejected top5_errors dice_distance steps_to_accuracy grad_acc_steps feature_map_size"
     " mae_seconds mse_time_series mrr_ms_marco accuracy/time_qa accuracy/memory gpu_memory_left"
@@ -33,7 +35,7 @@ def test_a_name_says_which_way_is_better(name, direction):
 
 TIMERS = (
     "timing_s/reward reward_time time_to_accuracy map_ms accuracy_eval_time_s fid_time"
-    " compute_score_time latency_at_100_qps"
+    " loss_time step_times lat_max compute_score_time latency_at_100_qps"
 )
 
 

@@ -16,8 +16,12 @@ _ENOUGH_FOR_QUARTERS = 8
 
 def has_a_scale(result: MetricResult, golden: Array) -> bool:
     """Tell whether a ratio to its golden means something."""
-    is_other = result.rule.bookkeeping or is_spread(result.name, result.row)
-    return not is_other and not hovers(result.name, golden)
+    return measures_a_level(result) and not hovers(result.name, golden)
+
+
+def measures_a_level(result: MetricResult) -> bool:
+    name = result.name
+    return not (result.rule.bookkeeping or is_spread(name, result.row) or is_difference(name))
 
 
 def hovers(name: str, golden: Array) -> bool:

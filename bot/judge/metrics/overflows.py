@@ -33,8 +33,8 @@ def _skipped(metric: Metric) -> Array:
     """There are none if the norm is often NaN or infinite, or does not recover."""
     steps, numbers = arrays(metric.values)
     bad = ~np.isfinite(numbers)
-    is_broken = bad[-2:].all() or bad.sum() > max(1, _MOST_SKIPPED * len(bad))
-    return steps[:0] if is_broken else steps[bad]
+    is_rare = len(bad) > 2 and bad.sum() <= max(1, _MOST_SKIPPED * len(bad))
+    return steps[bad] if is_rare and not bad[-2:].all() else steps[:0]
 
 
 def _without(metric: Metric, skipped: Array) -> Metric:

@@ -1,7 +1,7 @@
 """Which metric of the run goes with which of the golden, and on which keys."""
 
 import math
-from collections.abc import Iterable, Mapping, MutableMapping
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -14,7 +14,7 @@ from bot.judge.metrics.tolerance import reduced
 from bot.model import SCALAR, Key, Metric, MetricResult, Rule, Rules, Run, default_rule
 from bot.model.defaults import OTHER_AXIS, is_megatrons
 from bot.model.packed import Packed, arrays, has_keys_of, look_up
-from bot.model.rules import loosely
+from bot.model.rules import loosely, names_in_row
 
 LEAST_DECIMALS = 5
 _TINY = 0.5 * 10**-LEAST_DECIMALS
@@ -123,15 +123,26 @@ def pair_up(golden: Run, run: Run, rules: Rules) -> list[Pair]:
     present = {loosely(pair.name) for pair in pairs}
     for name in rules.named():
         rule = rules.for_metric(name)
-        if rule.required and not patterns.is_glob(name) and loosely(name) not in present:
+        is_absent = rule.required and not patterns.is_glob(name) and loosely(name) not in present
+        if is_absent and loosely(name) not in map(loosely, _names_in_rows(pairs)):
             pairs.append(Pair(name, rule, None, None))
     for pair in pairs:
         pair.golden, pair.run = without_skipped_steps(pair.name, pair.golden, pair.run)
     return [kept for pair in pairs if (kept := _unless_ignored(pair, rules))]
 
 
+def _names_in_rows(pairs: list[Pair]) -> Iterator[str]:
+    for pair in pairs:
+        for row in pair.either.values if pair.either.shape == "table" else ():
+            yield from names_in_row(pair.name, str(row))
+
+
 def _unless_ignored(pair: Pair, rules: Rules) -> Pair | None:
-    if not (pair.rule.rows and pair.either.shape == "table"):
+    rows = (row for side in (pair.golden, pair.run) if side for row in side.values)
+    if pair.either.shape != "table" or not (
+        pair.rule.rows
+        or (rules.ignores and any(rules.row_matters(pair.name, str(r)) for r in rows))
+    ):
         return None if pair.rule.ignore else pair
 
     def wanted_rows(metric: Metric | None) -> Metric | None:

@@ -60,6 +60,8 @@ def _memory_signal(result: MetricResult) -> None:
     curve = result.curve
     if curve is not None and len(curve.steps):
         change = relative_change(float(curve.golden.max()), float(curve.actual.max()))
+        if result.rule.reduce == "max" and result.compared and not result.rule.window:
+            change = result.change  # the run may peak between the golden's steps
         result.leak = _leak(curve.steps, curve.golden, curve.actual)
     else:
         change = result.change
