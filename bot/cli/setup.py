@@ -14,6 +14,7 @@ from bot.text import one_line
 
 if TYPE_CHECKING:
     from bot.gitlab import Project
+    from bot.setup.doctor import Diagnosis
 
 
 @click.command()
@@ -83,19 +84,12 @@ def doctor(
     project: str | None,
 ) -> None:
     """Check the token, the config and a pipeline. Exits with 0 only when all is well."""
-    from bot.render import terminal
     from bot.setup import doctor, rehearsal
 
-    out, exit_codes = terminal.console(), [0]
+    exit_codes = [0]
 
     def say(diagnosis: doctor.Diagnosis) -> None:
-        if diagnosis.exit_code:
-            terminal.say(out, f"FIX  {diagnosis.text}", "red")
-        elif diagnosis.remark:
-            terminal.say(out, f"note {diagnosis.text}", "dim")
-        else:
-            terminal.say(out, f"ok   {diagnosis.text}")
-        exit_codes.append(diagnosis.exit_code)
+        exit_codes.append(_say(diagnosis))
 
     def connect() -> "Project":
         return options.project(url, ca_file, project)
@@ -115,4 +109,40 @@ def doctor(
     sys.exit(max(exit_codes))
 
 
-COMMANDS = [demo, init, doctor]
+@click.command()
+@options.pipeline(help="The pipeline to learn from.  [default: the default branch's newest]")
+@click.option("--dry-run", is_flag=True, help="Say all that it would do, and write nothing.")
+@options.gitlab
+def install(
+    pipeline_id: int | None,
+    dry_run: bool,
+    url: str | None,
+    ca_file: str | None,
+    project: str | None,
+) -> None:
+    """Set a project up: open one merge request, and give the bot a token.
+
+    Run it with a Maintainer's own token in MRBOT_TOKEN. That token is not stored.
+    """
+    from bot.setup.install import install
+
+    home = options.project(url, ca_file, project)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it leaves no token behind
+    sys.exit(max(map(_say, install(home, pipeline_id, dry_run=dry_run))))
+
+
+def _say(diagnosis: "Diagnosis") -> int:
+    """Print it, and return its exit code."""
+    from bot.render import terminal
+
+    out = terminal.console()
+    if diagnosis.exit_code:
+        terminal.say(out, f"FIX  {diagnosis.text}", "red")
+    elif diagnosis.remark:
+        terminal.say(out, f"note {diagnosis.text}", "dim")
+    else:
+        terminal.say(out, f"ok   {diagnosis.text}")
+    return diagnosis.exit_code
+
+
+COMMANDS = [demo, install, init, doctor]

@@ -131,6 +131,12 @@ class Connection:
         twin.client = _Client(twin)
         return twin
 
+    def with_token(self, token: str, token_variable: str) -> "Connection":
+        """Return a connection to the same GitLab as somebody else."""
+        other = Connection(self.url, token, token_variable=token_variable, limits=self.limits)
+        other.session.adapters = self.session.adapters
+        return other
+
     def _observe(self, method: str, status: int) -> None:
         for observer in self.observers:
             observer(method, status)

@@ -22,11 +22,13 @@ class User:
     username: str
     name: str
     email: str = ""
+    is_bot: bool = False  # known only of the token's own user
 
     @classmethod
     def parse(cls, data: Json) -> Self:
         email = data.get("commit_email") or data.get("email") or ""
-        return cls(data["id"], data["username"], data.get("name") or data["username"], email)
+        name = data.get("name") or data["username"]
+        return cls(data["id"], data["username"], name, email, bool(data.get("bot")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +106,15 @@ class Schedule:
     id: int
     description: str
     branch: str
+    is_frequent: bool = False  # it is active, and runs more than once a day
 
     @classmethod
     def parse(cls, data: Json) -> Self:
-        return cls(data["id"], data["description"] or "", data["ref"].removeprefix("refs/heads/"))
+        minute_and_hour = (data.get("cron") or "").split()[:2]
+        is_daily = all(field.isdecimal() for field in minute_and_hour)
+        branch = data["ref"].removeprefix("refs/heads/")
+        is_frequent = bool(data.get("active")) and not is_daily
+        return cls(data["id"], data["description"] or "", branch, is_frequent)
 
 
 def _archive_size(job: Json) -> int | None:

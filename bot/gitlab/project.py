@@ -12,6 +12,7 @@ from gitlab.v4.objects import Project as ProjectApi
 from bot.errors import GitLabError, NotFound
 from bot.gitlab.archive import Archive
 from bot.gitlab.cache import Cache
+from bot.gitlab.ci_settings import CiSettings
 from bot.gitlab.connection import Connection, reads_answer
 from bot.gitlab.facts import Job, Json, Pipeline, Schedule
 from bot.gitlab.issues import Issues
@@ -69,6 +70,14 @@ class Project:
         return self.look_up().get("ci_config_path") or ".gitlab-ci.yml"
 
     @property
+    def uses_auto_devops(self) -> bool:
+        return bool(self.look_up().get("auto_devops_enabled"))
+
+    @property
+    def pipelines_must_succeed(self) -> bool:
+        return bool(self.look_up().get("only_allow_merge_if_pipeline_succeeds"))
+
+    @property
     def _api(self) -> ProjectApi:
         """Go by the id: a renamed project's old path reads, but gives 405 to every write."""
         if self._lazy_api is None:
@@ -87,6 +96,10 @@ class Project:
     @property
     def issues(self) -> Issues:
         return Issues(self.connection, self._api)
+
+    @property
+    def ci_settings(self) -> CiSettings:
+        return CiSettings(self._api)
 
     def has_issues(self) -> bool:
         """Ask anew, since a poller must notice when they are turned on."""

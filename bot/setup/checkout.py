@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from bot.errors import ConfigError
 from bot.limits import Limits
 from bot.setup import goldens, targets
 from bot.setup.contents import RESULT_WORDS
-from bot.setup.proposal import Finding
+from bot.setup.proposal import Finding, without_parallel
 from bot.setup.targets import Golden
 
 _DATA = (".json", ".jsonl", ".csv", ".tsv")
@@ -54,11 +54,8 @@ def _finding(job: str, artifacts: list[str], existing: list[str]) -> Finding:
 def _ci_jobs(path: Path, limits: Limits) -> Iterator[tuple[str, list[str]]]:
     """Yield each job's name, as a glob if it is `parallel`, and its `artifacts:paths`."""
     try:
-        text = path.read_bytes().replace(b"!reference", b"").rpartition(b"\n---\n")[2]
-        content = parse.load(text, path.name, limits)
-    except (OSError, ConfigError):
-        return
-    if not isinstance(content, dict):
+        content = _content(path.read_bytes(), limits)
+    except OSError:
         return
     for name, job in content.items():
         if not _setting(content, job, "script") or str(name).startswith((".", "mrbot")):
@@ -73,17 +70,44 @@ def _ci_jobs(path: Path, limits: Limits) -> Iterator[tuple[str, list[str]]]:
         yield glob, [str(upload) for upload in uploads]
 
 
-def _setting(ci_file: dict[Any, Any], job: Any, key: str, depth: int = 0) -> Any:
-    """Return a job's own value for `key`, or else that of the last job it extends that has one."""
+def _content(ci_data: bytes, limits: Limits) -> dict[Any, Any]:
+    text = re.split(rb"\n---\r?\n", ci_data.replace(b"!reference", b""))[-1]
+    try:
+        content = parse.load(text, "the CI file", limits)
+    except ConfigError:
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def uploads_when(ci_data: bytes, jobs: Iterable[str], limits: Limits) -> dict[str, str]:
+    """Give `artifacts:when` for those of the jobs of which this CI file tells it."""
+    content, found = _content(ci_data, limits), {}
+    for name in jobs:
+        job = content.get(name) or content.get(without_parallel(name))
+        if not isinstance(job, dict):
+            continue
+        holder = job if _setting(content, job, "artifacts") else content.get("default")
+        if when := _setting(content, holder, "artifacts", "when"):
+            found[name] = str(when)
+        elif "extends" not in job or "include" not in content:  # else another file may set it
+            found[name] = "on_success"
+    return found
+
+
+def _setting(ci_file: dict[Any, Any], job: Any, *keys: str, depth: int = 0) -> Any:
+    """Return a job's own value under `keys`, or else that of the last job it extends with one."""
     if not isinstance(job, dict) or depth > _DEEPEST_EXTENDS:
         return None
-    if job.get(key):
-        return job[key]
+    own: Any = job
+    for key in keys:
+        own = own.get(key) if isinstance(own, dict) else None
+    if own:
+        return own
     bases = job.get("extends") or []
     if not isinstance(bases, list):
         bases = [bases]
     for base in reversed(bases):
-        if inherited := _setting(ci_file, ci_file.get(str(base)), key, depth + 1):
+        if inherited := _setting(ci_file, ci_file.get(str(base)), *keys, depth=depth + 1):
             return inherited
     return None
 

@@ -1,6 +1,7 @@
 """`mrbot doctor`: what is right and wrong in a set-up. It writes nothing."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +10,17 @@ from bot import patterns
 from bot.config import CONFIG_PATH, Config, Suite, suites
 from bot.config.resolve import OWN_JOBS
 from bot.disk import trees
-from bot.errors import ConfigError, GitLabError, MrbotError, ReadError, TokenError
+from bot.errors import (
+    ConfigError,
+    Forbidden,
+    GitLabError,
+    MrbotError,
+    NotFound,
+    ReadError,
+    TokenError,
+)
 from bot.gitlab import Connection, Job, Project
+from bot.gitlab.ci_settings import DEVELOPER, Variable
 from bot.gitlab.connection import OLDEST_VERSION
 from bot.gitlab.issues import TURNED_OFF
 from bot.judge.check import JOB_FAILED, conclude
@@ -26,6 +36,7 @@ from bot.render import account
 from bot.text import count, listed
 from bot.visits.watch import watched_branches
 
+VARIABLE = "MRBOT_TOKEN"
 _SOON = 14  # days
 
 
@@ -59,17 +70,20 @@ def examine(
         if project:
             yield from _default_branch(project, parsed=not (config or Path(CONFIG_PATH).is_file()))
             yield from _watch(project, loaded)
+            yield from _schedules(project)
+            yield from _stored_token(project)
         if project and pipeline_id:
             yield from _pipeline(project, pipeline_id, loaded, given=config is not None)
     except MrbotError as error:
         yield Diagnosis(str(error), error.exit_code)
 
 
-def examine_token(project: Project) -> Iterator[Diagnosis]:
+def examine_token(project: Project, *, is_stored: bool = False) -> Iterator[Diagnosis]:
+    """A person may try mrbot with their own token, whatever their role, but not store it."""
     connection, refused = project.connection, TokenError.exit_code
     me, variable = connection.me, connection.token_variable
     yield Diagnosis(f"{connection.url} knows {variable} as `{me.username}`.")
-    yield _version(connection)
+    yield examine_version(connection)
     if (token := connection.token()) is None:
         yield Diagnosis("GitLab does not tell this token's scopes or expiry.", remark=True)
     else:
@@ -81,10 +95,67 @@ def examine_token(project: Project) -> Iterator[Diagnosis]:
         yield _expiry(token.expires)
     name, level = project.full_path, project.role(me.id)
     if roles := [role for role, least in ROLES.items() if level >= least]:
-        yield Diagnosis(f"`{me.username}` has the role {roles[-1].title()} in `{name}`.")
+        text = f"`{me.username}` has the role {roles[-1].title()} in `{name}`."
+        if level <= DEVELOPER:
+            yield Diagnosis(text)
+        elif me.is_bot or is_stored:
+            risk = "Developers can read a token in a CI variable, and would gain that role."
+            yield Diagnosis(f"{text} {risk} Give the bot a token of role Developer.", refused)
+        else:
+            yield Diagnosis(f"{text} The bot needs a token of its own, as Developer.", remark=True)
     else:
         problem = f"`{me.username}` is not a Developer in `{name}`, so it cannot commit a refresh."
         yield Diagnosis(f"{problem} Give it the role Developer.", GitLabError.exit_code)
+
+
+def as_holder_of(project: Project, stored: Variable) -> Project | None:
+    """Return None if the variable is hidden, or only refers to another."""
+    if not stored.value or "$" in stored.value:
+        return None
+    connection = project.connection.with_token(stored.value, f"the variable {VARIABLE}")
+    return Project(connection, project.id)
+
+
+def examine_variable(project: Project, stored: Variable) -> Iterator[Diagnosis]:
+    """Say only what is wrong with it."""
+    about, refused = f"The variable {VARIABLE}", TokenError.exit_code
+    if not stored.masked:
+        yield Diagnosis(f"{about} is not masked, so a job's log may show it. Mask it.", refused)
+    if stored.protected:
+        problem = f"{about} is protected, so a merge request's pipeline does not get it."
+        yield Diagnosis(f"{problem} Delete it, and run `mrbot install`.", refused)
+    try:
+        as_bot = as_holder_of(project, stored)
+        faults = [d for d in examine_token(as_bot, is_stored=True) if d.exit_code] if as_bot else []
+    except MrbotError as error:
+        faults = [Diagnosis(str(error), error.exit_code)]
+    for fault in faults:
+        yield fault._replace(text=f"{about} needs another token. {fault.text}")
+
+
+def _stored_token(project: Project) -> Iterator[Diagnosis]:
+    """Only a Maintainer can read it."""
+    if project.role(project.connection.me.id) > DEVELOPER:
+        with suppress(Forbidden, NotFound):
+            if stored := project.ci_settings.variable(VARIABLE):
+                yield from examine_variable(project, stored)
+
+
+def _schedules(project: Project) -> Iterator[Diagnosis]:
+    try:
+        schedules = project.schedules()
+    except (Forbidden, NotFound):
+        return
+    for schedule in schedules:
+        if schedule.is_frequent and schedule.branch == project.default_branch:
+            polls = schedule.description == find.POLL_SCHEDULE
+            yield Diagnosis(
+                f"The schedule `{schedule.description}` runs often on `{schedule.branch}`, where"
+                " its pipelines set the badge and release the kept artifacts. A schedule that"
+                " polls for mrbot belongs in a project of its own.",
+                ConfigError.exit_code if polls else 0,
+                remark=True,
+            )
 
 
 def _expiry(expires: date | None) -> Diagnosis:
@@ -94,10 +165,11 @@ def _expiry(expires: date | None) -> Diagnosis:
     text = f"The token expires on {expires}, in {count(days, 'day')}."
     if days > _SOON:
         return Diagnosis(text)
-    return Diagnosis(f"{text} Rotate it.", TokenError.exit_code if days < 1 else 0, remark=True)
+    advice = "Rotate it; or, if `mrbot install` made it, revoke it and run that again."
+    return Diagnosis(f"{text} {advice}", TokenError.exit_code)
 
 
-def _version(connection: Connection) -> Diagnosis:
+def examine_version(connection: Connection) -> Diagnosis:
     oldest = ".".join(map(str, OLDEST_VERSION))
     if connection.version == "unknown":
         return Diagnosis(f"GitLab does not tell its version. mrbot needs {oldest}.", remark=True)

@@ -1,7 +1,9 @@
 """`mrbot init`: a first config from a pipeline or a checkout, and what it leaves out."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,8 +81,12 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
     taken = {finding.job for finding in findings}
     settled = (job for job in listing.jobs if job.status == "success")
     others = sorted({job.name for job in settled} - taken)
+    unplayed = {job.name: job for job in listing.jobs if job.not_run and job.name not in taken}
+    guessed = (looker.guess(job, findings, others) for job in unplayed.values())
+    guesses = [guess for guess in guessed if guess]
+    findings += guesses
     above = {name for each in looked if each.finding for name in each.job.triggers}
-    triggers = sorted({trigger.name for trigger in listing.triggers} - above)
+    triggers = sorted({trigger.name for trigger in listing.triggers if not trigger.not_run} - above)
     triggers = [name for name in triggers if not patterns.matches(OWN_JOBS, name)]
 
     draft = Config.parse(proposal.config_text(findings, others, triggers).encode(), "init", limits)
@@ -96,7 +102,9 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
             left_out.append(LeftOut(job.name, _why_no_result(job)))
     left_out += [LeftOut(name, "starts no job with metrics in this project") for name in triggers]
     results = count(sum(check.status != "error" for check in report.checks), "result")
-    remark = [f"It takes {results} of {count(len(findings), 'job')}."]
+    remark = [f"It takes {results} of {count(len(findings) - len(guesses), 'job')}."]
+    unseen = "did not run, so its `artifact` is that of a job like it"
+    remark += _section("Also taken:", (LeftOut(guess.job, unseen) for guess in guesses))
     remark += _section("Left out:", left_out) + _doubts(report)
     text = proposal.config_text(findings, others, triggers, lenient_about)
     return Proposed(text, remark)
@@ -130,6 +138,27 @@ class _Looker:
         finding = Finding(job.name, targets.of_job(job.name, results, names, own), by_trigger)
         return _Looked(job, finding, left_out)
 
+    def guess(self, job: Job, findings: Sequence[Finding], others: Sequence[str]) -> Finding | None:
+        """Take a job that did not run if it has a golden, or is named like one with results."""
+
+        def likeness(name: str) -> int:
+            pairs = zip(_words(name), _words(job.name), strict=False)
+            return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+        model = max(findings, key=lambda finding: likeness(finding.job))
+        own = self._goldens_of(job, model.by_trigger and bool(job.triggers), read=False)
+        is_alike = likeness(model.job) > max(map(likeness, others), default=0)
+        if job.name in others or patterns.matches(OWN_JOBS, job.name) or not (own or is_alike):
+            return None
+        placed = []
+        for target in model.targets:
+            if not re.search("{job}|{slug}", target.golden or "{job}"):
+                target = target._replace(golden=None)  # that one is the other job's alone
+            placed.append(target)
+        if len(own) == len(placed) == 1 and "{part}" not in placed[0].artifact:
+            placed = [placed[0]._replace(golden=own[0].template)]
+        return Finding(job.name, placed, model.by_trigger and bool(job.triggers))
+
     def _goldens_of(self, job: Job, by_trigger: bool, *, read: bool) -> list[Golden]:
         """Their metrics are needed only to tell which result each belongs to."""
         templates = goldens.of_job(job.name, self._goldens)
@@ -146,6 +175,10 @@ class _Looker:
             for path, file in files.items()
         }
         return [Golden(each, metrics.get(path, frozenset())) for path, each in templates.items()]
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", name)
 
 
 def _why_no_result(job: Job) -> str:

@@ -13,9 +13,7 @@ from bot.model.metrics import UncheckedKind
 from bot.setup import targets
 from bot.setup.targets import Target
 
-_HEAD = (
-    "# Written by `mrbot init`. `mrbot doctor --pipeline N` shows what it matches.\nversion: 1\n"
-)
+_HEAD = "# Written by mrbot. `mrbot doctor --pipeline N` shows what it matches.\nversion: 1\n"
 _STRICT = (
     "# No report passes while something of these kinds is unchecked.\n"
     "# If merge requests run only some of the jobs, leave out `golden` and `job`.\n"
@@ -115,6 +113,12 @@ def _golden_for(
 
 def _literal(job: str) -> str:
     return re.sub(r"[{}]", "?", job)
+
+
+def without_parallel(job: str) -> str:
+    """Return the name that the job has in the CI file."""
+    made = _PARALLEL.fullmatch(job)
+    return made[1] if made else job
 
 
 def _family(job: str) -> str:

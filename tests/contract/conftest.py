@@ -15,6 +15,7 @@ LIVE = {name: os.environ.get(f"MRBOT_LIVE_{name}") for name in ("URL", "PROJECT"
 LIVE_PIPELINE = os.environ.get("MRBOT_LIVE_PIPELINE")
 MAY_CHANGE_PIPELINE = not LIVE["URL"] or os.environ.get("MRBOT_LIVE_MAY_CHANGE_PIPELINE")
 LIVE_FORMER_PATH = os.environ.get("MRBOT_LIVE_FORMER_PATH")
+LIVE_MAINTAINER_TOKEN = os.environ.get("MRBOT_LIVE_MAINTAINER_TOKEN")
 
 
 @dataclass
@@ -23,6 +24,7 @@ class Server:
     token: str
     pipeline_id: int | None
     former_path: str | None
+    maintainers_token: str | None
 
     def request(self, method, path, project=None, **options):
         """It goes past mrbot's own code, so that the bare answer shows."""
@@ -43,7 +45,8 @@ def server():
     if any(LIVE.values()):
         assert all(LIVE.values()), "Set MRBOT_LIVE_URL, MRBOT_LIVE_PROJECT and MRBOT_LIVE_TOKEN."
         project = Project(Connection(LIVE["URL"], LIVE["TOKEN"]), LIVE["PROJECT"])
-        yield Server(project, LIVE["TOKEN"], LIVE_PIPELINE and int(LIVE_PIPELINE), LIVE_FORMER_PATH)
+        pipeline_id = LIVE_PIPELINE and int(LIVE_PIPELINE)
+        yield Server(project, LIVE["TOKEN"], pipeline_id, LIVE_FORMER_PATH, LIVE_MAINTAINER_TOKEN)
         return
     with FakeGitLab() as gitlab:
         stored = gitlab.project("ml/models", {"README.md": "Models."})
@@ -53,7 +56,8 @@ def server():
         pipeline.start("train").end({"metrics.json": "{}"}).held_as_latest = True
         pipeline.trigger("more").start("train").end(None)
         project = Project(Connection(gitlab.url, gitlab.bot.token), stored.path)
-        yield Server(project, gitlab.bot.token, pipeline.id, stored.former_path)
+        maintainer = gitlab.user("maintainer", role=40)
+        yield Server(project, gitlab.bot.token, pipeline.id, stored.former_path, maintainer.token)
 
 
 @pytest.fixture

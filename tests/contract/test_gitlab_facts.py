@@ -17,7 +17,7 @@ def own_notes(conversation):
 
 
 def test_it_tells_its_version(server):
-    assert server.project.connection.is_at_least((16, 0))
+    assert server.project.connection.is_at_least((16, 11))
 
 
 def test_the_tokens_role_is_among_all_members(server):

@@ -27,7 +27,7 @@ def test_doctor_says_what_matched_and_why_the_rest_did_not(team, mrbot):
         ({"scopes": ("read_api",)}, 4, "scope api"),
         ({"role": 20}, 4, "role Developer"),
         ({"role": 0}, 4, "sees no project"),
-        ({"expires": datetime.now(UTC).date() + timedelta(days=5)}, 0, "Rotate it"),
+        ({"expires": datetime.now(UTC).date() + timedelta(days=5)}, 4, "Rotate it"),
     ],
 )
 def test_doctor_checks_the_token(team, mrbot, facts, code, said):

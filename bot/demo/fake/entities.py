@@ -12,7 +12,8 @@ Json = dict[str, Any]
 
 def user(user: User) -> Json:
     email = f"{user.username}@example.invalid"
-    return {"id": user.id, "username": user.username, "name": user.username, "email": email}
+    names = {"username": user.username, "name": user.username}
+    return {"id": user.id, **names, "email": email, "bot": user.is_bot}
 
 
 def project(project: Project) -> Json:
@@ -22,6 +23,7 @@ def project(project: Project) -> Json:
         "path_with_namespace": project.path,
         "default_branch": "main",
         "issues_enabled": project.has_issues,
+        **project.settings,
     } | origin
 
 

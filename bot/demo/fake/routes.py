@@ -131,7 +131,13 @@ def _schedules(project: Project) -> list[tuple[str, str]]:
 @route("GET /:project/pipeline_schedules")
 def _list_schedules(call: Call) -> list[Json]:
     return [
-        {"id": number, "description": description, "ref": f"refs/heads/{branch}"}
+        {
+            "id": number,
+            "description": description,
+            "ref": f"refs/heads/{branch}",
+            "cron": call.project.crons.get(description, "0 2 * * *"),
+            "active": True,
+        }
         for number, (description, branch) in enumerate(_schedules(call.project))
     ]
 

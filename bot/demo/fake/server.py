@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 from urllib.parse import unquote, urlencode
 
-from bot.demo.fake import note_routes, routes  # noqa: F401  (importing adds its routes)
+from bot.demo.fake import note_routes, routes, settings_routes  # noqa: F401  (they add routes)
 from bot.demo.fake.git import Changes, Repository
 from bot.demo.fake.routes import Call, Refused
 from bot.demo.fake.state import Project, User

@@ -50,6 +50,21 @@ class User:
     blocked: bool = False
     id: int = field(default_factory=next_id)
     token: str = field(default_factory=lambda: f"fake-{secrets.token_hex(10)}")
+    is_bot: bool = False  # a project token's user, or a service account
+
+
+@dataclass(eq=False)
+class AccessToken:
+    name: str
+    user: User
+    active: bool = True
+
+
+@dataclass
+class Variable:
+    value: str | None  # None if it is hidden
+    masked: bool = False
+    protected: bool = False
 
 
 @dataclass(eq=False)
@@ -217,6 +232,11 @@ class Project:
     has_issues: bool = True
     subject_rule: str = ""  # a push rule: what a commit's message must match
     uploads: dict[str, bytes] = field(default_factory=dict, repr=False)
+    access_tokens: list[AccessToken] = field(default_factory=list, repr=False)
+    longest_token_days: int = 365  # 0 on a plan that has no project tokens
+    variables: dict[str, Variable] = field(default_factory=dict, repr=False)
+    settings: dict[str, object] = field(default_factory=dict)  # by their names in the API
+    crons: dict[str, str] = field(default_factory=dict)  # by schedule; the others run nightly
     id: int = field(default_factory=next_id)
 
     def pipeline(self, branch: str = "main", source: str = "push") -> Pipeline:
