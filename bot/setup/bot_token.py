@@ -49,7 +49,8 @@ def provide(project: Project, stored: Variable | None, *, dry_run: bool) -> Iter
         _revoke(project, token)
         raise
     yield Diagnosis(
-        f"The token `{NAME}` has {_WANTED}, and is stored as {where}. It expires on {token.expires}."
+        f"The token `{NAME}` has {_WANTED}, and is stored as {where}."
+        f" It expires on {token.expires}."
     )
 
 

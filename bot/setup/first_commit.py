@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import yaml
+
 from bot.config import CONFIG_PATH, Config
 from bot.errors import ConfigError, ReadError, Refusal, UsageError
 from bot.gitlab import Pipeline, Project
+from bot.gitlab.facts import Json
 from bot.pipelines import find
 from bot.pipelines.jobs import REPORT_JOB, PipelineJobs, list_jobs
 from bot.pipelines.part import WHOLE, Part
@@ -21,6 +24,7 @@ from bot.text import listed
 _FOLDER = ".mrbot/ci"
 _COMPONENT = f"{_FOLDER}/mrbot.yml"
 _AUTO_DEVOPS = {"template": "Auto-DevOps.gitlab-ci.yml"}
+_PUSH_TO_DEFAULT = '$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE == "push"'
 _MOST_PIPELINES = 20
 _FINISHED = ("success", "failed", "canceled", "skipped", "manual")
 
@@ -53,7 +57,8 @@ def plan(project: Project, branch: str, head: str, pipeline_id: int | None) -> F
     _add_goldens(commit, project, head, listing)
     # The component may also come in through a file that the CI file includes.
     if not (is_included or any(job.name.startswith(REPORT_JOB) for job in listing.jobs)):
-        _add_component(commit, project, ci_file.problem if ci_file else None, ci_data)
+        rules = _rules(commit, project, branch, listing)
+        _add_component(commit, project, rules, ci_file.problem if ci_file else None, ci_data)
     commit.said += _lost_on_failure(project, listing, ci_data)
     for path, file in project.repository.files(head, commit.files).items():
         if file.data == commit.files[path]:
@@ -118,12 +123,29 @@ def _add_goldens(commit: FirstCommit, project: Project, head: str, listing: Pipe
         commit.said.append(Diagnosis(f"{text} `/refresh-golden` makes one later.", remark=True))
 
 
+def _rules(commit: FirstCommit, project: Project, branch: str, listing: PipelineJobs) -> Json:
+    """A report that compared nothing fails, which must not turn the default branch red."""
+    pushes = find.pipelines_of(project, branch, _MOST_PIPELINES, source="push")
+    newest = next((each for each in pushes if each.status in _FINISHED), None)
+    if not newest or list_jobs(project, newest, Part(given_config=listing.config)).relevant:
+        return {}
+    commit.said.append(
+        Diagnosis(
+            f"A push to `{branch}` runs none of the compared jobs, so it gets no report. If merge"
+            " requests run none either, narrow the include's `rules`, or their reports will fail.",
+            remark=True,
+        )
+    )
+    usual = next(yaml.safe_load_all(wheel.component()))["spec"]["inputs"]["rules"]["default"]
+    return {"rules": [{"if": _PUSH_TO_DEFAULT, "when": "never"}, *usual]}
+
+
 def _add_component(
-    commit: FirstCommit, project: Project, problem: str | None, ci_data: bytes
+    commit: FirstCommit, project: Project, rules: Json, problem: str | None, ci_data: bytes
 ) -> None:
     source = f"{_FOLDER}/{wheel.name()}"
     commit.files |= {_COMPONENT: wheel.component(), source: wheel.packed()}
-    path, inputs = project.ci_config_path, {"inputs": {"source": f"./{source}"}}
+    path, inputs = project.ci_config_path, {"inputs": {"source": f"./{source}", **rules}}
     entry = {"local": _COMPONENT, **inputs}
     if "@" in path or "://" in path:
         problem = "it is outside this repository"

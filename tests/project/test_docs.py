@@ -43,14 +43,15 @@ def test_each_config_is_valid(config):
 def test_each_command_works(block, team, mrbot, files):
     for command in ("init", "add .", "commit -m Start"):
         git(*command.split())
-    start = team.on_main if "--open-mr" in block else team.pipeline
+    start = team.on_main if re.search("--open-mr|mrbot install", block) else team.pipeline
     pipeline = start({"train-a": training(time=1.01)})
     for line in re.findall("(?m)^mrbot (.*)", block.replace("1234", str(pipeline.id))):
         name, *arguments = shlex.split(line, comments=True)
         if name in ("serve", "worker"):  # they never end; test_server.py runs them
             assert cli.mrbot.commands[name].make_context(name, arguments).params
         else:
-            result = mrbot(name, *arguments)
+            user = team.gitlab.user("maintainer", role=40) if name == "install" else team.gitlab.bot
+            result = mrbot(name, *arguments, MRBOT_TOKEN=user.token)
             assert result.code == 0, (line, result)
 
 

@@ -42,7 +42,8 @@ class Newcomer:
         result.said = " ".join((result.out + result.err).split())
         bots = [each.user.token for each in self.project.access_tokens]
         assert not any(secret in result.said for secret in (token, *bots))
-        assert not any(token.encode() in request.body for request in self.gitlab.requests)
+        own = self.maintainer.token.encode()
+        assert not any(own in request.body for request in self.gitlab.requests)
         return result
 
     @property
@@ -193,11 +194,19 @@ def test_a_manual_job_is_taken_if_it_is_like_one_with_results(make):
     new("install")
     pipeline = new.mr.pipeline()
     pipeline.start("deploy").end(None)
-    pipeline.trigger("nightly").start("train-z").end({"results/metrics.json": training()})
+    pipeline.trigger("nightly").start("train-a").end({"results/metrics.json": training()})
     for name in ("train big", "finetune"):
         pipeline.start(name).end({"results/metrics.json": training(loss=3)})
     statuses = new("run", "--pipeline", pipeline.id, "--format=json").statuses
-    assert statuses == {"finetune": "fail", "train big": "no-golden", "train-z": "no-golden"}
+    assert statuses == {"finetune": "fail", "train big": "no-golden", "train-a": "pass"}
+
+
+def test_a_default_branch_that_runs_no_compared_job_gets_no_report(new):
+    new.project.pipeline().start("lint").end(None)
+    assert "gets no report" in new("install", "--pipeline", new.pipeline.id).said
+    [entry] = yaml.safe_load(new.mr.head.files[".gitlab-ci.yml"])["include"]
+    rules = entry["inputs"]["rules"]
+    assert "$CI_DEFAULT_BRANCH" in rules[0]["if"] and rules[-1] == {"when": "always"}
 
 
 def test_a_custom_ci_path_gets_the_include(make):
