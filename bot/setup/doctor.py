@@ -192,7 +192,7 @@ def _config(project: Project | None, given: Path | None, limits: Limits) -> tupl
     branch = project and project.default_branch
     if project and branch and (config := WHOLE.config_at(project, f"refs/heads/{branch}")):
         return config, f"on `{branch}`"
-    raise _NoConfig(f"There is no `{CONFIG_PATH}`. `mrbot init` writes one.")
+    raise _NoConfig(f"There is no `{CONFIG_PATH}`. `mrbot install` or `mrbot init` writes one.")
 
 
 def _default_branch(project: Project, *, parsed: bool) -> Iterator[Diagnosis]:

@@ -131,8 +131,8 @@ def _rules(commit: FirstCommit, project: Project, branch: str, listing: Pipeline
         return {}
     commit.said.append(
         Diagnosis(
-            f"A push to `{branch}` runs none of the compared jobs, so it gets no report. If merge"
-            " requests run none either, narrow the include's `rules`, or their reports will fail.",
+            f"The last push to `{branch}` ran no compared job, so a push there gets no report."
+            " If merge requests run none either, narrow the include's `rules`, or theirs will fail.",
             remark=True,
         )
     )
