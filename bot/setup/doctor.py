@@ -261,7 +261,7 @@ def _pipeline(
     if listing.config is None:
         return
     if merge_requests := find.merge_requests_of(project, pipeline):
-        yield Diagnosis(f"Pipeline {pipeline.id} is facts on {merge_requests[0][1].url}")
+        yield Diagnosis(f"Pipeline {pipeline.id} is reported on {merge_requests[0][1].url}")
     else:
         yield Diagnosis(f"Pipeline {pipeline.id} has no open merge request.", remark=True)
     yield from _jobs(listing, listing.config)

@@ -132,7 +132,7 @@ def _rules(commit: FirstCommit, project: Project, branch: str, listing: Pipeline
     commit.said.append(
         Diagnosis(
             f"The last push to `{branch}` ran no compared job, so a push there gets no report."
-            " If merge requests run none either, narrow the include's `rules`, or theirs will fail.",
+            " If merge requests run none either, theirs fail until you narrow `rules`.",
             remark=True,
         )
     )
