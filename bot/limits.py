@@ -39,7 +39,7 @@ class Limits:
     stop_seconds: int = 25
     request_seconds: int = 60
     values: int = 10_000_000
-    cells: int = 4_000_000
+    cells: int = 1_200_000
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str]) -> "Limits":

@@ -1,7 +1,8 @@
 """What is known of a check, and the one place that gives it a status."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from bot.judge.causes import cause_of
@@ -57,6 +58,7 @@ class Evidence:
 UNGATED = "None of its metrics is gated, so it cannot fail. A rule can set `gate: true`."
 JOB_FAILED = "Its numbers match, but the job failed. See its log, and run it again."
 _UNSOUND = ("non-finite", "out-of-bounds", "invalid")
+_FIELDS = attrgetter(*(each.name for each in fields(MetricResult)))
 
 
 class Concluded(NamedTuple):
@@ -68,9 +70,14 @@ class Concluded(NamedTuple):
 
 def conclude_all(evidence: Iterable[Evidence]) -> Concluded:
     """A signal depends on the other jobs. It goes on a copy, so the evidence can serve again."""
-    copies = [replace(each, metrics=[replace(m) for m in each.metrics]) for each in evidence]
+    copies = [replace(each, metrics=list(map(_copy, each.metrics))) for each in evidence]
     shifts = add_signals([(each.subject.golden, each.metrics) for each in copies])
     return Concluded([conclude(each) for each in copies], shifts)
+
+
+def _copy(result: MetricResult) -> MetricResult:
+    """`replace` is much slower, and a table has a result for each cell."""
+    return MetricResult(*_FIELDS(result))
 
 
 def conclude(evidence: Evidence) -> Check:

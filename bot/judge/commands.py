@@ -43,7 +43,21 @@ def with_commands(report: Report, command: Command | None) -> Report:
     for_others = None
     if others and command and not report.offers_bare_command:
         for_others = _joined(command.start, _fitting(_for_others(report, others)))
-    return replace(report, findings=findings, other_command=for_others)
+    notes = report.notes + (_for_failed_jobs(report, command) if command else [])
+    return replace(report, findings=findings, other_command=for_others, notes=notes)
+
+
+def _for_failed_jobs(report: Report, command: Command) -> list[str]:
+    """No other command takes a failed job's run as a first golden, since it may have crashed."""
+    new = [c for c in report.checks if c.status == "no-golden" and not c.why_no_refresh]
+    wanted = [check for check in new if not check.refreshable]
+    names = [check.name for check in wanted]
+    if not wanted:
+        return []
+    if not _names_just(wanted, [check for check in report.checks if check.name not in names]):
+        names = list(_picks(wanted))
+    offer = _joined(command.start, _fitting(names))
+    return [f"If a job failed only because it has no golden, name it to create one: `{offer}`"]
 
 
 def _with_command(

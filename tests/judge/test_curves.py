@@ -119,6 +119,7 @@ def test_a_failed_job_gives_a_first_golden_only_by_its_name(team):
     pipeline = team.pipeline({"train-a": training(), "train-b": training(), "train-c": training()})
     pipeline.start("train-d").end({"results/metrics.json": training()}, "failed")
     team.run(pipeline)
+    assert f"`/refresh-golden --pipeline {pipeline.id} train-d`" in team.comment
     team.say("/refresh-golden --all")
     team.poll()
     assert {"golden/train-c.json", "golden/train-d.json"} & {*team.mr.head.files} == {

@@ -27,7 +27,11 @@ def measures_a_level(result: MetricResult) -> bool:
 def hovers(name: str, golden: Array) -> bool:
     if is_difference(name) or not golden.any():
         return True
-    return len(golden) > 2 and int(np.count_nonzero(np.diff(np.sign(golden[golden != 0])))) > 1
+    return (
+        len(golden) > 2
+        and golden.min() < 0
+        and int(np.count_nonzero(np.diff(np.sign(golden[golden != 0])))) > 1
+    )
 
 
 def factors(golden: Array, actual: Array, rule: Rule) -> Array:

@@ -1,12 +1,13 @@
 """How a metric moved as a whole, which its worst step does not tell."""
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from bot.judge.metrics.guard import TWICE
 from bot.judge.metrics.shift import ROUNDING
-from bot.judge.metrics.tolerance import Array, changes_along, past_warmup, relative_change
+from bot.judge.metrics.tolerance import Array, changes_along, median, past_warmup, relative_change
 from bot.model import MetricResult
 
 _EQUAL = 1e-5  # float32 and a golden's five decimals explain this much
@@ -14,6 +15,7 @@ SPIKE = 0.02
 LONE_SPIKE, LONE_TIMES = 0.005, 20  # a smaller one, if it is that many times the usual change
 UNGROWN = 0.001  # the most that rounding does before it has grown: at a first step, or at all steps
 LEVEL = 0.2  # of a chaotic metric
+_SHORT = 50  # steps; the movements of such curves are remembered, in 25 MB at most
 
 Manner = Literal["rounding", "higher", "lower", "spike", "mixed"]
 
@@ -58,26 +60,39 @@ def movement(result: MetricResult) -> Movement | None:
     if curve is None or len(curve.steps) < 2 or by_one_number:
         return None if result.change is None else Movement.of_one(result.change)
     kept = past_warmup(curve.steps, rule)
-    golden, actual = curve.golden[kept], curve.actual[kept]
+    steps, golden, actual = curve.steps[kept], curve.golden[kept], curve.actual[kept]
     if rule.traits.is_chaotic:
         level = relative_change(*levels(golden, actual))
         return None if level is None else Movement.of_one(level)
+    if len(steps) > _SHORT:
+        return _along(steps, golden, actual)
+    return _along_short(np.array([steps, golden, actual], float).tobytes())
+
+
+@lru_cache(maxsize=2**14)
+def _along_short(curve: bytes) -> Movement | None:
+    """A report asks about each failing curve many times, and a file may hold thousands."""
+    return _along(*np.frombuffer(curve).reshape(3, -1))
+
+
+def _along(steps: Array, golden: Array, actual: Array) -> Movement | None:
     changes = changes_along(golden, actual)
     if not np.isfinite(changes).all():
         return None
     last = np.sort(changes[-max(1, len(changes) // 4) :])
     middles = last[(len(last) - 1) // 2], last[len(last) // 2]
-    equal_steps = int((np.abs(changes) > _EQUAL).argmax())
+    sizes = np.abs(changes)
+    equal_steps = int((sizes > _EQUAL).argmax())
     return Movement(
         equal_steps=equal_steps,
-        begins=int(curve.steps[kept][equal_steps]),
-        mean=float(changes.mean()),
-        end=float(last.mean()),
+        begins=int(steps[equal_steps]),
+        mean=float(changes.sum()) / len(changes),
+        end=float(last.sum()) / len(last),
         highest=float(changes.max()),
         lowest=float(changes.min()),
         start=float(changes[0]),
-        first_step=int(curve.steps[kept][0]),
-        usual=float(np.median(np.abs(changes))),
+        first_step=int(steps[0]),
+        usual=median(sizes),
         lasting=float(min(middles, key=abs)),
     )
 

@@ -22,19 +22,21 @@ def shift_of(steps: Array | None, golden: Array, actual: Array) -> Shift | None:
     changes = changes_along(golden, actual)
     # Taken from one step to the next, the scatter is blind to a shift and to a slow ramp.
     moves = np.diff(changes)
-    scatter = math.sqrt(float(np.mean(moves**2)) / 2)
+    scatter = math.sqrt(float((moves**2).sum()) / len(moves) / 2)
     if length > _FEW:  # one jump, or a steep ramp, must not pass for scatter
         scatter = min(scatter, _ROBUST_ROOM * spread(moves) / math.sqrt(2))
     room = _STANDARD_ERRORS * (1 + _FEW / length) * scatter
     steps = np.arange(length) if steps is None else steps
 
     def over(indexes: Array) -> Shift | None:
-        change = float(changes[indexes].mean())
+        change = float(changes[indexes].sum()) / len(indexes)
         limit = max(ROUNDING, float(f"{room / math.sqrt(len(indexes)):.2g}"))
         if abs(change) > limit:
             return Shift(change, limit, int(steps[indexes[0]]), int(steps[indexes[-1]]))
         return None
 
     whole = np.arange(length)
+    if shift := over(whole):
+        return shift
     quarters = filter(None, map(over, np.array_split(whole, 4 if length >= 4 else 1)))
-    return over(whole) or max(quarters, key=lambda shift: abs(shift.change), default=None)
+    return max(quarters, key=lambda shift: abs(shift.change), default=None)

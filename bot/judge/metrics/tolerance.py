@@ -1,5 +1,6 @@
 """Do the arithmetic of a rule."""
 
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,7 +11,18 @@ from numpy.typing import NDArray
 from bot.model import Rule
 
 Array = NDArray[Any]
-_REDUCERS: dict[str, Any] = {"max": np.max, "min": np.min, "mean": np.mean, "median": np.median}
+
+
+def median(values: Sequence[float] | Array) -> float:
+    """Do as `np.median` does, which takes ten times as long for a short curve."""
+    ordered = np.sort(values)
+    if not len(ordered) or math.isnan(ordered[-1]):
+        return math.nan
+    low, high = float(ordered[(len(ordered) - 1) // 2]), float(ordered[len(ordered) // 2])
+    return low if low == high else (low + high) / 2
+
+
+_REDUCERS: dict[str, Any] = {"max": np.max, "min": np.min, "mean": np.mean, "median": median}
 
 
 class Judgement(NamedTuple):
@@ -86,7 +98,7 @@ def relative_change(golden: float, actual: float) -> float | None:
 def changes_along(golden: Array, actual: Array) -> Array:
     """A step at which the golden passes through zero must not dwarf all the others."""
     sizes = np.abs(golden)
-    least = 0.001 * np.median(sizes[sizes > 0]) if sizes.any() else 0
+    least = 0.001 * median(sizes[sizes > 0]) if sizes.any() else 0
     with np.errstate(all="ignore"):
         changes = (actual - golden) / np.fmax(sizes, least)
     return np.where(actual == golden, 0.0, changes)
@@ -94,4 +106,4 @@ def changes_along(golden: Array, actual: Array) -> Array:
 
 def spread(values: Array) -> float:
     """Return the median absolute deviation, scaled to match a standard deviation."""
-    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
+    return 1.4826 * median(np.abs(values - median(values)))
