@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
 
 from bot.model.metrics import Unchecked
@@ -51,6 +52,25 @@ class Shift(NamedTuple):
     last_step: int
 
 
+@dataclass(frozen=True, slots=True)
+class Creep:
+    """How far a number has come over the versions of its golden on the target branch."""
+
+    refreshes: int
+    since: str  # the commit of the oldest version
+    change: float | None  # from that version to this run
+    date: datetime  # of that commit
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """A thing that describes a job's run, and is not as in the target's. None is "not set"."""
+
+    name: str
+    on_target: str | None
+    actual: str | None
+
+
 @dataclass(slots=True)
 class MetricResult:
     name: str
@@ -77,6 +97,7 @@ class MetricResult:
     on_target: float | None = None
     fails_on_target: bool = False
     excused: bool = False  # its gate is off, since the target branch fails in the same way
+    creep: Creep | None = None
     shift: Shift | None = None
     fails_by_shift: bool = False  # `rule` then holds the shift's limit
     past_factor: float | None = None  # it fails for being this many times off
@@ -147,6 +168,7 @@ class Finding:
     command: str | None = None  # it refreshes just these checks
     advice: str | None = None  # what to do, or what the command takes
     left_out: str | None = None  # the part of `advice` on checks that the command leaves out
+    differences: list[Difference] = field(default_factory=list)  # `summary` names the telling ones
 
     @property
     def advice_on_any_command(self) -> str | None:
@@ -183,6 +205,10 @@ class Report:
     offers_bare_command: bool = True  # it would take no more than a reader expects
     other_command: str | None = None  # for new goldens and metrics, beside the findings' commands
     answer_url: str | None = None  # the pipeline whose manual job answers a command
+    conflicts: list[str] = field(default_factory=list)  # goldens that the target has changed too
+    conflict_commands: list[str] = field(default_factory=list)  # shell lines that resolve those
+    patch_url: str | None = None  # of `refresh.patch`, where mrbot may not push
+    patch_command: str | None = None  # it applies that patch in a checkout
     # The rest is only ever set in the comment, which is about a merge request's head.
     name: str | None = None  # of the part of a monorepo
     other_pipelines: list[PipelineInfo] = field(default_factory=list)
@@ -193,7 +219,7 @@ class Report:
         statuses = {check.status for check in self.checks}
         if "fail" in statuses:
             return "fail"
-        if statuses != {"pass"} or any(entry.strict for entry in self.unchecked):
+        if statuses != {"pass"} or self.conflicts or any(entry.strict for entry in self.unchecked):
             return "incomplete"
         return "pass"
 
@@ -221,17 +247,19 @@ JSON_KEYS: dict[type, tuple[str, ...]] = {
     Report: (
         "schema", "verdict", "checks", "golden_changes", "pipeline_shift", "platform_shifts",
         "pipeline", "not_run", "notes", "unchecked", "goldens", "under_target_rules",
-        "findings", "baseline",
+        "findings", "baseline", "conflicts",
     ),
     Check: (
         "name", "job", "golden", "status", "problem", "metrics", "notes", "url", "refreshable",
         "cause", "attempts",
     ),
-    Finding: ("cause", "checks", "summary", "shared", "command"),
+    Finding: ("cause", "checks", "summary", "shared", "command", "differences"),
+    Difference: ("name", "on_target", "actual"),
+    Creep: ("refreshes", "since", "change"),
     MetricResult: (
         "name", "row", "status", "passed", "gate", "signal", "golden", "actual", "change",
         "compared", "misses", "first_step", "worst_step", "drifted", "signal_change", "leak",
-        "bound", "note", "on_target",
+        "bound", "note", "on_target", "creep",
     ),
     Unchecked: ("kind", "name", "check", "reason", "strict"),
     Coverage: ("checked", "total"),
