@@ -28,6 +28,8 @@ class Context:
     # What a merge request changes: its goldens, and its runs as the target's rules see them.
     golden_changes: Sequence[Check] = ()
     by_target_rules: Sequence[Check] = ()
+    conflicts: Sequence[str] = ()
+    conflict_commands: Sequence[str] = ()
     # The comment is about the head, so it also tells of earlier commits.
     open_failures: Sequence[Evidence] = ()
     out_of_date: Sequence[str] = ()
@@ -57,6 +59,8 @@ def judge(concluded: Concluded, context: Context) -> Report:
         findings=findings_of(checks),
         baseline=context.other_runs.baseline,
         under_target_rules=only_by_target,
+        conflicts=list(context.conflicts),
+        conflict_commands=list(context.conflict_commands),
         name=context.name,
         out_of_date=list(context.out_of_date),
     )

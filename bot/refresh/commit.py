@@ -8,6 +8,7 @@ from bot.config import Config
 from bot.errors import ConfigError, GitLabError, Refusal
 from bot.gitlab import Commit, File, MergeRequest, Project
 from bot.judge.causes import cause_of_metric
+from bot.model import MetricResult
 from bot.model.outcome import Outcome
 from bot.pipelines import golden_changes
 from bot.pipelines.part import WHOLE
@@ -47,16 +48,29 @@ def _drop_regressions(refresh: Refresh, project: Project, config: Config, asker:
     has_role = project.role(asker.user.id) >= guards.ROLES[policy.role]
     if has_role and (refresh.request.reason or not policy.reason):
         return
+    selection = refresh.facts.selection
+    pipelines = {listing.pipeline.id for listing in selection.contributing}
+    has_same_peers = not any(each.job.pending for each in selection.ran) and (
+        asker.shown is None or pipelines.issuperset(asker.shown.pipelines)
+    )
     for path in list(refresh.plan.files):
         # By the new golden itself, so that no excuse or broken metric hides a regression in it.
         change = refresh.change_of(path)
         # And by the report, where a signal may rest on the other jobs, and a speed on other runs.
         changed = {metric.name for metric in change.metrics if metric.status != "identical"}
-        facts = [m for c in refresh.facts.report.checks if c.golden == path for m in c.at_fault]
-        by_others = (m for m in facts if (m.signal or m.fails_by_spread) and m.name in changed)
+        checks = (check for check in refresh.facts.report.checks if check.golden == path)
+        reported = [metric for check in checks for metric in check.at_fault]
+        by_others = (m for m in reported if (m.signal or m.fails_by_spread) and m.name in changed)
         failed = [*change.at_fault, *by_others]
-        if any(cause_of_metric(result) == "regression" and result.compared for result in failed):
+        regressed = any(cause_of_metric(m) == "regression" and m.compared for m in failed)
+        if regressed or (not has_same_peers and any(map(_may_signal, change.metrics))):
             refresh.plan.skip(path, f"accepting a regression takes {policy.demands}")
+
+
+def _may_signal(result: MetricResult) -> bool:
+    """Beside other jobs, any speed that is slower than its golden may fail."""
+    slower_when = result.rule.traits.slower_when or 0
+    return result.rule.gate_signal and slower_when * (result.change or 0) > 0
 
 
 def keep_what_may_be_written(

@@ -52,3 +52,19 @@ def test_an_older_run_that_gitlab_fails_to_serve_is_no_pass(with_config, gitlab)
     gitlab.on(f"jobs/{older.id}/artifacts", lambda request: Response(503), 1000)
     team.poll()
     assert "verdict=incomplete" in team.comment
+
+
+@pytest.mark.parametrize("way", ["another pipeline", "a retry"])
+def test_leaving_out_the_peers_does_not_get_past_the_role_for_regressions(with_config, way):
+    team = with_config(SIGNAL + "refresh: {regressions: {role: maintainer}}\n")
+    peers = team.pipeline(FAST)
+    own = team.pipeline({"train-x": PEERS["train-x"]})
+    team.poll()
+    assert "takes the role Maintainer" in team.comment
+    if way == "a retry":
+        peers.start("train-0"), peers.start("train-1")
+    named = f"--pipeline {own.id}" if way == "another pipeline" else ""
+    command = team.say(f"/refresh-golden {named} train-x")
+    team.poll()
+    assert "accepting a regression takes" in team.replies(command)[0]
+    assert team.commits_since(own.commit) == 0
