@@ -1,9 +1,10 @@
 """Write numbers for people. Units change only here."""
 
 import math
+from datetime import UTC, datetime
 
 from bot.model import Rule
-from bot.model.report import Shift
+from bot.model.report import Creep, Shift
 
 _BYTES = ((2**40, "TiB"), (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
 _ROUNDING = 0.1  # the most that printing may add to a difference, or take from it
@@ -112,3 +113,10 @@ def sparkline(differences: list[float], width: int = 12) -> str:
 def shift(moved: Shift) -> str:
     change = percent(moved.change, moved.limit)
     return f"{change} on average over steps {moved.first_step} to {moved.last_step}"
+
+
+def creep(come: Creep) -> str:
+    """Write how far a number has come, such as "+33.8% over 5 refreshes since March"."""
+    month = f"{come.date:%B}" if come.date.year == datetime.now(UTC).year else f"{come.date:%B %Y}"
+    refreshes = "1 refresh" if come.refreshes == 1 else f"{come.refreshes:,} refreshes"
+    return f"{percent(come.change) or 'changed'} over {refreshes} since {month}"

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from bot.model import MetricResult, Report, Unchecked
-from bot.text import count
+from bot.text import count, listed
 
 _FEW, _MOST_IN_VIEW = 3, 8
 _FAR = 3  # times the tolerance
@@ -25,6 +25,8 @@ def title(report: Report) -> str:
         return "❌ Metrics differ from their goldens"
     if report.out_of_date:
         return "⚠️ This report is out of date"
+    if report.conflicts:
+        return "⚠️ Goldens conflict with the target branch"
     if report.verdict == "incomplete":
         return "⚠️ Metrics are not fully checked"
     if reservation := why_no_match(report):
@@ -37,6 +39,14 @@ def gains(report: Report) -> str | None:
     return f"{count(len(names), 'metric')} improved: refresh to lock that in" if names else None
 
 
+def conflict(report: Report) -> str:
+    """Name the goldens that both this merge request and its target have changed."""
+    return (
+        f"The target branch has changed {listed(report.conflicts, 5)} too, "
+        "so this report is no pass."
+    )
+
+
 def is_clean(report: Report) -> bool:
     """Tell whether there is nothing to read in it: so far, if some jobs are still running."""
     results = [result for check in report.checks for result in check.metrics]
@@ -44,7 +54,7 @@ def is_clean(report: Report) -> bool:
     quiet = all(c.status in ("pass", "pending") and not c.notes for c in report.checks)
     remarks = report.unchecked or report.golden_changes or report.notes or report.under_target_rules
     shifted = (report.pipeline_shift or 0) > 0.03
-    return bool(report.checks) and quiet and not (notable or remarks or shifted)
+    return bool(report.checks) and quiet and not (notable or remarks or shifted or report.conflicts)
 
 
 def why_no_match(report: Report) -> str | None:

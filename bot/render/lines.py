@@ -177,11 +177,20 @@ class Line:
             phrases.append(
                 f"{numbers.percent(result.signal_change)} beyond the other jobs and the noise"
             )
+        if self.creep:
+            phrases.append(self.creep)
         phrases.extend(f"{m.name} {numbers.percent(m.change)}" for m in self.inverses)
         phrases.extend(self._ranks())
         if self.headroom:
             phrases.append(self.headroom)
         return "; ".join(phrases)
+
+    @property
+    def creep(self) -> str:
+        if self.result.creep is None:
+            return ""
+        here = f"{self.change} here, " if self.change else ""
+        return here + numbers.creep(self.result.creep)
 
     def _where(self) -> str:
         result = self.result

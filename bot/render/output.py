@@ -23,11 +23,14 @@ def junit(report: Report) -> str:
     tally = Counter(check.status for check in report.checks)
     blocking = [_xml(account.sentence(entry)) for entry in report.unchecked if entry.strict]
     let_through = [check for check in report.checks if check.status == "pass" and check.cause]
-    for_strict = 1 if blocking else 0
+    conflict = [_xml(account.conflict(report))] if report.conflicts else []
+    # Without these cases, the widget would be green for a report that is not.
+    obstacles = [("strict", "unchecked", blocking), ("conflicts", "conflict", conflict)]
+    obstacles = [obstacle for obstacle in obstacles if obstacle[2]]
     counts = {
-        "tests": len(report.checks) + len(report.not_run) + for_strict,
+        "tests": len(report.checks) + len(report.not_run) + len(obstacles),
         "failures": tally["fail"],
-        "errors": len(report.checks) - tally["fail"] - tally["pass"] + for_strict,
+        "errors": len(report.checks) - tally["fail"] - tally["pass"] + len(obstacles),
         "skipped": len(report.not_run) + len(let_through),
     }
     root = ElementTree.Element("testsuites")
@@ -50,10 +53,10 @@ def junit(report: Report) -> str:
     for name in report.not_run:
         case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name=_xml(name))
         ElementTree.SubElement(case, "skipped")
-    if blocking:  # else the widget would be green for a report that is not
-        case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name="strict")
-        error = ElementTree.SubElement(case, "error", type="unchecked", message=blocking[0])
-        error.text = "\n".join(blocking)
+    for name, kind, reasons in obstacles:
+        case = ElementTree.SubElement(suite, "testcase", classname="mrbot", name=name)
+        error = ElementTree.SubElement(case, "error", type=kind, message=reasons[0])
+        error.text = "\n".join(reasons)
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
 

@@ -181,6 +181,7 @@ def html(report: Report) -> str:
         ),
         data=_data(report),
         prose=_prose,
+        link=_link,
         inline=lambda name: Markup((FOLDER / name).read_text("utf-8")),
     )
 
@@ -192,6 +193,10 @@ def _prose(text: str) -> Markup:
         pieces = [one_line(text)]
     forms = Markup("{}"), Markup("<code>{}</code>")
     return Markup().join(forms[index % 2].format(piece) for index, piece in enumerate(pieces))
+
+
+def _link(url: str | None) -> str | None:
+    return url if url and url.startswith(("https://", "http://")) else None
 
 
 def _plain(text: str) -> str:
@@ -231,7 +236,7 @@ def _data(report: Report) -> dict[str, Any]:
 def _check(check: Check, status: str, finding: int | None) -> dict[str, Any]:
     return {
         "label": one_line(check.name),
-        "url": check.url if (check.url or "").startswith(("https://", "http://")) else None,
+        "url": _link(check.url),
         "golden": check.golden,
         "status": status,
         "cause": check.cause,

@@ -34,6 +34,21 @@ class FindingView:
     def command_is_long(self) -> bool:
         return len(self.command or "") > LONG_COMMAND
 
+    @property
+    def creep(self) -> str | None:
+        return _folded_creep(self.shown, self.folded)
+
+
+def _folded_creep(shown: list[Line], folded: list[Line]) -> str | None:
+    """Tell of the number that has come furthest, if its row is not in view."""
+    crept = [(abs(c.change or 0), line) for line in shown + folded if (c := line.result.creep)]
+    if not crept:
+        return None
+    _, line = max(crept, key=lambda pair: pair[0])
+    if any(line is each for each in shown):
+        return None
+    return f"`{line.metric}` in `{line.check.name}` has come furthest: {line.creep}."
+
 
 def views_of(report: Report) -> list[FindingView]:
     views, said = [], set()
@@ -122,6 +137,11 @@ class Section:
 
     def __bool__(self) -> bool:
         return bool(self.shown or self.groups or self.folded)
+
+    @property
+    def creep(self) -> str | None:
+        grouped = [line for group in self.groups for line in group.lines]
+        return _folded_creep(self.shown, grouped + self.folded)
 
 
 @dataclass

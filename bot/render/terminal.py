@@ -17,7 +17,7 @@ from bot.text import listed, one_line
 
 WIDE = 400  # where no terminal sets a width, so that a log keeps each row on one line
 _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
-_MOST_ROWS, _MOST_UNCHECKED, _FEW_CHECKS = 50, 20, 3
+_MOST_ROWS, _MOST_LISTED, _FEW_CHECKS = 50, 20, 3
 
 
 def console(file: io.TextIOBase | None = None) -> Console:
@@ -58,8 +58,12 @@ def _lines(
         table(out, header[1:], [row[1:] for row in rows])
     else:
         table(out, header, rows)
-    if most and len(lines) > most:
-        say(out, f"and {len(lines) - most:,} more; --format json has them all")
+    _more(out, len(lines) - len(rows))
+
+
+def _more(out: Console, number: int) -> None:
+    if number > 0:
+        say(out, f"and {number:,} more; --format json has them all")
 
 
 def _section(out: Console, title: str, section: sections.Section, style: str = "") -> None:
@@ -69,6 +73,8 @@ def _section(out: Console, title: str, section: sections.Section, style: str = "
     _lines(out, title, section.shown + section.folded, style)
     for group in section.groups:
         say(out, group.sentence)
+    if section.groups and section.creep:
+        say(out, section.creep)
 
 
 def _problems(out: Console, title: str, problems: list[sections.Problem]) -> None:
@@ -87,6 +93,12 @@ def _finding(out: Console, view: FindingView) -> None:
     else:
         out.print()
         say(out, title, "bold red")
+    if finding.differences:
+        say(out, "What else differs from the target branch's run:")
+    for each in finding.differences[:_MOST_LISTED]:
+        sides = ("not set" if side is None else side for side in (each.on_target, each.actual))
+        say(out, f"  {each.name}: {' → '.join(sides)}")
+    _more(out, len(finding.differences) - _MOST_LISTED)
     if finding.advice:
         say(out, finding.advice)
     if view.command:
@@ -101,10 +113,9 @@ def _unchecked(out: Console, report: Report) -> None:
     out.print()
     say(out, f"Not checked: {sorted_out.summary}.{strict}", "bold yellow")
     entries = [*sorted_out.shown, *sorted_out.folded]
-    for entry in entries[:_MOST_UNCHECKED]:
+    for entry in entries[:_MOST_LISTED]:
         say(out, account.sentence(entry))
-    if len(entries) > _MOST_UNCHECKED:
-        say(out, f"and {len(entries) - _MOST_UNCHECKED:,} more; --format json has them all")
+    _more(out, len(entries) - _MOST_LISTED)
 
 
 def show_report(out: Console, report: Report) -> None:
@@ -119,6 +130,11 @@ def show_report(out: Console, report: Report) -> None:
         say(out, f"{reservation}.", "yellow")
     if gains := account.gains(report):
         say(out, f"{gains}.", "green")
+    if report.conflicts:
+        resolve = " To resolve that, run:" if report.conflict_commands else ""
+        say(out, account.conflict(report) + resolve, "yellow")
+        for command in report.conflict_commands:
+            say(out, f"  {command}")
     for note in report.notes + sorted_out.shifts:
         say(out, note)
     for view in sorted_out.findings:
@@ -143,6 +159,8 @@ def show_report(out: Console, report: Report) -> None:
     elif report.command and report.refreshable and report.offers_bare_command:
         out.print()
         say(out, f"To accept the new numbers as golden: {report.command}")
+    if report.patch_url and report.patch_command and report.refreshable:
+        say(out, f"With no token, download {report.patch_url} and run: {report.patch_command}")
     if report.answer_url and report.offers_a_comment_command:
         say(out, f"To get the answer, then run the manual job `mrbot-answer`: {report.answer_url}")
 
