@@ -135,7 +135,7 @@ def paired(
         if _has_metrics(entry, config) or (partner and _has_metrics(partner, config)):
             yield name, goldens.root / name, entry, partner
     for name in spare:
-        streamed = new[name].names != [name] or name.endswith((".log", ".out"))
+        streamed = new[name].names != [name] or name.endswith((".log", ".out", *mlflow.DATABASES))
         yield name, goldens.root / (f"{stem(name)}.json" if streamed else name), None, new[name]
 
 

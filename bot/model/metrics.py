@@ -74,6 +74,8 @@ class Run:
     unchecked: list[Unchecked] = field(default_factory=list)  # what its reader had to pass over
     unfinished: str | None = None  # the sentence of `broken` that only says where it stopped
     left_out: dict[str, str] = field(default_factory=dict)  # each name that is no metric, and why
+    # A sentence for each row and field that says it failed. The golden may say the same.
+    failures: dict[tuple[str, str], str] = field(default_factory=dict)
 
     @property
     def last_step(self) -> int | None:

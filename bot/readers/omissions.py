@@ -9,11 +9,15 @@ from typing import Any
 
 from bot.model import Run, Unchecked, default_rule
 from bot.model.defaults import words_of
-from bot.readers import values
+from bot.readers import bookkeeping, values
 from bot.text import shorten
 
 CLOCK = "it says when, not how well"
 SETTING = "it is a setting"
+BOOKKEEPING = "it is bookkeeping"
+NAMES_ROWS = "it names the rows"
+EMPTY = "it is empty"
+NO_METRIC = (SETTING, BOOKKEEPING, NAMES_ROWS)  # a golden may hold such a name all the same
 NO_NUMBER = "has no number at all; have the job log one, or give it the rule `ignore: true`"
 _WITH_UNIT = re.compile(r"(?i)[-+]?\d[\d.,]{0,30} ?(%|[a-z\u00b5/]{1,12})")
 _DESCRIBING = re.compile(
@@ -39,12 +43,14 @@ def pass_over(run: Run, name: str, value: Any) -> None:
     is_metrics_name = default_rule(name).kind != "other" and not is_mapping
     if values.is_clock(name):
         leave_out(run, name, CLOCK)
-    elif values.is_setting(name):
+    elif bookkeeping.is_bookkeeping(name):
+        leave_out(run, name, BOOKKEEPING)
+    elif values.is_setting(name) or bookkeeping.is_version(name, value):
         leave_out(run, name, SETTING)
     elif is_metrics_name and (reason := _why_unread(name, value)):
         leave_unchecked(run, name, reason)
     elif _is_blank(value):
-        leave_out(run, name, "it is empty")
+        leave_out(run, name, EMPTY)
     else:
         leave_out(run, name, "it is no number")
 

@@ -55,6 +55,6 @@ def _take_rules(plain: Run, known: Run, options: ReadOptions) -> None:
             rule = {"gate": False, **rule, "rows": rows | by_row}
         metric.rule = rule
     plain.own_rules, plain.broken, plain.unchecked = True, known.broken, known.unchecked
-    plain.unfinished = known.unfinished
+    plain.unfinished, plain.failures = known.unfinished, known.failures
     if invalid := next((row.invalid for row in known.rows.values() if row.invalid), None):
         plain.rows = {label: Row(row.record, invalid=invalid) for label, row in plain.rows.items()}

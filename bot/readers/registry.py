@@ -67,7 +67,7 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
             run: Run = tool.read(sources, options)
             omissions.settle(run)
             return run
-        if options.format == tool.NAME:
+        if options.format == tool.NAME and not source.name.endswith(mlflow.DATABASES):
             raise ReadError(f"`{source.name}` is no folder of {tool.NAME}. Name the whole folder.")
     if options.format == events.NAME or len(sources) > 1:
         return events.read(sources, options)
@@ -75,6 +75,10 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
         head = stream.read(_STREAM_FROM if source.size <= _STREAM_FROM else 4096)
     _refuse_lfs_pointer(source.name, head)
     _refuse_wandb(source.name, head)
+    if head.startswith(b"SQLite format 3\0"):
+        from bot.readers.tools import mlflow_db  # it imports SQLite
+
+        return mlflow_db.read(source, options)
     if not options.format and (events.is_event_file(source.name) or events.starts_record(head)):
         return events.read(sources, options)
     if source.size > _STREAM_FROM:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, MutableMapping
 from typing import Any
 
 from bot.model import SCALAR, Key, Metric, Row, Run
-from bot.readers import units, values
+from bot.readers import bookkeeping, units, values, verdicts
 
 # These differ between any two runs, or tell of the machine, and explain no number.
 _INCIDENTAL = re.compile(
@@ -16,9 +16,18 @@ _INCIDENTAL = re.compile(
 
 def is_incidental(name: str) -> bool:
     """A unit is no setting either, since a run is converted to its golden's units."""
-    if units.is_unit_field(name):
+    if units.is_unit_field(name) or bookkeeping.is_bookkeeping(name):
         return True
     return values.is_clock(name) or bool(_INCIDENTAL.fullmatch(values.plain_name(name)))
+
+
+def describes_the_run(key: str, value: Any) -> bool:
+    if verdicts.is_verdict(key, value):
+        return True
+    if key.endswith(" margin") or is_incidental(key) or bookkeeping.is_random_id(value):
+        return False
+    is_word = isinstance(value, str) and len(value) <= 80 and not values.not_logged(value)
+    return values.is_setting(key) or is_word or isinstance(value, bool)
 
 
 def as_text(value: Any) -> str:

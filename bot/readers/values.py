@@ -27,7 +27,9 @@ STEP_NAMES = (
     "steps",
 )
 _STEP = re.compile(r"-?\d{1,19}(\.0*)?", re.A)
-_SETTING = re.compile(r"(.*_)?(seed|batch_size)|num_(iters|(in|out)put_tokens.*)|(schema_)?version")
+_SETTING = re.compile(r"(.*_)?(seed|batch_size|version)|num_(iters|(in|out)put_tokens.*)")
+_EXIT_CODE = re.compile(r"(.*_)?((exit|return|ret)_?codes?|exit_status)")
+_MAYBE_A_SCORE = re.compile(r"(.*_)?date|.*_at|ts")
 _CLOCK = re.compile(r"(.*_)?(timestamp|date|datetime)|wall_?time|.*_at|epoch|ts|unnamed_0|")
 
 
@@ -37,12 +39,26 @@ def plain_name(name: str) -> str:
 
 
 def is_setting(name: str) -> bool:
-    return name.endswith(" margin") or bool(_SETTING.fullmatch(plain_name(name)))
+    is_known = _SETTING.fullmatch(plain_name(name)) or is_exit_code(name)
+    return bool(is_known) or name.endswith(" margin")
 
 
-def is_clock(name: str) -> bool:
-    """A clock says when, not how well."""
-    return bool(_CLOCK.fullmatch(plain_name(name)))
+@lru_cache(maxsize=2**16)
+def is_exit_code(name: str) -> bool:
+    return bool(_EXIT_CODE.fullmatch(plain_name(name)))
+
+
+def is_clock(name: str, cells: Collection[Any] | Array = ()) -> bool:
+    """A clock says when, not how well. Its `cells` tell it from a score that is named `DATE`."""
+    if not _CLOCK.fullmatch(plain_name(name)):
+        return False
+    if not _MAYBE_A_SCORE.fullmatch(plain_name(name)):
+        return True
+    numbers = np.array(cells if isinstance(cells, np.ndarray) else [*map(number, cells)], float)
+    numbers = numbers[~np.isnan(numbers)]
+    if not len(numbers) or numbers.max() > 1000:
+        return True
+    return bool(len(numbers) > 2 and numbers.max() > 1 and (np.diff(numbers) >= 0).all())
 
 
 def not_logged(value: Any) -> bool:

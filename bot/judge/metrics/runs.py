@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bot.judge.check import Evidence, Subject
-from bot.judge.metrics import unchecked
+from bot.judge.metrics import circumstances, unchecked
 from bot.judge.metrics.ends import early_stop
 from bot.judge.metrics.pairing import Judged, Pair, pair_up
 from bot.judge.metrics.series import compare_series
@@ -17,6 +17,8 @@ from bot.model.defaults import is_spread
 
 def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple[Evidence, Judged]:
     """Return the evidence, and each pair of metrics with its results."""
+    golden = circumstances.without_bookkeeping(golden, run)
+    run = circumstances.with_infinities(run, golden)
     judged = [(pair, _results(pair, golden, run, rules)) for pair in pair_up(golden, run, rules)]
     _gate_speeds_if_nothing_does(judged)
     stop_notes = _fail_early_stop(judged)
@@ -25,7 +27,9 @@ def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple
         metrics=[result for _, results in judged for result in results],
         notes=changed_settings(golden, run) + stop_notes,
         unchecked=unchecked.against_golden(judged, golden, run, rules),
-        failure=_broken_beyond(golden, run),
+        failure=_broken_beyond(golden, run)
+        or circumstances.new_failure(golden, run, judged)
+        or circumstances.less_work(golden, run),
         rules=rules,
         names=_names(judged, golden, run),
         error=_damage(golden, run),

@@ -1,7 +1,7 @@
 """Read any other JSON: flat, nested, step-first, lists of numbers, lists of records."""
 
 import copy
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from bot.errors import NoMetrics
-from bot.model import SCALAR, Metric, Row, Run, default_rule
+from bot.model import SCALAR, Metric, Row, Run, Unchecked, default_rule
 from bot.model.packed import Array
-from bot.readers import omissions, settings, units, values
+from bot.readers import bookkeeping, omissions, repeats, settings, sweeps, units, values, verdicts
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json import json_edit
@@ -40,11 +40,8 @@ def _is_step_and_value(item: Any) -> bool:
     return isinstance(item, list) and len(item) == 2 and values.step(item[0]) is not None
 
 
-def _describes_the_run(key: str, value: Any) -> bool:
-    if key.endswith(" margin") or settings.is_incidental(key):
-        return False
-    is_word = isinstance(value, str) and len(value) <= 80 and not values.not_logged(value)
-    return values.is_setting(key) or is_word or isinstance(value, bool)
+def _may_be_metric(key: str) -> bool:
+    return not (values.is_setting(key) or bookkeeping.is_bookkeeping(key))
 
 
 def _is_text(value: Any) -> bool:
@@ -72,19 +69,28 @@ class _Tree:
 
     def _visit(self, parent: dict[str, Any], key: str, path: Path) -> None:
         node = parent[key]
-        if isinstance(node, list):
+        if bookkeeping.is_media(values.at(node, "_type")) or bookkeeping.is_bookkeeping(key):
+            omissions.leave_out(self.run, "/".join(path), omissions.BOOKKEEPING)
+        elif isinstance(node, list):
             self._visit_list(parent, key, path)
         elif isinstance(node, dict):
             steps = values.steps(node)
             if steps is not None and _mostly_points(node.values(), key or "loss"):
-                self._series(parent, key, path, steps, node.values(), partial(values.rekeyed, node))
+                keys = None if self._is_sweep(node, key, [key or "loss"]) else steps
+                self._series(parent, key, path, keys, node.values(), partial(values.rekeyed, node))
                 return
             stepped = {k: v for k, v in node.items() if values.step(k) is not None}
-            if not all(isinstance(value, dict) for value in stepped.values()):
+            names = (name for fields in stepped.values() for name in fields)
+            are_objects = all(isinstance(value, dict) for value in stepped.values())
+            if not are_objects or self._is_sweep(stepped, key, names):
                 stepped = {}
             if stepped:
                 self._step_first(node, stepped, path)
             self._visit_object(node, [k for k in node if k not in stepped], path)
+
+    def _is_sweep(self, keys: Collection[str], above: str, names: Iterable[str]) -> bool:
+        sizes = None if self.options.plain else values.steps(keys)
+        return sizes is not None and sweeps.is_sweep(sizes, above, names)
 
     def _visit_object(self, node: dict[str, Any], keys: list[str], path: Path) -> None:
         row = "/".join(path)
@@ -93,18 +99,22 @@ class _Tree:
         unit_fields = [key for key in keys if units.is_unit_field(key)]
         for key in keys:
             value = node[key]
+            verdicts.note(self.run, key, value, row)
             if isinstance(value, dict | list) and value:
                 self._visit(node, key, (*path, key))
-            elif values.is_clock(key) or key == "step":
+            elif values.is_clock(key, [value]) or key == "step":
                 omissions.leave_out(self.run, key, omissions.CLOCK)
-            elif not values.is_setting(key) and (number := values.number(value)) is not None:
+            elif bookkeeping.is_version(key, value, path[-1] if path else ""):
+                omissions.leave_out(self.run, key, omissions.SETTING)
+                described[key] = settings.as_text(value)
+            elif _may_be_metric(key) and (number := values.number(value)) is not None:
                 metric = self._claim(Metric(key, shape="table"), self._write_numbers)
                 metric.values[row] = number
                 if unit := units.stated(key, node, unit_fields):
                     metric.units[row] = unit
             else:
                 omissions.pass_over(self.run, key, value)
-                if _describes_the_run(key, value):
+                if settings.describes_the_run(key, value):
                     described[key] = settings.as_text(value)
                 elif _is_text(value) and key not in unit_fields:
                     self.remarks.append((node, key))
@@ -116,6 +126,11 @@ class _Tree:
         elif node and all(map(_is_step_and_value, node)):
             steps, cells = np.array([values.step(step) for step, _ in node]), [v for _, v in node]
             self._series(parent, key, path, steps, cells, lambda m: [*map(list, m.values.items())])
+            if repeats.series_in(steps, np.array([*map(values.number, cells)], float)):
+                reason = "has several numbers at a step, and only the last is compared; name each"
+                self.run.unchecked.append(Unchecked("steps", "/".join(path) or "loss", reason))
+        elif path and all(item is None for item in node):
+            omissions.pass_over(self.run, "/".join(path), node)
         elif _mostly_points(node, key or "loss") and not values.is_setting(key):
             steps = np.arange(1, len(node) + 1)
             self._series(parent, key, path, steps, node, partial(_relisted, node))
@@ -129,10 +144,12 @@ class _Tree:
         parent: dict[str, Any],
         key: str,
         path: Path,
-        steps: Array,
+        steps: Array | None,
         cells: Collection[Any],
         encode: Callable[[Metric], Any],
     ) -> None:
+        """With no `steps`, it is a sweep, whose keys name rows."""
+
         def write(edit: Edit) -> None:
             [metric] = edit.metrics.values()
             if metric.values:
@@ -141,9 +158,13 @@ class _Tree:
                 del parent[key]
 
         metric = self._claim(Metric("/".join(path) or "loss"), write)
-        values.fill_series(metric, steps, cells, self.document)
+        if steps is None:
+            metric.shape = "table"
+            values.fill(metric, parent[key].items(), self.document)
+        else:
+            values.fill_series(metric, steps, cells, self.document)
         if unit := units.stated(key, parent, [k for k in parent if units.is_unit_field(k)]):
-            metric.units[SCALAR] = unit
+            metric.units = dict.fromkeys(metric.values if steps is None else [SCALAR], unit)
 
     def _step_first(self, node: dict[str, Any], stepped: dict[str, Any], path: Path) -> None:
         def store(items: list[dict[str, Any]]) -> None:
@@ -158,8 +179,10 @@ class _Tree:
         try:
             table = table_of(items, self.document, self.options)
         except NoMetrics:
-            for item in items:
+            for index, item in enumerate(items, 1):
+                row = "/".join([*path, str(item.get("name", index))])
                 for name, value in item.items():
+                    verdicts.note(self.run, name, value, row)
                     omissions.pass_over(self.run, name, value)
             return
         listed = table.read()
@@ -176,6 +199,7 @@ class _Tree:
             self.run.rows |= listed.rows
         self.run.unchecked += [e for e in listed.unchecked if e not in self.run.unchecked]
         self.run.left_out |= listed.left_out
+        self.run.failures |= listed.failures
         self.run.keys = self.run.keys or listed.keys
         self.tables.append((table.is_series, set(listed.rows), write))
 

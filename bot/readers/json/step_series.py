@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bot.model import SCALAR, Key, Metric, Run, default_rule
-from bot.readers import omissions, values
+from bot.readers import bookkeeping, omissions, values, verdicts
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document
 from bot.readers.json import json_edit
@@ -32,12 +32,15 @@ def _read(document: Document, options: ReadOptions) -> Run:
     # Megatron's files have numbers beside their metrics, but in others `accuracy` is one.
     megatrons = any(_is_entry(entry) and "start_step" in entry for entry in document.json.values())
     for name, entry in document.json.items():
+        verdicts.note(run, name, entry)
         if _is_entry(entry):
             metric = run.add(_metric(name, entry, document))
             if isinstance(stated := entry.get("units"), dict):
                 metric.units = {row: unit for row, unit in stated.items() if isinstance(unit, str)}
             elif isinstance(unit := entry.get("unit"), str):
                 metric.units = dict.fromkeys(_unit_rows(metric), unit)
+        elif bookkeeping.is_bookkeeping(name):
+            omissions.leave_out(run, name, omissions.BOOKKEEPING)
         elif type(entry) in (int, float) and not megatrons and default_rule(name).kind != "other":
             run.add(values.fill(Metric(name, shape="table"), [(SCALAR, entry)], document))
         elif type(entry) in (int, float):

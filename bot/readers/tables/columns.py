@@ -82,6 +82,11 @@ class Column(NamedTuple):
         cells[kinds == WHOLE] = numbers[kinds == WHOLE].astype(np.int64)
         return list(cells)
 
+    def words(self) -> set[Any]:
+        """Return the texts and flags that it holds."""
+        cells = () if self.objects is None else self.objects[self.kinds == WORD]
+        return {cell for cell in cells if isinstance(cell, str | bool)}
+
     def cell(self, place: int) -> Any:
         if (kind := self.kinds.item(place)) <= WHOLE:
             return int(self.numbers.item(place)) if kind == WHOLE else self.numbers.item(place)

@@ -16,6 +16,7 @@ from bot.readers.tables.roles import is_rank
 from bot.readers.values import NUMBER, STEP_NAMES, plain_name
 
 LONGEST_NUMBER = 400
+FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs such a cell, unless an apostrophe comes first
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SAMPLE = 200  # lines that decide the delimiter
 _SAMPLE_SIZE = 2**18  # characters, past which a wide table has shown enough lines
@@ -76,6 +77,8 @@ class Splitter:
         text = cell.strip()
         if len(text) > 1 and text[0] == text[-1] == '"':
             text = text[1:-1].replace('""', '"')
+        if text[:1] == "'" and text.startswith(FORMULA, 1):
+            text = text[1:]
         return (text.strip("*`") if self.delimiter == "|" else text).strip()
 
     def starts_line(self, prefix: str, start: int) -> bool:
@@ -280,7 +283,8 @@ def _header(lines: list[Line]) -> Line | None:
         named = line.filled if line.first else line.filled + 1  # an index needs no name
         least = max(width, 2) if line.width > 1 else width
         is_title = below and not below.has_number and below.filled >= line.filled
-        if not line.has_number and named >= least and not is_title:
+        names_values = "value" in map(plain_name, line.cells[1:])  # some of those may be text
+        if not line.has_number and named >= least and (names_values or not is_title):
             return line
     return None
 

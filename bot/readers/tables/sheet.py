@@ -9,12 +9,12 @@ import numpy as np
 
 from bot.model import Run
 from bot.model.packed import Array
-from bot.readers import omissions
+from bot.readers import bookkeeping, omissions, values
 from bot.readers.base import Edit, Format, ReadOptions
 from bot.readers.document import Document, spliced
 from bot.readers.tables import spelling
 from bot.readers.tables.columns import Column, Columns
-from bot.readers.tables.grid import Grid, Span
+from bot.readers.tables.grid import FORMULA, Grid, Span
 from bot.readers.tables.roles import Roles, infer
 from bot.readers.tables.table import GONE, Table
 
@@ -67,10 +67,10 @@ class Sheet:
             numbers, narrowest, batch = np.arange(first, first + len(rows)), widths.min(), {}
             for index, (name, own) in enumerate(zip(self.names, zip_longest(*rows), strict=False)):
                 if name and index < narrowest:
-                    batch[name] = self._column(numbers, own)
+                    batch[name] = self._column(name, numbers, own)
                 elif name:
                     present = [cell for cell in own if cell is not None]
-                    batch[name] = self._column(numbers[widths > index], present)
+                    batch[name] = self._column(name, numbers[widths > index], present)
             yield len(rows), batch
 
     def _check_width(self, row: int, cells: list[str], unnamed: list[int]) -> None:
@@ -87,7 +87,9 @@ class Sheet:
         end = self.splitter.whole_line(self.grid.span(row))[1]
         return self.text[end - 1] not in "\r\n"
 
-    def _column(self, rows: Array, cells: Sequence[str]) -> Column:
+    def _column(self, name: str, rows: Array, cells: Sequence[str]) -> Column:
+        if _holds_versions(name, cells):  # as numbers, 2.1 and 2.10 would be one
+            return Column.of(rows, [self.splitter.content(cell) for cell in cells])
         if column := spelling.plain_numbers(rows, cells, self.mark):
             return column
         meanings = {}
@@ -157,12 +159,18 @@ class Sheet:
         )
         needs_quotes = bare.startswith('"') or self.splitter.delimiter in text
         if isinstance(value, str):
-            if text.startswith(("=", "+", "-", "@")) and self.grid.ruler is None:
-                raise self.document.error(f"a spreadsheet would run the name `{text}` as a formula")
+            if text.startswith(FORMULA) and self.grid.ruler is None:
+                text = f"'{text}"
             needs_quotes |= any(mark in text for mark in '"\n\r')
         if needs_quotes:
             text = '"{}"'.format(text.replace('"', '""'))
         return old.replace(bare, text, 1) if bare else old + text
+
+
+def _holds_versions(name: str, cells: Sequence[str]) -> bool:
+    if values.plain_name(name).endswith("version"):
+        return all(bookkeeping.VERSION.fullmatch(cell.strip()) for cell in cells)
+    return bookkeeping.is_version(name, cells[0].strip()) and len(set(cells)) == 1
 
 
 def _is_none(cell: Any) -> bool:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bot.model import SCALAR, Key, Metric, Row, Run
+from bot.model import SCALAR, Key, Metric, Row, Run, default_rule
 from bot.model.packed import Array, ascends, look_up, series_of
-from bot.readers import omissions, settings, units, values
+from bot.readers import bookkeeping, omissions, repeats, settings, units, values, verdicts
 from bot.readers.base import Edit
 from bot.readers.document import Document
 from bot.readers.tables.columns import (
@@ -19,6 +19,7 @@ from bot.readers.tables.columns import (
     SPELLED,
     WHOLE,
     WORD,
+    Column,
     Columns,
     Record,
     label,
@@ -84,6 +85,15 @@ class Table:
                     steps[row], known[row] = step, True
         return steps, known
 
+    @cached_property
+    def _described(self) -> dict[int, str]:
+        """In a table of `name, value` rows, these rows hold no metric. Each has its name."""
+        if not self.roles.name or self.is_series:
+            return {}
+        column, names = self.columns[self.roles.metrics[0]], self.columns.texts(self.roles.name)
+        cells = zip(column.rows.tolist(), column.cells(), strict=True)
+        return {row: names[row] for row, cell in cells if _describes(names[row], cell)}
+
     def _points(self, found: _Found) -> tuple[Array, Array, Array]:
         """Return the metric's rows, its steps or labels, and its numbers."""
         column = self.columns[found.column]
@@ -102,17 +112,38 @@ class Table:
         found: list[tuple[int, _Found]] = []
         for name in measured:
             column = self.columns[name]
-            for places in _split(column.kinds <= SPELLED, column.rows, groups):
+            chosen = column.kinds <= SPELLED
+            if self._described:
+                chosen &= ~np.isin(column.rows, list(self._described))
+            for index, places in self._series(column, _split(chosen, column.rows, groups)):
                 first = int(column.rows[places][0])
                 metric = Metric(names[first] if names else name)
                 if not self.is_series:
                     metric.shape, metric.ranked = "table", roles.ranked
-                elif by_row:
-                    metric.row = self._labels[first] or None
+                else:
+                    row = self._labels[first] if by_row else None
+                    metric.row = repeats.row_of(row or None, index)
+                if roles.unordered:
+                    metric.rule = {"reduce": "steps", "warmup": None}
                 found.append((first, _Found(metric, name, places)))
                 if len(found) * _CELLS_A_SERIES > self.document.limits.cells:
                     raise self.document.past_limit("cells")
         return [each for _, each in sorted(found, key=lambda pair: pair[0])]
+
+    def _series(
+        self, column: Column, groups: Iterator[Array | slice]
+    ) -> Iterator[tuple[int, Array | slice]]:
+        """Yield each group's places, as several series if it has several numbers at each step."""
+        for places in groups:
+            several = None
+            if self.roles.step and not self.roles.restarts:
+                steps = self._steps[0][column.rows[places]]
+                several = repeats.series_in(steps, column.numbers[places])
+            if several:
+                every = np.arange(len(column.rows))[places]
+                yield from enumerate(every[own] for own in several)
+            else:
+                yield 0, places
 
     def _refuse_bad_cells(self, measured: Sequence[str]) -> None:
         """Name the first word among numbers, or the first number that has no step."""
@@ -121,8 +152,11 @@ class Table:
         for name in measured:
             column = self.columns[name]
             bad = (column.kinds == WORD) | (stepless[column.rows] & (column.kinds != BLANK))
-            if bad.any():
-                faults.append((int(column.rows[bad.argmax()]), name))
+            for place in np.flatnonzero(bad).tolist() if bad.any() else ():
+                row = column.rows.item(place)
+                if row not in self._described and not _is_failure(column.cell(place)):
+                    faults.append((row, name))
+                    break
         if not faults:
             return
         row, name = min(faults, key=lambda fault: fault[0])
@@ -153,8 +187,39 @@ class Table:
             if unit_groups is not None:
                 self._read_units(metric, found, unit_fields, unit_groups[rows])
         self._read_settings(run)
+        self._read_described(run)
+        self._read_failures(run)
         self._account(run)
         return run
+
+    def _read_described(self, run: Run) -> None:
+        for row, name in self._described.items():
+            cell, own = self.columns.record(row)[self.roles.metrics[0]], self._labels[row]
+            verdicts.note(run, name, cell, own)
+            omissions.pass_over(run, name, cell)
+            if settings.describes_the_run(name, cell):
+                home = run.rows[own]
+                texts = home.settings | {name: settings.as_text(cell)}
+                run.rows[own] = Row({**home.record, name: cell}, texts)
+
+    def _read_failures(self, run: Run) -> None:
+        for name, column in self.columns.items():
+            is_measured = name in self._measured
+            if name in self.roles.keys:
+                continue
+            if values.is_exit_code(name):
+                places = np.flatnonzero(column.numbers != 0)
+            elif column.objects is not None and (is_measured or verdicts.may_be_judged(name)):
+                places = np.flatnonzero(column.kinds == WORD)
+            else:
+                continue
+            for row, cell in zip(column.rows[places].tolist(), column.cells(places), strict=True):
+                if row in self._described:
+                    continue
+                if _is_failure(cell) if is_measured else verdicts.says_failed(name, cell):
+                    own = str(row + 1) if self.roles.unordered else self._labels[row]
+                    if (own, name) not in run.failures:
+                        run.failures[own, name] = verdicts.sentence(name, cell, own)
 
     def _read_units(self, metric: Metric, found: _Found, fields: list[str], groups: Array) -> None:
         """Rows of one group have the same cells in the unit `fields`."""
@@ -192,7 +257,9 @@ class Table:
             if name == roles.step:
                 omissions.leave_out(run, name, "it is the step")
             elif name in roles.keys or name == roles.name:
-                omissions.leave_out(run, name, "it names the rows")
+                omissions.leave_out(run, name, omissions.NAMES_ROWS)
+            elif name in roles.bookkeeping:
+                omissions.leave_out(run, name, omissions.BOOKKEEPING)
             elif name not in self._measured:
                 sample = column.cell(int((column.kinds != BLANK).argmax()))
                 if values.number(sample) is None:
@@ -256,21 +323,24 @@ class Table:
         roles = self.roles
         named_by = [column for column in (roles.step, roles.name, *roles.keys) if column]
         old = range(1, self.columns.length + 1) if roles.counted else self.columns.labels(named_by)
-        rows = {identity: row for row, identity in enumerate(old)}
-        added: dict[Key, dict[str, Any]] = {}
+        rows: dict[Key, list[int]] = defaultdict(list)
+        for row, identity in enumerate(old):
+            rows[identity].append(row)
+        added: dict[tuple[Key, int], dict[str, Any]] = {}
         for metric in metrics:
             name = roles.metrics[0] if roles.name else metric.name
             cells = self.columns[name].cells() if name in self.columns else []
             sample = next((cell for cell in cells if cell is not None), None)
+            earlier = repeats.split_row(metric.row or "")[1]
             for key, value in metric.values.items():
                 record = self._new_record(metric, key, run)
                 identity = key if roles.counted else label(record, named_by)
-                if identity in rows:
-                    record = changes.cells[rows[identity]]
+                if len(there := rows.get(identity, [])) > earlier:
+                    record = changes.cells[there[-1 - earlier]]
                 else:
-                    record = added.setdefault(identity, record)
+                    record = added.setdefault((identity, earlier), record)
                 record[name] = values.like(sample, value)
-        changes.added = list(added.values())
+        changes.added = [added[key] for key in sorted(added, key=lambda key: -key[1])]
 
     def _copy_settings(self, changes: Changes, run: Run) -> None:
         if not any(row.settings for row in run.rows.values()):
@@ -285,11 +355,15 @@ class Table:
                 settings.copy(ran, new := dict(old))
                 if moved := {name: cell for name, cell in new.items() if cell is not old[name]}:
                     changes.cells[row] |= moved
+                if (name := self._described.get(row)) in ran.settings:
+                    column = self.roles.metrics[0]
+                    if settings.as_text(cells[column]) != ran.settings[name]:
+                        changes.cells[row][column] = ran.record.get(name, ran.settings[name])
 
     def _new_record(self, metric: Metric, key: Key, run: Run) -> dict[str, Any]:
         """Make a record with no numbers yet. What is no metric comes from the run's own row."""
         roles, last = self.roles, self.last_record
-        row = (metric.row or "") if self.is_series else str(key)
+        row = repeats.split_row(metric.row or "")[0] if self.is_series else str(key)
         given = {values.plain_name(k): v for k, v in run.rows.get(row, Row()).record.items()}
         record = {
             name: given[values.plain_name(name)]
@@ -304,6 +378,19 @@ class Table:
         if roles.step:
             record = {roles.step: key} | record
         return record | ({roles.name: metric.name} if roles.name else {})
+
+
+def _is_failure(cell: Any) -> bool:
+    return isinstance(cell, str) and verdicts.is_failure_word(cell)
+
+
+def _describes(name: str, cell: Any) -> bool:
+    """A word under a metric's name is a fault to report, unless it is a verdict."""
+    if values.is_setting(name) or bookkeeping.is_bookkeeping(name) or values.is_clock(name, [cell]):
+        return True
+    if values.number(cell) is not None or values.not_logged(cell):
+        return False
+    return default_rule(name).kind == "other" or verdicts.is_verdict(name, cell)
 
 
 def _split(chosen: Array, rows: Array, groups: Array | None) -> Iterator[Array | slice]:

@@ -2,22 +2,26 @@
 
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from bot.errors import ReadError
 from bot.model import Metric, Run
-from bot.readers import omissions, values
+from bot.model.packed import series_of
+from bot.readers import bookkeeping, omissions, repeats, values
 from bot.readers.base import ReadOptions, Source, load_document
 from bot.readers.tools import gating
 from bot.text import listed
 
 NAME = "mlflow"
+DATABASES = (".db", ".sqlite", ".sqlite3")
 _META = "meta.yaml"
 _METRICS = re.compile(r"(?<![^/])metrics/")
 _FIELD = re.compile(r"(?m)^(\w+): *'?(.*?)'?\r?$")
 _MADE_UP_NAME = re.compile(r"[a-z]+-[a-z]+-\d+|")
-_ENDINGS = {"4": "failed", "5": "was killed"}
-_RUNNING = "1"
+_STATUSES = {"1": "RUNNING", "4": "FAILED", "5": "KILLED"}
+_ENDINGS = {"FAILED": "failed", "KILLED": "was killed"}
 _NOT_A_RUN = re.compile(r"(^|/)(\.trash/|models/m-\w+$)")
 
 
@@ -44,37 +48,57 @@ def read(sources: Sequence[Source], options: ReadOptions) -> Run:
         for home, files in runs.items()
     }
     homes = [home for home in runs if about[home].get("lifecycle_stage") != "deleted"]
-    names = [about[home].get("run_name", "") for home in homes]
-    if len(homes) > 1 and (
-        len(set(names)) < len(names) or any(map(_MADE_UP_NAME.fullmatch, names))
-    ):
-        raise ReadError(
-            f"There are several MLflow runs: {listed(homes, 3)}. Start the job with an empty store,"
-            " or give each run a `run_name` of its own."
-        )
     run = Run(format=NAME, source=posixpath.commonpath(list(by_name)) or ".")
-    for home, run_name in zip(homes, names, strict=True):
-        prefix = f"{run_name}/" if len(homes) > 1 else ""
+    for home, prefix in prefixes({home: about[home].get("run_name", "") for home in homes}).items():
         for path in runs[home][1:]:
             name = posixpath.relpath(path, posixpath.join(home, "metrics"))
-            _add(run, prefix, name, by_name[path], options)
-        status = about[home].get("status", "")
-        if status in _ENDINGS:
-            run.broken.append(f"MLflow says that the run {_ENDINGS[status]}. Run it again.")
-        elif status == _RUNNING:
-            run.cut_off.append("MLflow says that the run never ended, as when a job is killed.")
+            if is_read(run, prefix, name, options):
+                add(run, prefix, name, _points(by_name[path], options))
+        note_ending(run, _STATUSES.get(about[home].get("status", ""), ""))
     return run
 
 
-def _add(run: Run, prefix: str, name: str, source: Source, options: ReadOptions) -> None:
-    if values.is_clock(name):
-        omissions.leave_out(run, prefix + name, omissions.CLOCK)
-        return
+def prefixes(names: Mapping[str, str]) -> dict[str, str]:
+    """Given each run's name, return what goes before its metrics."""
+    if len(names) < 2:
+        return dict.fromkeys(names, "")
+    if len(set(names.values())) < len(names) or any(map(_MADE_UP_NAME.fullmatch, names.values())):
+        raise ReadError(
+            f"There are several MLflow runs: {listed(names, 3)}. Start the job with an empty store,"
+            " or give each run a `run_name` of its own."
+        )
+    return {run: f"{name}/" for run, name in names.items()}
+
+
+def note_ending(run: Run, status: str) -> None:
+    if status in _ENDINGS:
+        run.broken.append(f"MLflow says that the run {_ENDINGS[status]}. Run it again.")
+    elif status == "RUNNING":
+        run.cut_off.append("MLflow says that the run never ended, as when a job is killed.")
+
+
+def is_read(run: Run, prefix: str, name: str, options: ReadOptions) -> bool:
     if name.startswith("system/") and not gating.is_named(prefix + name, options):
         omissions.leave_out(run, prefix + name, gating.ONLY_IF_NAMED)
+        return False
+    return True
+
+
+def add(run: Run, prefix: str, name: str, points: Sequence[tuple[int, float]]) -> None:
+    steps = np.array([step for step, _ in points], np.int64)
+    numbers = np.array([number for _, number in points])
+    if values.is_clock(name, numbers) or bookkeeping.is_bookkeeping(name):
+        omissions.pass_over(run, name, None)
         return
-    document, metric = load_document(source, options), run.add(Metric(prefix + name))
-    points = []
+    if not steps.any():  # `log_metric` with no step writes 0 each time
+        steps = np.arange(len(steps))
+    for index, own in enumerate(repeats.series_in(steps, numbers) or [slice(None)]):
+        series = series_of(steps[own], numbers[own])
+        run.add(Metric(prefix + name, series, row=repeats.row_of(None, index)))
+
+
+def _points(source: Source, options: ReadOptions) -> list[tuple[int, float]]:
+    document, points = load_document(source, options), []
     for number, line in enumerate(document.text.splitlines(), 1):
         if not (words := line.split()):
             continue
@@ -83,7 +107,4 @@ def _add(run: Run, prefix: str, name: str, source: Source, options: ReadOptions)
         if len(words) < 2 or step is None or not values.NUMBER.fullmatch(words[1]):
             raise document.error("expected a time, a value and a step", number)
         points.append((step, float(words[1])))
-    if any(step for step, _ in points):
-        metric.values = dict(points)
-    else:  # `log_metric` with no step writes 0 each time
-        metric.values = dict(enumerate(value for _, value in points))
+    return points

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from bot.model import Metric, Row, RuleKeys, Run, default_rule
-from bot.readers import omissions, settings, values
+from bot.readers import omissions, settings, values, verdicts
 from bot.readers.base import Edit, Format, ReadOptions, open_document
 from bot.readers.document import Document
 from bot.readers.json import json_edit
@@ -93,6 +93,7 @@ class Tool(ABC):
         for row, record in records.items():
             run.rows[row] = Row(record)
             for name, value in self._fields(record):
+                verdicts.note(run, name, value, row)
                 number = values.number(value)
                 if number is not None and (self.is_metric(name) or gating.is_named(name, options)):
                     metric = run.add(Metric(name, shape="table"))

@@ -19,6 +19,7 @@ _THROUGHPUT = re.compile(r"\w+_(through|good)put:?")
 _LATENCY = re.compile(r"(mean|median|std|p[\d.]+)_\w+_ms")
 _PATH = re.compile(r"[/.~]|[A-Za-z]:\\")
 _COMPLETED = "completed"
+_WORK = ("total_input_tokens", "total_output_tokens")
 
 
 def _is_load(record: Record) -> bool:
@@ -102,7 +103,7 @@ class _Serving(Tool):
         return {name: "inf" if value == math.inf else value for name, value in kept.items()}
 
     def _settings(self, record: Record) -> dict[str, str]:
-        texts = {name: as_text(record[name]) for name in self.asked if name in record}
+        texts = {name: as_text(record[name]) for name in (*self.asked, *_WORK) if name in record}
         return {name: text for name, text in texts.items() if not _PATH.match(text)}
 
     def describe(self, run: Run, content: Any, options: ReadOptions) -> None:
