@@ -38,6 +38,7 @@ class Metric:
     ranked: bool = False  # a table whose labels end in a rank
     rule: Mapping[str, Any] = field(default_factory=dict)  # what its format knows of it
     units: dict[str, str] = field(default_factory=dict)  # as stated, by row; `SCALAR` for a series
+    resettled: frozenset[str] = frozenset()  # in a refresh, rows that take the run's settings
 
     @property
     def label(self) -> str:

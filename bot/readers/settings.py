@@ -1,5 +1,6 @@
 """Keep a golden's settings with the numbers that were measured under them."""
 
+import math
 import re
 from collections.abc import Iterable, MutableMapping
 from typing import Any
@@ -12,6 +13,8 @@ _INCIDENTAL = re.compile(
     r"(.*_)?(notes?|comments?|status|host|hostname|node|user|time|commit|sha|hash|branch|url"
     r"|path|dir|file|checkpoint|uu?id|(run|job|pipeline|experiment)_(id|name))|run|id|name"
 )
+# These say how much work was done. They are counted, so they vary a little between sound runs.
+TOKEN_TOTALS = ("total_input_tokens", "total_output_tokens")
 
 
 def is_incidental(name: str) -> bool:
@@ -58,7 +61,13 @@ def differing(golden: Run, run: Run) -> dict[str, str]:
 
 def _differ(old: Row | None, new: Row) -> bool:
     before = old.settings if old else {}
-    return any(before.get(name, value) != value for name, value in new.settings.items())
+    return any(is_change(name, before.get(name, text), text) for name, text in new.settings.items())
+
+
+def is_change(name: str, old: str, new: str) -> bool:
+    if old == new or name not in TOKEN_TOTALS:
+        return old != new
+    return not math.isclose(values.number(old) or 0, values.number(new) or 0, rel_tol=0.1)
 
 
 def rows_of(metric: Metric, keys: Iterable[Key]) -> set[str]:

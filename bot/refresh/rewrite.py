@@ -42,32 +42,19 @@ def updated(golden: Run, metrics: Mapping[str, Metric], run: Run, options: ReadO
 
 
 def _with_moving_settings(run: Run, golden: Run, metrics: Mapping[str, Metric]) -> Run:
-    """Return the run with only those settings under which the new golden's numbers were measured.
-
-    Those of a row move if one of its numbers does, or if all of them are the run's already.
-    """
+    """Return the run with only those settings under which a refreshed number was measured."""
     refreshed: set[str] = set()
     for label, metric in metrics.items():
+        refreshed |= metric.resettled
         if changed := _changed_keys(golden.metrics.get(label, Metric(label)), metric):
             refreshed |= settings.rows_of(metric, changed)
-    differing = settings.differing(golden, run)
-    stale = _rows_unlike(golden, run) if differing and metrics else None
     moving = {
         label
-        for label, reach in differing.items()
+        for label, reach in settings.differing(golden, run).items()
         if any(settings.covers(reach, row) for row in refreshed)
-        or (stale is not None and not any(settings.covers(reach, row) for row in stale))
     }
     rows = {k: row if k in moving else replace(row, settings={}) for k, row in run.rows.items()}
     return replace(run, rows=rows)
-
-
-def _rows_unlike(golden: Run, run: Run) -> set[str]:
-    rows: set[str] = set()
-    for label, metric in golden.metrics.items():
-        if label in run.metrics and (changed := _changed_keys(run.metrics[label], metric)):
-            rows |= settings.rows_of(metric, changed)
-    return rows
 
 
 def _changed_keys(old: Metric, new: Metric) -> Sequence[Key]:

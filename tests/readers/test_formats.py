@@ -223,7 +223,7 @@ def test_numbers_that_would_be_lost_are_an_error(text, named):
         ('[{"step": 1, "mem": ["1.5"]}]', {"mem/0": {1: 1.5}}),
         ("1,2.5\n1,2.4\n2,2.1\n", {"loss": {1: 2.4, 2: 2.1}}),
         ("step,loss,elapsed\n1,2,12s\n2,1,24s\n", {"loss": {1: 2, 2: 1}}),
-        ("step,mem\n1,7\n2,7\n1,8\n2,8\n", {"mem": {1: 8, 2: 8}}),
+        ("step,mem\n1,7\n2,7\n1,8\n2,8\n", {"mem": {1: 8, 2: 8}, "mem/earlier 1": {1: 7, 2: 7}}),
         ('[{"model": "a", "gpu_memory": "80GB", "loss_fns": ["ce"], "f1": 1}]', {"f1": {"a": 1}}),
     ],
 )

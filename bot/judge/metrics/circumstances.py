@@ -12,7 +12,7 @@ from bot.judge.metrics.pairing import Judged
 from bot.model import Metric, MetricResult, Row, Run, default_rule
 from bot.model.defaults import is_difference, is_spread, words_of
 from bot.model.packed import Packed, arrays, last_step
-from bot.readers import bookkeeping, omissions, values, verdicts
+from bot.readers import bookkeeping, omissions, settings, values, verdicts
 
 _LARGEST = (float(np.finfo(np.float64).max), float(np.finfo(np.float32).max))
 _WORK = re.compile(
@@ -98,7 +98,7 @@ def _changed_settings(golden: Run, run: Run) -> Iterator[tuple[str, str, str, st
     for label, row in run.rows.items():
         if row.settings and (before := golden.rows.get(label, Row()).settings) != row.settings:
             for name, new in row.settings.items():
-                if before.get(name, new) != new:
+                if settings.is_change(name, before.get(name, new), new):
                     yield label, name, before[name], new
 
 
@@ -106,13 +106,13 @@ def less_work(golden: Run, run: Run) -> str | None:
     """Say that the run did half of the golden's work or less. Only a refresh accepts that."""
     for row, name, old, new in _changed_settings(golden, run):
         before, now = values.number(old), values.number(new)
-        if _WORK.fullmatch(values.plain_name(name)) and before and now is not None:
-            if 0 <= now <= before / 2:
-                where = f" in `{row}`" if row else ""
-                return (
-                    f"The run did less work: `{name}` fell from {old} to {new}{where}."
-                    " If that is on purpose, refresh with `--all`."
-                )
+        is_halved = before and now is not None and 0 <= now <= before / 2
+        if is_halved and _WORK.fullmatch(values.plain_name(name)):
+            where = f" in `{row}`" if row else ""
+            return (
+                f"The run did less work: `{name}` fell from {old} to {new}{where}."
+                " If that is on purpose, refresh with `--all`."
+            )
     return None
 
 

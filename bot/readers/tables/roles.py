@@ -148,11 +148,10 @@ def _bookkeeping(columns: Columns, options: "ReadOptions") -> Iterator[str]:
         if name.endswith(("/_type", "._type")) and any(map(bookkeeping.is_media, column.words()))
     )
     for name, column in columns.items():
-        if bookkeeping.is_bookkeeping(name) or name.startswith(media):
+        words = () if options.plain or column.is_numeric else column.words()
+        is_random = words and all(map(bookkeeping.is_random_id, words))
+        if is_random or bookkeeping.is_bookkeeping(name) or name.startswith(media):
             yield name
-        elif not options.plain and column.objects is not None and not column.is_numeric:
-            if (words := column.words()) and all(map(bookkeeping.is_random_id, words)):
-                yield name
 
 
 def _versions(columns: Columns, names: Sequence[str]) -> set[str]:

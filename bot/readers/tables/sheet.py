@@ -67,7 +67,8 @@ class Sheet:
             numbers, narrowest, batch = np.arange(first, first + len(rows)), widths.min(), {}
             for index, (name, own) in enumerate(zip(self.names, zip_longest(*rows), strict=False)):
                 if name and index < narrowest:
-                    batch[name] = self._column(name, numbers, own)
+                    named = [row[0] for row in rows] if self._is_value(index) else None
+                    batch[name] = self._column(name, numbers, own, named)
                 elif name:
                     present = [cell for cell in own if cell is not None]
                     batch[name] = self._column(name, numbers[widths > index], present)
@@ -87,16 +88,26 @@ class Sheet:
         end = self.splitter.whole_line(self.grid.span(row))[1]
         return self.text[end - 1] not in "\r\n"
 
-    def _column(self, name: str, rows: Array, cells: Sequence[str]) -> Column:
-        if _holds_versions(name, cells):  # as numbers, 2.1 and 2.10 would be one
-            return Column.of(rows, [self.splitter.content(cell) for cell in cells])
-        if column := spelling.plain_numbers(rows, cells, self.mark):
+    def _is_value(self, index: int) -> bool:
+        return index == 1 and len(self.names) == 2 and values.plain_name(self.names[1]) == "value"
+
+    def _column(
+        self, name: str, rows: Array, cells: Sequence[str], named: list[str] | None = None
+    ) -> Column:
+        """In `name, value` rows, each cell is `named`. A version stays text: 2.10 is not 2.1."""
+        if _holds_versions(name, cells):
+            return Column.of(rows, [cell.strip() for cell in cells])
+        versions = [i for i, own in enumerate(named or ()) if _holds_versions(own, [cells[i]])]
+        if not versions and (column := spelling.plain_numbers(rows, cells, self.mark)):
             return column
         meanings = {}
         for cell in set(cells):
             text = self.splitter.content(cell)
             meanings[cell] = text if _is_none(text) else spelling.cell_value(text, self.mark)
-        return Column.of(rows, [meanings[cell] for cell in cells])
+        read = [meanings[cell] for cell in cells]
+        for index in versions:
+            read[index] = cells[index].strip()
+        return Column.of(rows, read)
 
     def rewritten(self, edit: Edit) -> str:
         grid, changes = self.grid, self.table.edit(edit)

@@ -92,7 +92,13 @@ class Table:
             return {}
         column, names = self.columns[self.roles.metrics[0]], self.columns.texts(self.roles.name)
         cells = zip(column.rows.tolist(), column.cells(), strict=True)
-        return {row: names[row] for row, cell in cells if _describes(names[row], cell)}
+        has_metric = any(default_rule(name).kind != "other" for name in names)
+        return {
+            row: names[row]
+            for row, cell in cells
+            if _describes(names[row], cell)
+            or (has_metric and bookkeeping.is_version(names[row], cell))
+        }
 
     def _points(self, found: _Found) -> tuple[Array, Array, Array]:
         """Return the metric's rows, its steps or labels, and its numbers."""
@@ -355,7 +361,8 @@ class Table:
                 settings.copy(ran, new := dict(old))
                 if moved := {name: cell for name, cell in new.items() if cell is not old[name]}:
                     changes.cells[row] |= moved
-                if (name := self._described.get(row)) in ran.settings:
+                name = self._described.get(row, "")
+                if name in ran.settings:
                     column = self.roles.metrics[0]
                     if settings.as_text(cells[column]) != ran.settings[name]:
                         changes.cells[row][column] = ran.record.get(name, ran.settings[name])

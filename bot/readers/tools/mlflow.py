@@ -92,7 +92,7 @@ def add(run: Run, prefix: str, name: str, points: Sequence[tuple[int, float]]) -
         return
     if not steps.any():  # `log_metric` with no step writes 0 each time
         steps = np.arange(len(steps))
-    for index, own in enumerate(repeats.series_in(steps, numbers) or [slice(None)]):
+    for index, own in enumerate(repeats.series_in(steps, numbers) or [np.arange(len(steps))]):
         series = series_of(steps[own], numbers[own])
         run.add(Metric(prefix + name, series, row=repeats.row_of(None, index)))
 

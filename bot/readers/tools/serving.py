@@ -10,7 +10,7 @@ from bot.readers import omissions, values
 from bot.readers.base import ReadOptions
 from bot.readers.document import Document
 from bot.readers.json import json_edit
-from bot.readers.settings import as_text
+from bot.readers.settings import TOKEN_TOTALS, as_text
 from bot.readers.tables import columns
 from bot.readers.tools import gating
 from bot.readers.tools.results import Record, Results, Tool, is_lines, numbered, objects_in, only
@@ -19,7 +19,6 @@ _THROUGHPUT = re.compile(r"\w+_(through|good)put:?")
 _LATENCY = re.compile(r"(mean|median|std|p[\d.]+)_\w+_ms")
 _PATH = re.compile(r"[/.~]|[A-Za-z]:\\")
 _COMPLETED = "completed"
-_WORK = ("total_input_tokens", "total_output_tokens")
 
 
 def _is_load(record: Record) -> bool:
@@ -103,7 +102,9 @@ class _Serving(Tool):
         return {name: "inf" if value == math.inf else value for name, value in kept.items()}
 
     def _settings(self, record: Record) -> dict[str, str]:
-        texts = {name: as_text(record[name]) for name in (*self.asked, *_WORK) if name in record}
+        texts = {
+            name: as_text(record[name]) for name in (*self.asked, *TOKEN_TOTALS) if name in record
+        }
         return {name: text for name, text in texts.items() if not _PATH.match(text)}
 
     def describe(self, run: Run, content: Any, options: ReadOptions) -> None:
