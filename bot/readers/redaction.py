@@ -70,7 +70,7 @@ def _named_cells(document: Document) -> Iterator[_Span]:
         grid = Grid(document)
     except ReadError:  # it is a log, or its reader will say what is wrong
         return
-    columns, splitter = grid.header.cells if grid.header else [], grid.splitter
+    columns, splitter = grid.names, grid.splitter
     for at, row in zip(grid.starts, grid.rows(), strict=True):
         before = ""
         for column, cell in zip(columns, row, strict=False):

@@ -109,6 +109,8 @@ READINGS = {
         {"loss/earlier 1": {1: 5, 2: 3}, "loss": {1: 6, 2: 4}},
     ),
     "restart": ("step,loss\n1,5\n2,9\n3,9\n2,4\n3,3\n", {"loss": {1: 5, 2: 4, 3: 3}}),
+    "no header": ("a,x,5,1\nb,x,6,1\n", {"value": {"a": 5, "b": 6}, "value 2": {"a": 1, "b": 1}}),
+    "text in the first row": ("gpu,A100\nloss,2\nacc,1\n", {"loss": {"": 2}, "acc": {"": 1}}),
     "sweep": ('{"1": {"mem": 1}, "8": {"mem": 2}}', {"mem": {"1": 1, "8": 2}}),
     "sweep of one": ('{"mem": {"1": 1, "10": 2, "100": 3}}', {"mem": {"1": 1, "10": 2, "100": 3}}),
     "named sweep": ('{"bs": {"3": {"ms": 1}, "6": {"ms": 2}}}', {"ms": {"bs/3": 1, "bs/6": 2}}),

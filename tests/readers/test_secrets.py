@@ -108,7 +108,7 @@ def test_a_new_row_and_a_changed_setting_bring_none(mrbot):
 
 
 def test_an_error_quotes_none(mrbot):
-    write(".", {"r.csv": f"metric,value\nloss,1\naccuracy,0.5\nhf_token,{ONE}\n"})
+    write(".", {"r.csv": f"step,metric,value\n1,loss,1\n1,accuracy,0.5\n1,hf_token,{ONE}\n"})
     result = mrbot("extract", "r.csv")
     assert result.code == 3 and "holds `REDACTED`" in result.err
 

@@ -22,6 +22,10 @@ _SAMPLE = 200  # lines that decide the delimiter
 _SAMPLE_SIZE = 2**18  # characters, past which a wide table has shown enough lines
 _NUMBERISH = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d[\d.,]*(e[-+]?\d+)? ?%?", re.I)
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average|mean):?")
+_SETTING = re.compile(
+    r"gpu|device|hardware|model(_name)?|status|dtype|precision|backend|commit|date|timestamp|host"
+)
+_TITLES = ("value", "result", "score")
 _NUMBERED = re.compile(r"#\d+")
 _RULER = re.compile(r":?-+:?")
 _TWO_MARKDOWN_CELLS = re.compile(r"(?m)^\| *[^|\s][^|\n]*\| *[^|\s]")
@@ -140,6 +144,11 @@ class Head:
         self.ruler = next((line for line in self.lines if line.is_ruler), None)
         self.lines = [line for line in self.lines if line.filled and not line.is_ruler]
         self.header = _header(self.lines)
+        if self.header and not self.ruler and _is_a_setting(self.header, self.lines):
+            self.header = None
+        # These are the names of the columns, if no header gives them and text names the rows.
+        is_plain = splitter.delimiter in ",;\t" and self.header is None
+        self.bare_names = _bare_names(self.lines) if is_plain else None
 
     def is_comment(self, span: Span) -> bool:
         splitter = self.splitter
@@ -150,7 +159,7 @@ class Head:
 
     def is_row(self, line: Line) -> bool:
         if line.has_number or self.header is None:
-            return line.has_number
+            return line.has_number or (bool(self.bare_names) and line.filled > 1)
         return line.filled > 1 and not line.is_ruler and line.cells != self.header.cells
 
     def fit(self) -> float:
@@ -158,6 +167,8 @@ class Head:
         header, delimiter = self.header, self.splitter.delimiter
         below = self.lines[self.lines.index(header) + 1 :] if header else self.lines
         rows = list(filter(self.is_row, below))
+        if self.bare_names:
+            return 0.25
         if not rows or not (header or self._is_two_bare_columns(rows)):
             return 0
         width = header.width if header else 2
@@ -188,12 +199,13 @@ class Head:
 
 
 class Grid:
-    """It knows where each row stands. With no header, the text is two bare columns."""
+    """It knows where each row stands. With no header, it makes up the columns' names."""
 
     def __init__(self, document: Document) -> None:
         head = _best_head(document)
         self.splitter = splitter = head.splitter
         self.header, self.ruler = head.header, head.ruler
+        self.names = head.header.cells if head.header else head.bare_names or ["step", "loss"]
         self.starts, self.ends = array("q"), array("q")
         self.lone_words: dict[str, None] = {}  # lines that hold one word, and are no rows
         text, mark = splitter.text, re.escape(splitter.delimiter)
@@ -287,6 +299,32 @@ def _header(lines: list[Line]) -> Line | None:
         if not line.has_number and named >= least and (names_values or not is_title):
             return line
     return None
+
+
+def _is_a_setting(first: Line, lines: list[Line]) -> bool:
+    """Tell `gpu,A100` above `loss,2.0` from a header."""
+    if first.width != 2 or not _SETTING.fullmatch(plain_name(first.first)):
+        return False
+    names = [line.first for line in lines if line.has_number]
+    known = sum(default_rule(name).kind != "other" for name in names)
+    is_title = default_rule(first.cells[1]).kind != "other" or first.cells[1].lower() in _TITLES
+    return 2 * known > len(names) and not is_title
+
+
+def _bare_names(lines: list[Line]) -> list[str] | None:
+    """Make up a header for lines that each have the same number of names and then of numbers."""
+    if len(lines) < 2 or len({line.width for line in lines}) > 1:
+        return None
+    if lines[0].width > 2 and not all(line.has_number for line in lines):
+        return None
+    shapes = {tuple(map(is_numberish, line.cells)) for line in lines if line.has_number}
+    if len(shapes) != 1 or list(shape := shapes.pop()) != sorted(shape) or shape[0]:
+        return None
+    if any(len(cell.split()) > 3 for line in lines for cell in line.cells[:-1]):  # it is prose
+        return None
+    texts = [f"name {place}" for place in range(1, shape.count(False))]
+    numbers = [f"value {place}" for place in range(2, shape.count(True) + 1)]
+    return [*texts, "name", "value", *numbers]
 
 
 def _commented_header(splitter: Splitter, span: Span) -> Line | None:

@@ -33,7 +33,7 @@ class Sheet:
         self.document, self.text = document, document.text
         self.grid = grid = Grid(document)
         self.splitter = grid.splitter
-        self.names = grid.header.cells if grid.header else ["step", "loss"]
+        self.names = grid.names
         repeats = Counter(name.casefold() for name in self.names if name)
         if grid.header and repeats and max(repeats.values()) > 1:
             line = self.splitter.line_number(grid.header.span[0])
@@ -115,7 +115,7 @@ class Sheet:
         names = dict.fromkeys([*self.names, *(name for record in records for name in record)])
         added = list(names)[len(set(self.names)) :]
         if added and grid.header is None:
-            raise self.document.error("two bare columns cannot hold a second metric")
+            raise self.document.error("bare columns cannot hold a second metric; add a header")
         header = [*self.names, *added]
         places = {name: index for index, name in enumerate(header)}
         least = len(header) if added else 0
