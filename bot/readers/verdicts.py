@@ -64,14 +64,16 @@ def is_verdict(name: str, value: Any) -> bool:
     return text.lower() in ("true", "false") or is_success_word(text) or is_failure_word(text)
 
 
+@lru_cache(maxsize=2**12)
 def may_be_judged(name: str) -> bool:
+    """A verdict may also stand under a metric's name, as `pass` does under `accuracy`."""
     return may_tell(name) or default_rule(name).kind != "other"
 
 
 def says_failed(name: str, value: Any) -> bool:
     if values.is_exit_code(name):
         return any(map(values.number, value if isinstance(value, list) else [value]))
-    if not isinstance(value, str | bool) or values.number(value) is not None:
+    if not isinstance(value, str | bool) or not may_be_judged(name):
         return False
     own, text = _own(name), str(value).strip().lower()
     if text in ("false", "no"):
@@ -80,7 +82,7 @@ def says_failed(name: str, value: Any) -> bool:
         return bool(_FAILURE_FLAG.fullmatch(own))
     if _ERROR_TEXT.fullmatch(own) and " " in text and plain_name(text) not in _NO_ERROR:
         return not text[0].isdigit()
-    return is_failure_word(text) and may_be_judged(name)
+    return is_failure_word(text)
 
 
 def turned_bad(name: str, old: str, new: str) -> bool:

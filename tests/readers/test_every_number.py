@@ -174,7 +174,8 @@ def store(points, status="FINISHED", change=""):
         db.executescript(f"""
             CREATE TABLE runs (run_uuid, name, status, start_time, lifecycle_stage);
             CREATE TABLE metrics (key, value, timestamp, run_uuid, step, is_nan);
-            insert into runs values ('a', 'fit', '{status}', 1, 'active'), ('b', '', '', 0, 'deleted');
+            insert into runs values ('a', 'fit', '{status}', 1, 'active');
+            insert into runs values ('b', 'old', 'FAILED', 0, 'deleted');
             insert into metrics values ('loss', 9, 0, 'b', 0, 0);
         """)
         db.executemany("insert into metrics values ('loss', ?, 0, 'a', ?, ?)", points)

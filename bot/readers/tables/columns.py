@@ -84,7 +84,9 @@ class Column(NamedTuple):
 
     def words(self) -> set[Any]:
         """Return the texts and flags that it holds."""
-        cells = () if self.objects is None else self.objects[self.kinds == WORD]
+        cells = [] if self.objects is None else self.objects[self.kinds == WORD].tolist()
+        if {str, bool}.issuperset(map(type, cells)):  # this only saves time
+            return set(cells)
         return {cell for cell in cells if isinstance(cell, str | bool)}
 
     def cell(self, place: int) -> Any:

@@ -86,6 +86,10 @@ class Table:
         return steps, known
 
     @cached_property
+    def _repeats_steps(self) -> bool:
+        return bool(self.roles.step) and not self.roles.restarts and not ascends(self._steps[0])
+
+    @cached_property
     def _described(self) -> dict[int, str]:
         """In a table of `name, value` rows, these rows hold no metric. Each has its name."""
         if not self.roles.name or self.is_series:
@@ -142,7 +146,7 @@ class Table:
         """Yield each group's places, as several series if it has several numbers at each step."""
         for places in groups:
             several = None
-            if self.roles.step and not self.roles.restarts:
+            if self._repeats_steps:
                 steps = self._steps[0][column.rows[places]]
                 several = repeats.series_in(steps, column.numbers[places])
             if several:
@@ -215,7 +219,7 @@ class Table:
                 continue
             if values.is_exit_code(name):
                 places = np.flatnonzero(column.numbers != 0)
-            elif column.objects is not None and (is_measured or verdicts.may_be_judged(name)):
+            elif any(_is_failure(w) or verdicts.says_failed(name, w) for w in _words(name, column)):
                 places = np.flatnonzero(column.kinds == WORD)
             else:
                 continue
@@ -385,6 +389,14 @@ class Table:
         if roles.step:
             record = {roles.step: key} | record
         return record | ({roles.name: metric.name} if roles.name else {})
+
+
+def _words(name: str, column: Column) -> set[Any]:
+    """Return the texts in a column that could tell of a failure."""
+    may_tell = column.objects is not None and (
+        verdicts.may_be_judged(name) or (column.kinds <= SPELLED).any()
+    )
+    return column.words() if may_tell else set()
 
 
 def _is_failure(cell: Any) -> bool:
