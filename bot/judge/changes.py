@@ -45,9 +45,10 @@ class Change:
 
     metric: Metric
     values: Mapping[Key, float | None] = field(default_factory=dict)
+    resettled: frozenset[str] = frozenset()  # rows that take the run's settings in any case
 
     def applied_to(self, old: Metric | None) -> Metric:
-        metric, new = old or self.metric, self.values
+        metric, new = replace(old or self.metric, resettled=self.resettled), self.values
         gaps = tuple(key for key in metric.unlogged if key not in new)
         packed = old and isinstance(old.values, Packed)
         if packed and isinstance(new, Packed) and has_keys_of(metric.values, new):
@@ -133,6 +134,9 @@ def changes(
             values = dict.fromkeys(_stale_gaps(pair)) | values
         if values:
             by_label[metric.label] = Change(metric, values)
+    if whole_rows and scope.every_difference:  # a setting may be all that changed
+        for carrier in [pair.golden for pair, _ in judged if pair.golden and pair.run][:1]:
+            by_label.setdefault(carrier.label, Change(carrier)).resettled = frozenset(whole_rows)
     return by_label
 
 

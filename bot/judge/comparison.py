@@ -10,7 +10,7 @@ from bot.errors import ConfigError, ReadError
 from bot.judge.broken import why_broken, why_not_compared
 from bot.judge.changes import Scope, changes
 from bot.judge.check import UNGATED, Evidence, Subject, conclude, conclude_all
-from bot.judge.metrics import unchecked
+from bot.judge.metrics import circumstances, unchecked
 from bot.judge.metrics.pairing import Judged
 from bot.judge.metrics.runs import compare_resumed, compare_runs
 from bot.limits import Limits
@@ -50,6 +50,8 @@ class Comparison:
         """Say why the run may not become a golden, or return None if it may."""
         if self.run.broken:
             return self.run.broken[0].rstrip(".")
+        if failure := circumstances.new_failure(self.seen, self.run, self.judged):
+            return failure.rstrip(".")
         if reason := why_not_compared(self.evidence, self.judged):
             return reason
         reason = why_broken(self.judged, self.seen, self.run, scope, self.evidence.job_failed)

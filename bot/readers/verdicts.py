@@ -71,7 +71,7 @@ def may_be_judged(name: str) -> bool:
 
 
 def says_failed(name: str, value: Any) -> bool:
-    if values.is_exit_code(name):
+    if value and values.is_exit_code(name):
         return any(map(values.number, value if isinstance(value, list) else [value]))
     if not isinstance(value, str | bool) or not may_be_judged(name):
         return False

@@ -13,6 +13,7 @@ from bot.model import Metric, MetricResult, Row, Run, default_rule
 from bot.model.defaults import is_difference, is_spread, words_of
 from bot.model.packed import Packed, arrays, last_step
 from bot.readers import bookkeeping, omissions, settings, values, verdicts
+from bot.text import listed
 
 _LARGEST = (float(np.finfo(np.float64).max), float(np.finfo(np.float32).max))
 _WORK = re.compile(
@@ -102,6 +103,17 @@ def _changed_settings(golden: Run, run: Run) -> Iterator[tuple[str, str, str, st
                     yield label, name, before[name], new
 
 
+def notes_on_settings(golden: Run, run: Run) -> list[str]:
+    """A changed setting explains a changed number."""
+    rows: dict[str, list[str]] = defaultdict(list)
+    for row, name, old, new in _changed_settings(golden, run):
+        rows[f"The setting `{name}` changed from `{old}` to `{new}`"].append(row)
+    return [
+        f"{change} in {listed(labels, 3)}." if any(labels) else f"{change}."
+        for change, labels in rows.items()
+    ]
+
+
 def less_work(golden: Run, run: Run) -> str | None:
     """Say that the run did half of the golden's work or less. Only a refresh accepts that."""
     for row, name, old, new in _changed_settings(golden, run):
@@ -150,8 +162,8 @@ def _blank_loss(golden: Run, run: Run, judged: Judged) -> str | None:
     """Many writers leave the cell of a NaN blank."""
     if run.format not in _WITH_BLANKS:
         return None
-    losses = [pair for pair, _ in judged if _is_training_loss(pair.name)]
-    for pair in losses:
+    series = (pair for pair, _ in judged if pair.either.shape == "series")
+    for pair in (pair for pair in series if _is_training_loss(pair.name)):
         step = _goes_blank(run.metrics.get(pair.run.label) if pair.run else None, run)
         if step is not None and _goes_blank(pair.golden, golden) is None:
             return (

@@ -10,7 +10,7 @@ from bot.judge.metrics import circumstances, unchecked
 from bot.judge.metrics.ends import early_stop
 from bot.judge.metrics.pairing import Judged, Pair, pair_up
 from bot.judge.metrics.series import compare_series
-from bot.judge.metrics.table import changed_settings, compare_rows
+from bot.judge.metrics.table import compare_rows
 from bot.model import MetricResult, Rules, Run
 from bot.model.defaults import is_spread
 
@@ -25,7 +25,7 @@ def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple
     evidence = Evidence(
         subject,
         metrics=[result for _, results in judged for result in results],
-        notes=changed_settings(golden, run) + stop_notes,
+        notes=circumstances.notes_on_settings(golden, run) + stop_notes,
         unchecked=unchecked.against_golden(judged, golden, run, rules),
         failure=_broken_beyond(golden, run)
         or circumstances.new_failure(golden, run, judged)

@@ -17,7 +17,6 @@ from bot.judge.metrics.series import (
 )
 from bot.judge.metrics.tolerance import relative_change
 from bot.model import MetricResult, Row, Rules, Run
-from bot.text import listed
 
 _NO_ROW = Row()
 
@@ -86,18 +85,3 @@ def judge_cell(result: MetricResult, old: float, new: float) -> None:
         result.status = "identical" if old == new else "within"
     if not is_near and not result.failed:
         check_twice_or_half(result, None, np.array([old]), np.array([new]))
-
-
-def changed_settings(golden: Run, run: Run) -> list[str]:
-    """A changed setting explains a changed number."""
-    rows: dict[str, list[str]] = {}
-    for label, row in run.rows.items():
-        before = golden.rows.get(label, Row()).settings
-        for name, value in row.settings.items():
-            if before.get(name, value) != value:
-                change = f"The setting `{name}` changed from `{before[name]}` to `{value}`"
-                rows.setdefault(change, []).append(label)
-    return [
-        f"{change} in {listed(labels, 3)}." if any(labels) else f"{change}."
-        for change, labels in rows.items()
-    ]
