@@ -80,17 +80,21 @@ def _is_largest(value: float) -> bool:
     return any(abs(abs(value) / largest - 1) < 1e-5 for largest in _LARGEST)
 
 
+def said(golden: Run, run: Run) -> Iterator[str]:
+    """Yield each failure that the run states and the golden does not."""
+    return (sentence for key, sentence in run.failures.items() if key not in golden.failures)
+
+
 def new_failure(golden: Run, run: Run, judged: Judged) -> str | None:
     """Say how the run failed. A failure that the golden has too is expected."""
-    said = [text for key, text in run.failures.items() if key not in golden.failures]
-    said = said or [
+    sentences = list(said(golden, run)) or [
         verdicts.sentence(name, new, row)
         for row, name, old, new in _changed_settings(golden, run)
         if verdicts.turned_bad(name, old, new)
     ]
-    if said:
-        more = f" It says so in {len(said):,} places." if len(said) > 1 else ""
-        return f"{said[0]}{more} If that is expected, write it into the golden by hand."
+    if sentences:
+        more = f" It says so in {len(sentences):,} places." if len(sentences) > 1 else ""
+        return f"{sentences[0]}{more} If that is expected, write it into the golden by hand."
     return _row_of_zeros(run, judged) or _blank_loss(golden, run, judged)
 
 

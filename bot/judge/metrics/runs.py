@@ -143,7 +143,7 @@ def compare_resumed(subject: Subject, first: Run, second: Run, rules: Rules) -> 
         notes=stop_notes,
         unchecked=unchecked.against_first_run(judged, second, rules),
         error=error,
-        failure=_broken(first, second),
+        failure=_broken(first, second) or next(circumstances.said(first, second), None),
         if_failed=if_failed,
         rules=rules,
         names=_names(judged, first, second),
