@@ -195,11 +195,11 @@ def verl_log(*steps):
     return lines(*({"step": step, "data": data} for step, data in enumerate(steps, 1)))
 
 
-@pytest.mark.parametrize("norms", [(1, None), (None, None)], ids=str)
+@pytest.mark.parametrize("norms", [(1, None, None, None), (None,) * 4], ids=str)
 def test_a_null_of_verl_is_a_nan(compare, norms):
     sound, broken = (
         verl_log(*({"critic/rewards/mean": 0.5, "actor/grad_norm": norm} for norm in each))
-        for each in ((1, 1), norms)
+        for each in ((1,) * 4, norms)
     )
     assert compare(sound, broken, suffix=".jsonl").code == 1
     assert compare("", broken, "--update", suffix=".jsonl").code == 1
