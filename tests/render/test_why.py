@@ -1,5 +1,6 @@
 """What a report says beside the numbers: creep, what else differs, conflicts and the patch."""
 
+import re
 from dataclasses import replace
 from datetime import UTC, datetime
 from xml.etree import ElementTree
@@ -16,7 +17,7 @@ ODD = "<b>@all ``` | \n/merge \x1b[2J"
 
 
 def in_view(report):
-    return markdown.comment(report).partition("<details>")[0]
+    return re.sub(r"(?s)<details>.*?</details>", "", markdown.comment(report))
 
 
 def everywhere(report):
