@@ -111,6 +111,7 @@ def compare_with_golden(
     try:
         run = read_run(replace(options, must_select=True))
         run = plain_reading.fitting(golden, run, options)
+        golden, run, options = plain_reading.by_ids(golden, run, options)
     except ReadError as error:
         return unreadable(subject, str(error))
     if set(run.keys) > set(golden.keys) and golden.content is not None:

@@ -75,6 +75,7 @@ class Run:
     unchecked: list[Unchecked] = field(default_factory=list)  # what its reader had to pass over
     unfinished: str | None = None  # the sentence of `broken` that only says where it stopped
     left_out: dict[str, str] = field(default_factory=dict)  # each name that is no metric, and why
+    random_ids: set[str] = field(default_factory=set)  # they could name rows, but look made up
     # A sentence for each row and field that says it failed. The golden may say the same.
     failures: dict[tuple[str, str], str] = field(default_factory=dict)
 

@@ -41,7 +41,7 @@ def is_limit(path: str) -> bool:
 
 
 def is_random_id(value: Any) -> bool:
-    return isinstance(value, str) and len(value) <= 200 and bool(_RANDOM.fullmatch(value))
+    return isinstance(value, str) and 16 <= len(value) <= 200 and bool(_RANDOM.fullmatch(value))
 
 
 def is_media(kind: Any) -> bool:

@@ -33,6 +33,17 @@ def fitting(golden: Run, run: Run, options: ReadOptions) -> Run:
     return plain
 
 
+def by_ids(golden: Run, run: Run, options: ReadOptions) -> tuple[Run, Run, ReadOptions]:
+    """Ids that the golden and the run share are not random, so they name the rows of both."""
+    if golden.random_ids.isdisjoint(run.random_ids) or not (golden.content and run.content):
+        return golden, run, options
+    plain = replace(options, plain=True, likely_keys=())
+    old, new = Source.of(golden.source, golden.content), Source.of(run.source, run.content)
+    golden = registry.read([old], replace(plain, format=golden.format))
+    plain = replace(plain, likely_keys=golden.keys)
+    return golden, registry.read([new], replace(plain, format=run.format)), plain
+
+
 def _lacking(golden: Run, run: Run) -> int:
     count = 0
     for label, metric in golden.metrics.items():

@@ -162,6 +162,23 @@ def test_bookkeeping_in_a_golden_is_passed_over(compare):
     assert compare(by_hand | {"accuracy": 0.9}, {"loss": 2.0})[0] == 1
 
 
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda rows: json.dumps({key: {"mem": mem} for key, mem in rows}),
+        lambda rows: "id,mem\n" + "".join(f"{key},{mem}\n" for key, mem in rows),
+    ],
+    ids=["keys", "column"],
+)
+def test_ids_name_rows_only_if_both_sides_have_them(compare, shape):
+    a, b, c, d = (letter * 32 for letter in "abcd")
+    golden = shape([(a, 2), (b, 90)])
+    assert compare(golden, shape([(c, 2), (d, 90)]))[0] == 0
+    assert compare(golden, shape([(c, 9), (d, 90)]))[0] == 1
+    assert compare(golden, shape([(b, 90), (a, 2)]))[0] == 0
+    assert compare(golden, shape([(b, 90), (a, 9)]), "--update")[1] == shape([(a, 9), (b, 90)])
+
+
 def test_a_name_like_a_formula_is_stored_as_text(compare):
     run = "config,loss\nbase,2.0\n-O2,1.9\n"
     golden = compare("config,loss\nbase,2.0\n", run, "--update")[1]

@@ -97,11 +97,14 @@ class _Tree:
         self.objects[row] = node
         described = self.run.rows.setdefault(row, Row(node)).settings
         unit_fields = [key for key in keys if units.is_unit_field(key)]
+        ids = [] if self.options.plain else [key for key in keys if bookkeeping.is_random_id(key)]
+        numbered = {key: f"#{number}" for number, key in enumerate(ids, 1)}
+        self.run.random_ids.update(ids)
         for key in keys:
             value = node[key]
             verdicts.note(self.run, key, value, row)
             if isinstance(value, dict | list) and value:
-                self._visit(node, key, (*path, key))
+                self._visit(node, key, (*path, numbered.get(key, key)))
             elif values.is_clock(key, [value]) or key == "step":
                 omissions.leave_out(self.run, key, omissions.CLOCK)
             elif bookkeeping.is_version(key, value, path[-1] if path else ""):
@@ -200,6 +203,7 @@ class _Tree:
         self.run.unchecked += [e for e in listed.unchecked if e not in self.run.unchecked]
         self.run.left_out |= listed.left_out
         self.run.failures |= listed.failures
+        self.run.random_ids |= listed.random_ids
         self.run.keys = self.run.keys or listed.keys
         self.tables.append((table.is_series, set(listed.rows), write))
 

@@ -270,6 +270,8 @@ class Table:
                 omissions.leave_out(run, name, omissions.NAMES_ROWS)
             elif name in roles.bookkeeping:
                 omissions.leave_out(run, name, omissions.BOOKKEEPING)
+                if len(words := column.words()) > 1:
+                    run.random_ids.update(filter(bookkeeping.is_random_id, words))
             elif name not in self._measured:
                 sample = column.cell(int((column.kinds != BLANK).argmax()))
                 if values.number(sample) is None:
