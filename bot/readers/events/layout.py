@@ -98,9 +98,9 @@ class Layout:
         for word in tags:
             digest = (digest ^ word) * np.uint64(0x9E3779B97F4A7C15)
             digest ^= digest >> np.uint64(32)
-        # A radix sort on 16 bits of a hash brings equal tags together. Neighbours are then
+        # A radix sort on the top 16 bits of a hash brings equal tags together. Neighbours are
         # compared in full, so a collision only splits a tag into more groups.
-        order = np.argsort(digest.astype(np.uint16), kind="stable")
+        order = np.argsort((digest >> np.uint64(48)).astype(np.uint16), kind="stable")
         tags = tags.take(order, axis=1)
         edges = np.flatnonzero((tags[:, 1:] != tags[:, :-1]).any(axis=0)) + 1
         bounds = [0, *edges.tolist(), len(order)]

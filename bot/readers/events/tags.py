@@ -11,7 +11,7 @@ class Choice:
 
     def __init__(self, wanted: Wanted | None) -> None:
         self._wanted = wanted or Wanted(everything=True)
-        self._is_megatrons = False
+        self._is_megatrons = any(map(is_megatrons, self._wanted.names))
 
     def keeps(self, tag: str) -> bool:
         self._is_megatrons |= is_megatrons(tag)
