@@ -115,7 +115,11 @@ def _varying(result: MetricResult, runs: Sequence[Check]) -> list[MetricResult]:
     if len(others) < noise.FEWEST_RUNS or is_steady(result, runs):
         return []
     figures = np.array([_figures(movement(theirs)) for theirs in others])
-    moves = np.diff(figures[:, 0])
+    means, moves = figures[:, 0], np.diff(figures[:, 0])
+    # In a job that repeats its numbers exactly, a failure or two were bugs.
+    repeats = len(means) + 1 - len({0.0, *means.tolist()})
+    if repeats >= 2 and len({theirs.actual for theirs in others if not theirs.passed}) <= 2:
+        return []
     return others if np.isfinite(figures).all() and moves.min() < 0 < moves.max() else []
 
 

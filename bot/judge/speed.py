@@ -17,6 +17,7 @@ from bot.judge.metrics.tolerance import Array, judged_steps
 from bot.model import Check, MetricResult
 
 _TO_OUTLAST_A_REFRESH = 3  # runs
+_JUMP = 3 * TIME_FLOOR
 _RECURRING = 3  # separate times, as with two kinds of runner
 
 
@@ -116,13 +117,32 @@ def _since_the_last_real_change(sides: Array) -> Array:
 
 
 def _usual(slowdowns: Array, own_branch: bool) -> Array:
-    """Where the runs fall into two groups far apart, one is a change, unless it keeps recurring."""
+    """Leave out the runs that show a change. One that keeps recurring is none."""
+    if np.mean(np.abs(np.diff(slowdowns)) <= TIME_FLOOR) >= 0.5:
+        return _usual_when_steady(slowdowns, own_branch)
     is_odd = np.isin(np.arange(len(slowdowns)), noise.outliers(slowdowns))
     odd, rest = slowdowns[is_odd], slowdowns[~is_odd]
-    if not len(odd) or sum(each for each, _ in itertools.groupby(is_odd)) >= _RECURRING:
+    if not len(odd) or _recurs(is_odd):
         return slowdowns
     streak: Array = slowdowns[: int(is_odd.argmin())]  # the newest runs, if they are the odd ones
     if own_branch:
         is_the_old_level = is_odd[-1] and np.abs(odd).max() < np.abs(rest).min()
         return odd if is_the_old_level else rest
     return streak if len(streak) > 1 or (len(streak) and streak[0] < rest.min()) else rest
+
+
+def _usual_when_steady(slowdowns: Array, own_branch: bool) -> Array:
+    """Runs that repeat the one before lie on levels, and a jump between two is a change."""
+    ordered = np.sort(slowdowns)
+    levels = np.searchsorted(ordered[1:][np.diff(ordered) > _JUMP], slowdowns, side="right")
+    if own_branch:
+        present = levels[np.abs(slowdowns).argmin()]
+    else:  # a slower level holds from its second run on
+        present = next((new for new, old in itertools.pairwise(levels) if new <= old), levels[-1])
+    kept = [level for level in set(levels) if level == present or _recurs(levels == level)]
+    usual: Array = slowdowns[np.isin(levels, kept)]
+    return usual
+
+
+def _recurs(is_among: Array) -> bool:
+    return sum(bool(each) for each, _ in itertools.groupby(is_among)) >= _RECURRING

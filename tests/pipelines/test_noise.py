@@ -43,12 +43,30 @@ def after_times(after):
         ((*STEADY, 1.5), 1.5, "inherited"),
         ((*STEADY, 1.5, 1.51), 1.5, None),
         ((*STEADY, 1.5, 1.51), 1.8, "regression"),
+        ((*STEADY, 1.3, 1.9), 2.5, "regression"),  # it got slower twice
+        ((1, 1.02, 1.25, 0.98, 1.01), 1.45, "regression"),
+        ((1, 1.5, 1.51, 1.49, 1.01, 1.5, 1.52, 1.5, 0.99, 1), 1.7, "regression"),
+        ((1, 1.01, 1.5, 1.51, 1.49, 3, 3.02, 3.01, 0.99, 1), 4, "regression"),
     ],
 )
 def test_a_speed_is_judged_by_the_spread(after_times, history, factor, cause):
     team = after_times(*history)
     result = team.run(team.pipeline(timed(factor)))
     assert (result.code, result.check()["cause"]) == (int(bool(cause)), cause)
+
+
+@pytest.mark.parametrize(
+    ("history", "here"),
+    [
+        ((1, 1.1, 1, 1.2, 1), 1.2),
+        ((1, 1.1, 1, 1.2, 1.01), 1.25),
+        ((1, 1.1, 1.01, 1.2, 1.02, 1.02), 1.25),
+        ((1, 1, 1.1, 1.01, 1.01, 1.2, 1.02, 1.02, 1.03, 1.03), 1.2),
+    ],
+)
+def test_two_reverted_bugs_are_no_noise(after, history, here):
+    team = after(*(job(memory=each) for each in history))
+    assert team.run(team.pipeline(job(memory=here))).check()["cause"] == "regression"
 
 
 def test_a_slowdown_is_one_row_with_the_range_and_its_command_takes_it(after_times):
