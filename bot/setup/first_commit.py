@@ -25,6 +25,7 @@ _FOLDER = ".mrbot/ci"
 _COMPONENT = f"{_FOLDER}/mrbot.yml"
 _AUTO_DEVOPS = {"template": "Auto-DevOps.gitlab-ci.yml"}
 _PUSH_TO_DEFAULT = '$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH && $CI_PIPELINE_SOURCE == "push"'
+_SCHEDULE = '$CI_PIPELINE_SOURCE == "schedule"'
 _MOST_PIPELINES = 20
 _FINISHED = ("success", "failed", "canceled", "skipped", "manual")
 
@@ -48,7 +49,8 @@ def plan(project: Project, branch: str, head: str, pipeline_id: int | None) -> F
         pipelines = [find.pipeline_by_id(project, pipeline_id)]
     else:
         newest = find.pipelines_of(project, branch, _MOST_PIPELINES)
-        pipelines = sorted(newest, key=lambda pipeline: pipeline.status not in _FINISHED)
+        own = [pipeline for pipeline in newest if pipeline.is_branchs_own]
+        pipelines = sorted(own, key=lambda pipeline: pipeline.status not in _FINISHED)
     listing, proposed = _first_with_results(project, pipelines, config, named=bool(pipeline_id))
     commit.pipeline = listing.pipeline
     if proposed:
@@ -90,8 +92,9 @@ def _first_with_results(
         if named or any(job.archive_size is not None for job, _ in listing.ran):
             return listing, proposed
     raise UsageError(
-        f"No recent pipeline of `{project.default_branch}` has artifacts in which mrbot finds"
-        " metrics. List the results under `artifacts:paths` and run one, or give --pipeline N."
+        f"No recent push or schedule of `{project.default_branch}` has artifacts in which mrbot"
+        " finds metrics. List the results under `artifacts:paths` and run one, or give"
+        " --pipeline N."
     )
 
 
@@ -125,19 +128,33 @@ def _add_goldens(commit: FirstCommit, project: Project, head: str, listing: Pipe
 
 def _rules(commit: FirstCommit, project: Project, branch: str, listing: PipelineJobs) -> Json:
     """A report that compared nothing fails, which must not turn the default branch red."""
-    pushes = find.pipelines_of(project, branch, _MOST_PIPELINES, source="push")
-    newest = next((each for each in pushes if each.status in _FINISHED), None)
-    if not newest or list_jobs(project, newest, Part(given_config=listing.config)).relevant:
-        return {}
-    commit.said.append(
-        Diagnosis(
+    part = Part(given_config=listing.config)
+
+    def compares(source: str, most: int) -> list[bool]:
+        recent = find.pipelines_of(project, branch, _MOST_PIPELINES, source=source)
+        finished = [each for each in recent if each.status in _FINISHED][:most]
+        return [bool(list_jobs(project, each, part).relevant) for each in finished]
+
+    never, remarks = [], []
+    if compares("push", 1) == [False]:
+        never.append(_PUSH_TO_DEFAULT)
+        remarks.append(
             f"The last push to `{branch}` ran no compared job, so a push there gets no report."
-            " If merge requests run none either, theirs fail until you narrow `rules`.",
-            remark=True,
+            " If merge requests run none either, theirs fail until you narrow `rules`."
         )
-    )
+    scheduled = compares("schedule", _MOST_PIPELINES)
+    if scheduled and not any(scheduled):
+        never.append(_SCHEDULE)
+        remarks.append("No recent schedule ran a compared job, so a schedule gets no report.")
+    elif not all(scheduled):
+        remarks.append(
+            "Some schedules run no compared job. Their report fails until you narrow `rules`."
+        )
+    commit.said += [Diagnosis(remark, remark=True) for remark in remarks]
+    if not never:
+        return {}
     usual = next(yaml.safe_load_all(wheel.component()))["spec"]["inputs"]["rules"]["default"]
-    return {"rules": [{"if": _PUSH_TO_DEFAULT, "when": "never"}, *usual]}
+    return {"rules": [*({"if": condition, "when": "never"} for condition in never), *usual]}
 
 
 def _add_component(

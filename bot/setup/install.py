@@ -60,7 +60,7 @@ def _propose(project: Project, pipeline_id: int | None, *, dry_run: bool) -> Ite
         yield from commit.said
         return
     # An earlier run may have ended between its commit and its merge request.
-    made = _own_commit(project)
+    made = _own_commit(project, base.head, commit)
     if project.repository.branch(BRANCH) and (
         not made or project.merge_requests.from_branch(BRANCH)
     ):
@@ -88,7 +88,9 @@ def _propose(project: Project, pipeline_id: int | None, *, dry_run: bool) -> Ite
         return project.merge_requests.create(BRANCH, target, "Set up mrbot", _description(commit))
 
     if not made:
-        project.connection.write_once(lambda: _own_commit(project), create_commit)
+        project.connection.write_once(
+            lambda: _own_commit(project, base.head, commit), create_commit
+        )
     mr = project.connection.write_once(lambda: _open_merge_request(project), create_merge_request)
     yield Diagnosis(f"Review and merge {mr.url}")
 
@@ -98,10 +100,15 @@ def _open_merge_request(project: Project) -> MergeRequest | None:
     return next((mr for mr in listed if mr.state == "opened"), None)
 
 
-def _own_commit(project: Project) -> Commit | None:
-    branch = project.repository.branch(BRANCH)
-    head = project.repository.commit(branch.head) if branch else None
-    return head if head and head.message.startswith(_SUBJECT) else None
+def _own_commit(project: Project, base: str, commit: FirstCommit) -> Commit | None:
+    """Anybody can push to that branch, so go by what the commit holds."""
+    repository = project.repository
+    branch = repository.branch(BRANCH)
+    head = repository.commit(branch.head) if branch else None
+    if head is None or head.parents != (base,):
+        return None
+    files = repository.files(head.sha, repository.difference(base, head.sha).paths)
+    return head if {path: file.data for path, file in files.items()} == commit.files else None
 
 
 def _shown(commit: FirstCommit, ci_path: str) -> Iterator[Diagnosis]:

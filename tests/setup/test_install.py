@@ -266,3 +266,22 @@ def test_a_gitlab_before_16_11_is_too_old(new):
     new.gitlab.site.version = (16, 10)
     result = new("install")
     assert result.code == 4 and "16.11" in result.said and not new.writes
+
+
+def test_a_schedule_that_compares_nothing_gets_no_report(new):
+    new.project.pipeline("main", "schedule").start("pages").end(None)
+    assert "a schedule gets no report" in new("install").said
+    assert '== "schedule"' in new.mr.head.files[".gitlab-ci.yml"].decode()
+
+
+def test_no_golden_comes_from_an_experiment(new):
+    tried = new.project.pipeline("main", "web")
+    tried.start("train-a").end({"results/metrics.json": training(loss=3)})
+    assert f"/pipelines/{new.pipeline.id} " in new("install").said
+
+
+def test_a_commit_that_somebody_else_made_is_not_proposed(new):
+    repository = new.project.repository
+    repository.branches["mrbot/install"] = repository.branches["main"]
+    repository.push("mrbot/install", {"other.txt": "mine"}, message="ci: set up mrbot")
+    assert "The branch `mrbot/install` exists" in new("install").said
