@@ -49,13 +49,17 @@ class RemoteFile(io.RawIOBase):
 
     def hold(self, start: int, stop: int) -> None:
         """Fetch what is lacking of a span, in one request."""
+        if lacking := self.lacking(start, stop):
+            self._fetch(*lacking)
+
+    def lacking(self, start: int, stop: int) -> tuple[int, int] | None:
+        """Return the span without the ends of it that are held, or None if all of it is."""
         stop = min(stop, self.size)
         for first, end in sorted(self._held):
             start = end if first <= start < end else start
         for first, end in sorted(self._held, reverse=True):
             stop = first if first < stop <= end else stop
-        if start < stop:
-            self._fetch(start, stop)
+        return (start, stop) if start < stop else None
 
     def _fetch(self, start: int, stop: int | None) -> None:
         span = f"bytes={start}-{'' if stop is None else stop - 1}"
