@@ -107,7 +107,8 @@ class Connection:
         if not (self._token.isascii() and self._token.isprintable()) or " " in self._token:
             raise TokenError(f"{token_variable} is no token. {self._advice}")
         self.session = transport.Session(self.url, self._token)
-        adapter = transport.RetryingAdapter(ca_file, sleep, self._observe)
+        adapter = transport.RetryingAdapter(self.url, ca_file, sleep, self._observe)
+        self.availability = adapter.availability
         for scheme in ("http://", "https://"):
             self.session.mount(scheme, adapter)
         self.client: gitlab.Gitlab = _Client(self)
@@ -134,7 +135,7 @@ class Connection:
     def with_token(self, token: str, token_variable: str) -> "Connection":
         """Return a connection to the same GitLab as somebody else."""
         other = Connection(self.url, token, token_variable=token_variable, limits=self.limits)
-        other.session.adapters = self.session.adapters
+        other.session.adapters, other.availability = self.session.adapters, self.availability
         return other
 
     def _observe(self, method: str, status: int) -> None:

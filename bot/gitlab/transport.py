@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import requests
@@ -19,6 +19,7 @@ from urllib3.exceptions import ReadTimeoutError
 from urllib3.util import create_urllib3_context
 
 from bot.errors import UsageError
+from bot.gitlab.availability import Availability
 
 SLOWEST = 10_000  # bytes a second; each such amount that arrives adds a second to the deadline
 
@@ -71,6 +72,7 @@ log = logging.getLogger(__name__)
 PARALLEL = 12  # requests at a time, for one report
 TRIES, THROTTLED_TRIES, LONGEST_WAIT = 5, 8, 120.0
 SLOW_TRIES = 2  # of a request that misses its deadline
+_LIMITS_WINDOW = 60.0  # seconds; most of GitLab's rate limits count by the minute
 _WORTH_SAYING = 5.0  # seconds of waiting
 _WEB_PAGES = ("text/html", "application/xhtml")
 DROPPED = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
@@ -83,11 +85,13 @@ def backoff(attempt: int) -> float:
 class RetryingAdapter(HTTPAdapter):
     def __init__(
         self,
+        home: str,
         ca_file: str | None,
         sleep: Callable[[float], None],
         observe: Callable[[str, int], None],
     ) -> None:
-        self._sleep, self._observe = sleep, observe
+        self.availability = Availability()
+        self._home, self._sleep, self._observe = home, sleep, observe
         self._quiet_until = 0.0
         self._context = _trusting(ca_file) if ca_file else None
         super().__init__(pool_maxsize=8 * PARALLEL)
@@ -110,37 +114,70 @@ class RetryingAdapter(HTTPAdapter):
         repeatable = request.method != "POST" or request.path_url.endswith("/api/graphql")
         if read := getattr(request.body, "read", None):  # an upload's stream can be sent only once
             request.body = read()
+        token = request.headers.get("PRIVATE-TOKEN")  # object storage gets none
         failures = throttled = 0
+
+        def is_worth_another(status: int, tries: int) -> bool:
+            """The probe goes before the last try, so a GitLab that is just back serves that try."""
+            if not repeatable or failures >= tries:
+                return False
+            if not token or failures < tries - 1:
+                return True
+            probe = partial(self._serves, token, *args, **kwargs)
+            return not self.availability.is_down(probe, status)
+
         while True:
             if (pause := self._quiet_until - time.monotonic()) > 0:
                 self._sleep(pause)
+            self.availability.require()
             try:
-                response = super().send(request, *args, **kwargs)
-                if not kwargs.get("stream") or not response.ok:
-                    _ = response.content
+                response = self._send_once(request, *args, **kwargs)
             except DROPPED as error:
-                self._observe(request.method or "", 0)
                 failures += 1
-                if not repeatable or failures >= tries_for(error) or is_untrusted(error):
+                if is_untrusted(error) or not is_worth_another(0, tries_for(error)):
                     raise
                 self._sleep(backoff(failures - 1))
                 continue
-            self._observe(request.method or "", response.status_code)
-            wait = _retry_after(response)
-            if response.status_code == 429:
-                throttled += 1
-                if throttled == THROTTLED_TRIES or (wait or 0) > LONGEST_WAIT:
-                    return response
-                # The limit is the token's, so every thread holds back.
-                wait = backoff(throttled - 1) if wait is None else wait
-                self._hold_back(wait)
-            elif response.status_code >= 500 and repeatable and (failures := failures + 1) < TRIES:
-                wait = backoff(failures - 1) if wait is None else min(wait, LONGEST_WAIT)
+            status, wait = response.status_code, _retry_after(response)
+            if status != 429 and status < 500:
+                return response
+            throttled, failures = throttled + (status == 429), failures + (status != 429)
+            if throttled == THROTTLED_TRIES or (wait or 0) > LONGEST_WAIT:
+                if token:
+                    self.availability.pause(max(wait or 0, _LIMITS_WINDOW), status)
+                    self.availability.require()
+                return response
+            if status == 429:  # the limit is the token's, so every thread holds back
+                self._hold_back(backoff(throttled - 1) if wait is None else wait)
+            elif is_worth_another(status, TRIES):
+                wait = backoff(failures - 1) if wait is None else wait
                 if wait >= _WORTH_SAYING:
-                    log.warning("GitLab answered %d. Waiting %.0f s.", response.status_code, wait)
+                    log.warning("GitLab answered %d. Waiting %.0f s.", status, wait)
                 self._sleep(wait)
             else:
                 return response
+
+    def _send_once(
+        self, request: requests.PreparedRequest, *args: Any, **kwargs: Any
+    ) -> requests.Response:
+        try:
+            response = super().send(request, *args, **kwargs)
+            if not kwargs.get("stream") or not response.ok:
+                _ = response.content
+        except DROPPED:
+            self._observe(request.method or "", 0)
+            raise
+        self._observe(request.method or "", response.status_code)
+        return response
+
+    def _serves(self, token: str, *args: Any, **kwargs: Any) -> bool:
+        headers = {"PRIVATE-TOKEN": token, "User-Agent": "mrbot"}
+        request = requests.Request("GET", f"{self._home}/api/v4/version", headers).prepare()
+        try:
+            with self._send_once(request, *args, **kwargs) as response:
+                return response.status_code < 500
+        except requests.RequestException:
+            return False
 
     def _hold_back(self, wait: float) -> None:
         """Threads that meet the limit together log it once."""

@@ -8,7 +8,9 @@ procrastinate that share one schema.
 
 import asyncio
 import logging
+import math
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -21,13 +23,15 @@ from procrastinate.jobs import Status
 
 from bot.errors import UsageError
 from bot.server import tasks
-from bot.server.tasks import Entry, Task, Work
+from bot.server.tasks import Entry, Task
+from bot.server.work import TaskRunner
 
 log = logging.getLogger(__name__)
 # The name and the arguments of a job are stored, so a later version must still read them.
 JOB, QUEUE = "mrbot.task", "mrbot"
 _SCHEMA_LOCK = 0x6D72626F74
 _RETRY_AFTER = 2.0  # seconds, while the database is away
+_COUNT_WITHIN = 1.0  # seconds that a scrape of `/metrics` waits for the database
 # This moves up a task that is waiting already, perhaps behind a sweep or for a retry.
 _HURRY = """
     UPDATE procrastinate_jobs SET priority = 1,
@@ -92,6 +96,8 @@ class Sender:
             conninfo=url, min_size=1, max_size=2, timeout=5
         )
         self._app = procrastinate.App(connector=connector).open()
+        self._depth = math.nan
+        self._counting = threading.Lock()
 
     def send(self, entry: Entry) -> list[Entry]:
         try:
@@ -109,10 +115,22 @@ class Sender:
                 self._app.connector.execute_query(_HURRY, key=entry.task.key, delay=entry.delay)
 
     def depth(self) -> float:
+        """One caller at a time asks the database, so scrapes cannot take up the web's threads."""
+        if self._counting.acquire(blocking=False):
+            counter = threading.Thread(target=self._count, daemon=True)
+            counter.start()
+            counter.join(_COUNT_WITHIN)
+            if counter.is_alive():
+                self._depth = math.nan
+        return self._depth
+
+    def _count(self) -> None:
         try:
-            return sum(queue["todo"] for queue in self._app.job_manager.list_queues(QUEUE))
+            self._depth = sum(queue["todo"] for queue in self._app.job_manager.list_queues(QUEUE))
         except ConnectorException:
-            return float("nan")
+            self._depth = math.nan
+        finally:
+            self._counting.release()
 
     def close(self) -> None:
         self._app.close()
@@ -121,7 +139,7 @@ class Sender:
 class Worker:
     """`mrbot worker` takes tasks with this. One that is silent for `lease` seconds is dead."""
 
-    def __init__(self, url: str, work: Work, threads: int, lease: float) -> None:
+    def __init__(self, url: str, work: TaskRunner, threads: int, lease: float) -> None:
         set_up(url)
         self._work = work
         self._threads = threads
@@ -158,6 +176,7 @@ class Worker:
             def stop() -> None:
                 if not working.cancelling():  # a second signal must not cut the last tasks short
                     working.cancel()
+                    self._work.stop_waiting()
                     tasks.leave_after(stop_seconds)
 
             for number in (signal.SIGTERM, signal.SIGINT):

@@ -51,7 +51,7 @@ class Service:
     def run(self, secret: Secret, host: str, port: int, threads: int, database: str | None) -> None:
         """Serve until SIGTERM or SIGINT, and then until the work in hand is done."""
         limits = self.connection.limits
-        sender = None
+        sender = runner = None
         app = web.application(secret, self.accept, self.metrics, limits)
         serve, address = web.listen(app, host, port, limits)
         if database:
@@ -61,7 +61,8 @@ class Service:
             sender = Sender(database)
             self.queue.start(sender.send, 1)
         else:
-            self.queue.start(TaskRunner(self.connection, self.metrics), threads)
+            runner = TaskRunner(self.connection, self.metrics)
+            self.queue.start(runner, threads)
         self.metrics.depth.set_function(
             lambda: self.queue.depth() + (sender.depth() if sender else 0)
         )
@@ -78,6 +79,8 @@ class Service:
         self._stop.wait()
         log.info("Finishing the work in hand.")
         tasks.leave_after(limits.stop_seconds)
+        if runner:
+            runner.stop_waiting()
         self.queue.close()
         if sender:
             sender.close()
@@ -89,7 +92,7 @@ class Service:
             succeeded = self._look_up_projects()
             if succeeded:
                 break
-            self._stop.wait(_LOOK_UP_AGAIN)
+            self._stop.wait(max(_LOOK_UP_AGAIN, self.connection.availability.seconds_left))
         while not self._stop.is_set():
             with self._lock:
                 served = sorted(self._served)

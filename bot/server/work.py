@@ -2,6 +2,7 @@
 
 import logging
 import random
+import threading
 import time
 
 from bot.errors import GitLabError, MrbotError, shortage
@@ -26,14 +27,23 @@ class TaskRunner:
         self._metrics = metrics
         connection.cache.keeps_runs = True
         self._projects: dict[int, tuple[float, Project]] = {}
+        self._stopping = threading.Event()
         connection.observers.append(metrics.observe)
+
+    def stop_waiting(self) -> None:
+        """The process is about to end, so no task waits any longer for GitLab to come back."""
+        self._stopping.set()
 
     def __call__(self, entry: Entry) -> list[Entry]:
         """Carry out a task, and return the entries that follow from it.
 
         This never raises. A failure is logged, and tried again if that may help.
         """
-        started = time.monotonic()
+        availability = self._connection.availability
+        while availability.outage():
+            if self._stopping.wait(availability.seconds_left):
+                return [entry._replace(attempt=entry.attempt + 1)]
+        started, outages = time.monotonic(), availability.outages
         error = None
         with JsonLines.gathering() as said:
             try:
@@ -41,7 +51,8 @@ class TaskRunner:
                 outcome = "done"
             except Exception as failure:
                 error = failure
-                following = _again(entry, failure)
+                # A try that met an outage does not count, however long that lasts.
+                following = [entry] if availability.outages != outages else _again(entry, failure)
                 outcome = "retry" if following else "failed"
         seconds = time.monotonic() - started
         self._metrics.seconds.labels(entry.task.kind).observe(seconds)

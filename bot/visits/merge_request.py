@@ -28,7 +28,7 @@ def visit(
 ) -> bool:
     """It is safe to repeat, and to kill at any point. Return True if nothing more is expected.
 
-    On the `last_try`, a command that GitLab's failures stop is told so.
+    On the `last_try`, a command that a failing request stops is told so. An outage is no try.
     """
     if mr.is_rehearsal and not rehearsing:  # its command is for `doctor --rehearse` to answer
         return True

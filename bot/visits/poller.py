@@ -27,9 +27,13 @@ class Poller:
     _quiet: dict[int, object] = field(default_factory=dict)  # each one's activity, by iid
     _pipelines: set[Pipeline] = field(default_factory=set)
     _full_round_at: float | None = None
+    _left: list[int] = field(default_factory=list)  # the iids that the last round did not reach
 
     def once(self, *, watch: bool = False) -> list[MrbotError]:
-        """One merge request's failure does not stop the round. With `watch`, note what is quiet."""
+        """An outage ends the round, and one merge request's failure does not.
+
+        With `watch`, note what is quiet.
+        """
         self.project.look_up()
         self.project.cache.keeps_runs = True  # a command reads again what its report has read
         now = time.monotonic()
@@ -40,7 +44,10 @@ class Poller:
         quiet, self._quiet = self._quiet, {}
         of_targets: OfTargets = {}
         failures: list[MrbotError] = []
+        self._left = [mr.iid for mr in open_now]
         for mr in open_now:
+            self.project.connection.availability.require()
+            self._left.remove(mr.iid)
             if quiet.get(mr.iid) == mr.activity and not self._may_have_results(mr, touched):
                 self._quiet[mr.iid] = mr.activity
                 continue
@@ -52,8 +59,11 @@ class Poller:
         return failures if self.only else failures + self._visit_watched_branches()
 
     def _merge_requests(self) -> list[MergeRequest]:
+        """Go on where the last round ended, or a tight rate limit would starve the last ones."""
         api = self.project.merge_requests
-        return [self._named(iid) for iid in self.only] or api.open_with_current_notes()
+        listed = [self._named(iid) for iid in self.only] or api.open_with_current_notes()
+        places = {iid: place for place, iid in enumerate(self._left)}
+        return sorted(listed, key=lambda mr: places.get(mr.iid, len(places)))
 
     def _named(self, iid: int) -> MergeRequest:
         if mr := self.project.merge_requests.get(iid):
@@ -88,7 +98,8 @@ class Poller:
                 if not error.transient:
                     raise
                 log.error("%s", error)
-            self.project.connection.sleep(interval)
+            connection = self.project.connection
+            connection.sleep(max(interval, connection.availability.seconds_left))
 
 
 def _logged(what: str, error: Exception) -> MrbotError:

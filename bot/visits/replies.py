@@ -60,7 +60,11 @@ class Commands:
     def answer(self, command: Command, refresher: Refresher, *, last_try: bool) -> None:
         note = command.note
         asker = Asker(note.author, f"{self._url}#note_{note.id}", note.created_at, note.id)
+        availability = self._project.connection.availability
+        outages = availability.outages
         outcome = refresher.already_done(asker) or _carry_out(command, refresher, asker, last_try)
+        if not outcome.commit and availability.outages != outages:  # which may be the only reason
+            raise GitLabError("GitLab was away during a command, which waits for the next visit.")
         if len(command.lines) > 1:
             outcome.remarks.append("Only the first command of a comment is carried out.")
         fields = {"to": note.id, "commit": outcome.commit}
