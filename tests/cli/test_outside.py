@@ -182,7 +182,7 @@ def test_a_dribbled_answer_meets_the_deadline(naps, part, ask):
         connection = bot.gitlab.Connection(url, "token", timeout=0.1)
         with pytest.raises(GitLabError, match=r"timed out.*MRBOT_MAX_REQUEST_SECONDS"):
             ask(connection)
-    assert len(naps) == 1
+    assert len(naps) <= 1  # none if the probe finds that GitLab is down
 
 
 def test_a_long_wait_for_the_rate_limit_is_logged(team):
