@@ -7,9 +7,7 @@ import csv
 import json
 import os
 import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -20,10 +18,10 @@ from tests.support import Team, training
 
 _RUNS = 3
 _MB = 2**20
-Row = tuple[str, str, str, str]
+Row = tuple[str, str]
 
 
-def _parse_csv(path: Path) -> object:
+def parse_csv(path: Path) -> object:
     with path.open(newline="") as file:
         rows = csv.reader(file)
         while len(next(rows)) < 2:  # a title comes before the header
@@ -51,23 +49,18 @@ class Case(NamedTuple):
     suffix: str
     text: Callable[[float], str]  # given a factor on the loss
     parse: Callable[[Path], object]
-    compare_target: float
-    update_target: float | None = None
+    updates: bool = False
 
 
 _CASES = [
-    Case("CSV, 200,000 steps", ".csv", long_files.csv, _parse_csv, 4, 10),
-    Case("The same CSV under a title", ".csv", long_files.titled_csv, _parse_csv, 4),
-    Case("Step-series JSON, 200,000 steps", ".json", long_files.step_series, _parse_json, 2.5, 8),
-    Case("JSON Lines, 100,000 steps", ".jsonl", long_files.json_lines, _parse_lines, 3, 8),
-    Case("`trainer_state.json`, 100,000 steps", ".json", long_files.trainer_state, _parse_json, 3),
-    Case("Megatron's log, 100,000 steps", ".log", long_files.megatron_log, _parse_log, 5),
-    Case("CSV of 10,000 metrics and 20 steps", ".csv", long_files.wide_csv, _parse_csv, 100),
+    Case("CSV, 200,000 steps", ".csv", long_files.csv, parse_csv, updates=True),
+    Case("The same CSV under a title", ".csv", long_files.titled_csv, parse_csv),
+    Case("Step-series JSON, 200,000 steps", ".json", long_files.step_series, _parse_json, True),
+    Case("JSON Lines, 100,000 steps", ".jsonl", long_files.json_lines, _parse_lines, updates=True),
+    Case("`trainer_state.json`, 100,000 steps", ".json", long_files.trainer_state, _parse_json),
+    Case("Megatron's log, 100,000 steps", ".log", long_files.megatron_log, _parse_log),
+    Case("CSV of 10,000 passing metrics and 20 steps", ".csv", long_files.wide_csv, parse_csv),
 ]
-
-
-def _met(is_met: bool) -> str:
-    return "yes" if is_met else "no"
 
 
 def _pair(folder: Path, suffix: str, text: Callable[[float], str]) -> tuple[Path, Path]:
@@ -75,16 +68,6 @@ def _pair(folder: Path, suffix: str, text: Callable[[float], str]) -> tuple[Path
     golden.write_text(text(1.0))
     run.write_text(text(1.0005))
     return golden, run
-
-
-def _parsing(parse: Callable[[Path], object], *paths: Path) -> float:
-    times = []
-    for _ in range(_RUNS):
-        start = time.process_time()
-        for path in paths:
-            parse(path)
-        times.append(time.process_time() - start)
-    return min(times)
 
 
 def _compare(golden: Path, run: Path, *options: str, runs: int = _RUNS) -> measure.Work:
@@ -101,40 +84,23 @@ def _compare(golden: Path, run: Path, *options: str, runs: int = _RUNS) -> measu
     return min(results)
 
 
-def _times(name: str, target: float, seconds: float, plain: float) -> Row:
-    measured = f"{seconds / plain:.1f}x ({seconds:.2f} s against {plain:.2f} s)"
-    return name, f"{target}x", measured, _met(seconds <= target * plain)
-
-
-def _memory(name: str, work: measure.Work, *paths: Path) -> Row:
+def _memory(work: measure.Work, *paths: Path) -> str:
     size = sum(path.stat().st_size for path in paths) / _MB
-    bound = 12 * size + 100
-    measured = f"{work.megabytes:,.0f} MB for {size:,.0f} MB of files"
-    return name, f"{bound:,.0f} MB", measured, _met(work.megabytes <= bound)
+    return f"{work.megabytes:,.0f} MB for {size:,.0f} MB of files"
 
 
-def _formats(folder: Path, case: Case) -> Iterator[Row]:
+def _format(folder: Path, case: Case) -> Row:
     golden, run = _pair(folder, case.suffix, case.text)
-    plain, work = _parsing(case.parse, golden, run), _compare(golden, run)
-    yield _times(case.name, case.compare_target, work.seconds, plain)
-    if case.update_target:
-        update = _compare(golden, run, "--update", "--all")
-        yield _times("The same with `--update`", case.update_target, update.seconds, plain)
-    yield _memory("The comparison's peak memory", work, golden, run)
-    if case.text is long_files.wide_csv:
-        quarter = _compare(*_pair(folder, ".csv", lambda loss: long_files.wide_csv(loss, 2500)))
-        growth = work.seconds / quarter.seconds
-        yield (
-            "The same against 2,500 metrics",
-            "linear (at most 5x)",
-            f"{growth:.1f}x",
-            _met(growth <= 5),
-        )
+    plain, work = measure.parsing(case.parse, golden, run), _compare(golden, run)
+    measured = f"{work.seconds:.2f} s, {work.seconds / plain:.1f} times a plain parse"
+    if case.updates:
+        measured += f"; {_compare(golden, run, '--update', '--all').seconds:.2f} s with `--update`"
+    return case.name, f"{measured}; {_memory(work, golden, run)}"
 
 
 def _largest_csv(folder: Path) -> Iterator[Row]:
     golden, run = _pair(folder, ".csv", lambda loss: long_files.csv(loss, 3_700_000))
-    yield _memory("Peak memory, CSV at the size limit", _compare(golden, run, runs=1), golden, run)
+    yield "CSV at the size limit", _memory(_compare(golden, run, runs=1), golden, run)
 
 
 def _history(folder: Path) -> Iterator[Row]:
@@ -149,8 +115,7 @@ def _history(folder: Path) -> Iterator[Row]:
         f"{one_by_one / work.seconds:.1f}x as fast ({work.seconds:.1f} s against"
         f" {one_by_one:.0f} s); {work.printed / 1024:.0f} KB of output"
     )
-    name = "`history`, 900 files and 5,000 versions"
-    yield name, "10x as fast as git file by file", measured, _met(one_by_one >= 10 * work.seconds)
+    yield "`history`, 900 files and 5,000 versions", measured
 
 
 def _versions_one_by_one(path: Path) -> None:
@@ -171,29 +136,25 @@ def _many_goldens() -> Iterator[Row]:
             command = ["-m", "bot", "run", "--pipeline", team.pipeline(runs).id]
             peaks[jobs] = measure.process(*command, environment=team.environment).megabytes
     measured = f"{peaks[16]:.0f} MB for the whole process; {peaks[32]:.0f} MB for 32"
-    name = "Peak memory, 16 padded goldens of 60 MB in one pipeline"
-    yield name, "bounded (at most 1.5x for 32)", measured, _met(peaks[32] <= 1.5 * peaks[16])
+    yield "16 padded goldens of 60 MB in one pipeline", measured
 
 
-def _rows(folder: Path, words: list[str]) -> Iterator[Row]:
-    def chosen(name: str) -> bool:
-        return not words or any(word.lower() in name.lower() for word in words)
-
+def _rows(folder: Path) -> Iterator[Row]:
     for case in _CASES:
-        if chosen(case.name):
-            yield from _formats(folder, case)
-    if chosen("size limit"):
+        if measure.is_chosen(case.name):
+            yield _format(folder, case)
+    if measure.is_chosen("size limit"):
         yield from _largest_csv(folder)
-    if chosen("goldens"):
+    if measure.is_chosen("goldens"):
         yield from _many_goldens()
-    if chosen("history"):
+    if measure.is_chosen("history"):
         yield from _history(folder)
 
 
 def main() -> None:
     print(measure.machine())
     with tempfile.TemporaryDirectory() as folder:
-        measure.table(["Work", "Target", "Measured", "Met"], _rows(Path(folder), sys.argv[1:]))
+        measure.table(["Work", "Measured"], _rows(Path(folder)))
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import platform
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ from typing import NamedTuple
 _WATCHED = (
     "import os, subprocess, sys, time; t = time.perf_counter();"
     "p = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
-    "_, s, r = os.wait4(p.pid, 0); print(time.perf_counter() - t, r.ru_maxrss, s)"
+    "_, s, r = os.wait4(p.pid, 0);"
+    "print(time.perf_counter() - t, r.ru_utime + r.ru_stime, r.ru_maxrss, s >> 8 or -s)"
 )
 
 # A small command first pays for every import, so that the second is measured without start-up.
@@ -52,25 +54,44 @@ def command(folder: Path, warm_up: Sequence[str], arguments: Sequence[str]) -> W
 
 
 class Usage(NamedTuple):
-    seconds: float
+    seconds: float  # on the clock
+    cpu: float  # seconds
     megabytes: float
+    code: int
+
+    def __str__(self) -> str:
+        return f"{self.cpu:.1f} s of CPU, {self.megabytes:,.0f} MB"
 
 
-def process(*arguments: object, environment: Mapping[str, str] | None = None) -> Usage:
-    """Of a whole Python process, which must succeed."""
+def process(
+    *arguments: object, environment: Mapping[str, str] | None = None, codes: Container[int] = (0,)
+) -> Usage:
+    """Measure a whole Python process, which must exit with one of `codes`."""
     command = [sys.executable, "-c", _WATCHED, sys.executable, *map(str, arguments)]
     said = subprocess.check_output(command, env=os.environ | dict(environment or {})).split()
-    if int(said[2]):
-        raise SystemExit(f"It failed: {arguments}")
-    return Usage(float(said[0]), int(said[1]) / 1024)
+    if int(said[3]) not in codes:
+        raise SystemExit(f"It exited with {int(said[3])}: {arguments}")
+    return Usage(float(said[0]), float(said[1]), int(said[2]) / 1024, int(said[3]))
 
 
-def fastest(work: Callable[[], object], runs: int) -> float:
+def parsing(parse: Callable[[Path], object], *paths: Path) -> float:
+    """Return the CPU time to parse the files, at its best of three."""
+    return sum(fastest(partial(parse, path), 3, time.process_time) for path in paths)
+
+
+def is_chosen(name: str) -> bool:
+    """Words on the command line choose what is measured."""
+    return not sys.argv[1:] or any(word.lower() in name.lower() for word in sys.argv[1:])
+
+
+def fastest(
+    work: Callable[[], object], runs: int, clock: Callable[[], float] = time.perf_counter
+) -> float:
     times = []
     for _ in range(runs):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times)
 
 

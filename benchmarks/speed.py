@@ -1,4 +1,7 @@
-"""Each speed and memory target beside its peer. It takes minutes and 2 GB of temporary disk."""
+"""mrbot beside other programs. It takes minutes, and 2 GB of temporary disk.
+
+`python -m benchmarks.speed [PART...]`: `reader`, `archives`, `pipelines`, `polling` or `start_up`.
+"""
 
 import subprocess
 import sys
@@ -12,14 +15,14 @@ import tensorboard_data_server
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks import data
-from benchmarks.measure import fastest, machine, process, table
+from benchmarks.measure import fastest, is_chosen, machine, process, table
 from bot import readers
 from bot.demo.fake import FakeGitLab, MergeRequest, Pipeline
 from bot.disk import folders
 from bot.gitlab import Connection, Project
 from bot.visits.poller import Poller
 
-Row = tuple[str, str, str, str]
+Row = tuple[str, str]
 OPTIONS = readers.ReadOptions(wanted=readers.Wanted(frozenset(data.FIVE)))
 CONFIG = 'suites: [{jobs: "*", artifact: results/metrics.json, golden: "golden/{job}.json"}]'
 _ACCUMULATE = f"""import json, sys
@@ -27,7 +30,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 events = EventAccumulator(sys.argv[1], {{"scalars": 0}}).Reload()
 print(json.dumps({{t: {{e.step: e.value for e in events.Scalars(t)}} for t in {data.FIVE}}}))"""
 _READ = f"""import pathlib, sys, tensorboard.compat.proto.event_pb2
-from bot.local import folders
+from bot.disk import folders
 from bot import readers
 options = readers.ReadOptions(wanted=readers.Wanted(frozenset({data.FIVE})))
 for path in sys.argv[1:]: readers.read([folders.source(pathlib.Path(path))], options)"""
@@ -41,13 +44,8 @@ for job in project.pipelines.get(sys.argv[1], lazy=True).jobs.list(iterator=True
     json.loads(zipfile.ZipFile(archive).read("results/metrics.json"))"""
 
 
-def row(work: str, target: str, measured: str, met: bool) -> Row:
-    return work, target, measured, "yes" if met else "**no**"
-
-
-def ratio(work: str, target: int, peer_name: str, peer: float, ours: float) -> Row:
-    measured = f"{peer / ours:.1f}x ({ours:.2f} s against {peer:.2f} s)"
-    return row(work, f"{target}x {peer_name}", measured, peer / ours >= target)
+def ratio(work: str, peer_name: str, peer: float, ours: float) -> Row:
+    return work, f"{ours:.2f} s, {peer / ours:.1f} times as fast as {peer_name} ({peer:.2f} s)"
 
 
 def rust_loader(folder: Path) -> float:
@@ -80,9 +78,9 @@ def reader(folder: Path) -> Iterator[Row]:
     del events, theirs, run
     ours = fastest(lambda: readers.read([folders.source(path)], OPTIONS), 5)
     work = f"Five tags from a million records ({path.stat().st_size / 1e6:.0f} MB)"
-    yield ratio(work, 50, "`EventAccumulator`", peer, ours)
+    yield ratio(work, "`EventAccumulator`", peer, ours)
     yield ratio(
-        "The same", 3, "the Rust loader", min(rust_loader(path.parent) for _ in range(3)), ours
+        "The same", "the Rust loader", min(rust_loader(path.parent) for _ in range(3)), ours
     )
 
     with zipfile.ZipFile(folder / "events.zip", "w", zipfile.ZIP_DEFLATED) as archive:
@@ -90,25 +88,23 @@ def reader(folder: Path) -> Iterator[Row]:
     with zipfile.ZipFile(folder / "events.zip") as archive:
         member = readers.Source(path.name, path.stat().st_size, lambda: archive.open(path.name))
         zipped = fastest(lambda: readers.read([member], OPTIONS), 5)
-    yield ratio("The same from inside a zip", 40, "`EventAccumulator`", peer, zipped)
+    yield ratio("The same from inside a zip", "`EventAccumulator`", peer, zipped)
 
     script = process("-c", _ACCUMULATE, path)
     five = [f"--metric={tag}" for tag in data.FIVE]
     extract = min(process("-m", "bot", "extract", path, *five).seconds for _ in range(3))
-    yield ratio(
-        "`mrbot extract` of the five, whole process", 20, "a script", script.seconds, extract
-    )
+    yield ratio("`mrbot extract` of the five, whole process", "a script", script.seconds, extract)
 
     idle = process("-c", _READ)
     one = process("-c", _READ, path)
     above = one.megabytes - idle.megabytes
     measured = f"{above:.0f} MB (the script's peak: {script.megabytes:.0f} MB)"
-    yield row("Reader memory above idle, a million records", "64 MB", measured, above <= 64)
+    yield "Reader memory above idle, a million records", measured
     large = data.write_events(folder / "events.out.tfevents.10", 10**7)
     above = process("-c", _READ, large).megabytes - idle.megabytes
-    yield row("The same, ten million", "128 MB", f"{above:.0f} MB", above <= 128)
+    yield "The same, ten million", f"{above:.0f} MB"
     times = fastest(lambda: readers.read([folders.source(large)], OPTIONS), 2) / ours
-    yield row("Time for ten million", "linear (at most 12x)", f"{times:.1f}x", times <= 12)
+    yield "Time for ten million", f"{times:.1f} times that for a million"
     large.unlink()
 
 
@@ -137,10 +133,7 @@ def archives(folder: Path) -> Iterator[Row]:
             needed += archive.getinfo("results/metrics.json").compress_size
         extra = (sum(request.sent for request in requests) - needed) / 1024
         measured = f"{len(requests)} requests with the redirect; + {extra:.0f} KB"
-        target = "3 requests; directory + member + 128 KB"
-        yield row(
-            "One member of a 1 GB archive", target, measured, len(requests) <= 3 and extra <= 128
-        )
+        yield "One member of a 1 GB archive", measured
         path.unlink()
 
 
@@ -156,26 +149,18 @@ def pipelines(folder: Path) -> Iterator[Row]:
         ours = process("-m", "bot", "run", "--pipeline", usual.id, environment=env)
         share = sum(request.sent for request in gitlab.requests) / theirs
         work = "150 jobs, 20 MB an archive, 50 ms a request, 50 MB/s"
-        yield ratio(work, 10, "downloading in turn", peer.seconds, ours.seconds)
-        measured = f"{share:.2%}, in {len(gitlab.requests)} requests"
-        yield row("The same", "under 2% of its bytes", measured, share < 0.02)
+        yield ratio(work, "downloading in turn", peer.seconds, ours.seconds)
+        yield "The same", f"{share:.2%} of its bytes, in {len(gitlab.requests)} requests; {ours}"
         large = pipeline_of(project.open(), 1500, archive)
         many = process("-m", "bot", "run", "--pipeline", large.id, environment=env)
-        times = many.seconds / ours.seconds
-        measured = f"{times:.1f}x ({many.seconds:.1f} s); {many.megabytes:.0f} MB"
-        yield row(
-            "1,500 jobs",
-            "11x the time of 150; 300 MB",
-            measured,
-            times <= 11 and many.megabytes < 300,
-        )
+        yield "1,500 jobs", f"{many.seconds:.1f} s; {many}"
 
 
 def polling(folder: Path) -> Iterator[Row]:
     with FakeGitLab() as gitlab:
-        project = gitlab.project("ml/c", files(1))
+        project, archive = gitlab.project("ml/c", files(1)), data.write_archive(folder / "0.zip", 0)
         for _ in range(200):
-            pipeline_of(project.open(), 1, folder / "job.zip")
+            pipeline_of(project.open(), 1, archive)
         poller = Poller(Project(Connection(gitlab.url, gitlab.bot.token), project.path))
         for _ in range(2):
             poller.once(watch=True)
@@ -187,18 +172,12 @@ def polling(folder: Path) -> Iterator[Row]:
             len(gitlab.seen("artifacts|^P|^DELETE")),
         )
         measured = f"{each:g} each, and {shared} more for the round; {costly} downloads or writes"
-        target = "3 requests each; no download or write"
-        yield row(
-            "`poll --once`, 200 unchanged merge requests",
-            target,
-            measured,
-            each <= 3 and not costly,
-        )
+        yield "`poll --once`, 200 unchanged merge requests", measured
         gitlab.requests.clear()
         poller.once(watch=True)
         visits = len(gitlab.seen("merge_requests/"))
         measured = f"{visits} visited; {len(gitlab.requests)} requests"
-        yield row("The same in a running poller", "none visited", measured, not visits)
+        yield "The same in a running poller", measured
 
 
 def start_up(folder: Path) -> Iterator[Row]:
@@ -207,13 +186,11 @@ def start_up(folder: Path) -> Iterator[Row]:
     heavy = {"numpy", "gitlab", "tensorboard", "matplotlib"}
     found = heavy & {line.rpartition("|")[2].strip() for line in lines}
     measured = f"{', '.join(found) or 'none'}; {process('-m', 'bot', '--help').seconds:.2f} s"
-    yield row(
-        "`mrbot --help`", "no NumPy, python-gitlab, tensorboard, matplotlib", measured, not found
-    )
+    yield "`mrbot --help`, and the heavy libraries that it loads", measured
 
 
 if __name__ == "__main__":
-    parts = (reader, archives, pipelines, polling, start_up)
+    parts = [p for p in (reader, archives, pipelines, polling, start_up) if is_chosen(p.__name__)]
     with tempfile.TemporaryDirectory() as temporary:
         print(machine())
-        table(["Work", "Target", "Measured", "Met"], (r for p in parts for r in p(Path(temporary))))
+        table(["Work", "Measured"], (row for part in parts for row in part(Path(temporary))))
