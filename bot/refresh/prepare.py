@@ -91,9 +91,10 @@ class Refresh:
                 inherited.append(check.name)
         if inherited:
             branch = self.facts.context.other_runs.branch
+            holds = "would hold" if self.request.dry_run else "now holds"
             yield (
                 f"This takes over a failure inherited from `{branch}`, in"
-                f" {listed(inherited, 20)}. If that is a bug, the golden now holds it."
+                f" {listed(inherited, 20)}. If that is a bug, the golden {holds} it."
             )
         if flaky:
             yield f"This takes one run of a flaky job, so it may fail again: {listed(flaky, 20)}."

@@ -1,21 +1,26 @@
 """Turn a metric's result into the cells of a table row, in plain text."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
 
+import numpy as np
+
 from bot import numbers
 from bot.judge.causes import cause_of_metric, is_its_inverse
 from bot.judge.metrics.movement import levels, manner
-from bot.judge.metrics.tolerance import changes_along, judged_steps
+from bot.judge.metrics.tolerance import changes_along, judged_steps, relative_change
 from bot.model import Check, MetricResult
 from bot.model.defaults import FIRST_STEADY_STEP
-from bot.model.severity import severity
+from bot.model.severity import BROKEN, severity
 from bot.text import count
 
 _TEXT = "generated_text"
 _CHECKSUMS = (_TEXT, "routing_indices")  # their numbers mean nothing to a reader
+_REDUCED = {"max": "peak", "min": "lowest", "last": "last step"}
+_WORTH_TELLING = 0.001  # the target's change from the golden, unless it is a tenth of the run's
 
 
 @dataclass
@@ -77,11 +82,19 @@ class Line:
         if self._by_level and curve is not None:
             curve = curve.since(result.rule.warmup)
             return levels(curve.golden, curve.actual)
+        if curve is not None and self._by_medians:
+            curve = curve.since(FIRST_STEADY_STEP)
+            return median(curve.golden.tolist()), median(curve.actual.tolist())
+        if curve is not None and result.status == "out-of-bounds" and result.rule.reduce == "steps":
+            at_that_step = curve.golden[curve.actual == result.actual]
+            return float(at_that_step[-1]) if len(at_that_step) else None, result.actual
+        return result.golden, result.actual
+
+    @property
+    def _by_medians(self) -> bool:
+        result = self.result
         timed = result.rule.traits.is_speed and result.rule.reduce == "steps"
-        if curve is None or not (timed and result.passed and result.signal):
-            return result.golden, result.actual
-        curve = curve.since(FIRST_STEADY_STEP)
-        return median(curve.golden.tolist()), median(curve.actual.tolist())
+        return bool(timed and result.passed and result.signal)
 
     @property
     def _is_short_but_equal(self) -> bool:
@@ -100,6 +113,8 @@ class Line:
             texts = iter(numbers.amounts(known, result.rule.unit))
         old, new = ("none" if side is None else next(texts) for side in sides)
         is_one_value = result.status in ("new", "identical") or self._is_short_but_equal
+        if sides[0] is None and result.status in ("non-finite", "out-of-bounds"):
+            return new  # the golden does not have that step
         return new if is_one_value else f"{old} → {new}"
 
     @property
@@ -108,18 +123,48 @@ class Line:
         result = self.result
         if result.status in ("new", "identical") or not result.rule.traits.has_distance:
             return None
-        if self._is_short_but_equal:
-            return None
         old, new = self._sides
+        if self._is_short_but_equal or old is None:
+            return None
         if old and new is not None and result.change is not None:
             return (new - old) / abs(old)
         return result.change
 
-    @property
+    @cached_property
     def change(self) -> str:
         return numbers.percent(self.ratio, self.result.rule.rtol)
 
     @property
+    def trend(self) -> str | None:
+        """Tell whether the numbers that are shown got worse or better."""
+        result, (old, new) = self.result, self._sides
+        if result.status in (*BROKEN, "regressed") or result.signal == "worse":
+            return "worse"
+        if not result.passed and result.status == "changed":
+            return "worse"
+        if old is None or new is None or old == new or result.rule.direction == "none":
+            return None
+        return "better" if (new > old) == (result.rule.direction == "higher") else "worse"
+
+    @property
+    def basis(self) -> str:
+        """Say which number of a curve the row shows."""
+        result, rule = self.result, self.result.rule
+        if not self.change or result.curve is None or result.compared < 2:
+            return ""
+        if self._by_level:
+            return "level"
+        if self._by_medians:
+            return "median"
+        if rule.reduce != "steps" and not (result.past_factor and rule.guard):
+            return "" if result.status == "invalid" else _REDUCED.get(rule.reduce, rule.reduce)
+        return "best step" if self.trend == "better" else "worst step"
+
+    @property
+    def change_with_basis(self) -> str:
+        return f"{self.change} ({basis})" if (basis := self.basis) else self.change
+
+    @cached_property
     def limit(self) -> str:
         result = self.result
         if (
@@ -137,7 +182,7 @@ class Line:
             return f"a factor of {result.past_factor:g}"
         return numbers.limit(result.rule) + (" on average" if result.fails_by_shift else "")
 
-    @property
+    @cached_property
     def verb(self) -> str:
         """Say what happened, in the words that tell a refresh from a fix."""
         result = self.result
@@ -157,12 +202,12 @@ class Line:
             return "changed" if result.rule.direction in (moved, "none") else "regressed"
         return result.status.replace("out-of-bounds", "out of bounds")
 
-    @property
+    @cached_property
     def detail(self) -> str:
         """Say what happened, and where it began."""
         result = self.result
         what = f"{self.verb}: {result.note}" if result.note else self.verb
-        differs = result.status in ("regressed", "changed", "improved")
+        differs = result.status in ("regressed", "changed", "improved") and not result.passed
         has_steps = result.first_step is not None and result.name != _TEXT
         if self._by_level and manner(result) == "rounding":
             what += f" (single steps differ: {result.misses:,} of {result.compared:,})"
@@ -174,16 +219,41 @@ class Line:
         elif result.shift and (result.fails_by_shift or result.signal):
             phrases.append(numbers.shift(result.shift))
         elif result.signal == "worse" and result.passed and not result.rule.traits.is_memory:
-            phrases.append(
-                f"{numbers.percent(result.signal_change)} beyond the other jobs and the noise"
-            )
-        if self.creep:
-            phrases.append(self.creep)
+            phrases.append(self._signal_of_speed())
+        phrases.extend(filter(None, [self._against_target(), self.creep]))
         phrases.extend(f"{m.name} {numbers.percent(m.change)}" for m in self.inverses)
         phrases.extend(self._ranks())
         if self.headroom:
             phrases.append(self.headroom)
         return "; ".join(phrases)
+
+    def _signal_of_speed(self) -> str:
+        """Speak of other jobs only if their change was taken off this one's."""
+        result, curve = self.result, self.result.curve
+        if curve is not None and result.signal_change is not None:
+            kept = (curve.steps >= FIRST_STEADY_STEP) & (curve.golden > 0) & (curve.actual > 0)
+            logs = np.log(curve.actual[kept]) - np.log(curve.golden[kept])
+            if len(logs) and not math.isclose(np.expm1(np.median(logs)), result.signal_change):
+                return f"{numbers.percent(result.signal_change)} beyond the other jobs"
+        return "slower than its noise explains"
+
+    def _against_target(self) -> str:
+        """Tell this merge request's own share, where the target has left the golden too."""
+        result, traits = self.result, self.result.rule.traits
+        golden, target, actual = result.golden, result.on_target, result.actual
+        if golden is None or target is None or actual is None or golden in (target, actual):
+            return ""
+        if not math.isfinite(golden + target + actual) or not traits.has_distance or self._by_level:
+            return ""
+        least = min(_WORTH_TELLING * abs(golden), abs(actual - golden) / 10)
+        if abs(target - golden) < least and not result.fails_on_target:
+            return ""
+        step = f" at step {result.worst_step}" if self._sides[1] != actual else ""
+        if target == actual:
+            return f"the same on the target branch{step}"
+        theirs, _ = numbers.amounts([target, actual], result.rule.unit)
+        change = numbers.percent(relative_change(target, actual)) or "changed"
+        return f"{change} from the target branch's {theirs}{step}"
 
     @property
     def creep(self) -> str:
@@ -231,7 +301,7 @@ class Line:
             return f"{left:.1%} headroom to {numbers.amount(bound, unit)}"
         return ""
 
-    @property
+    @cached_property
     def sparkline(self) -> str:
         curve = self.result.curve
         if curve is None or not self.result.rule.traits.has_distance:
@@ -267,6 +337,8 @@ def without_inverses(lines: list[Line]) -> list[Line]:
             times.setdefault((line.check.name, line.result.row), []).append(index)
     kept = dict(enumerate(lines))
     for index, line in enumerate(lines):
+        if line.result.rule.kind != "throughput":
+            continue
         beside = times.get((line.check.name, line.result.row), [])
         time = next((at for at in beside if is_its_inverse(lines[at].result, line.result)), None)
         if time is not None:

@@ -3,15 +3,21 @@
 import json
 import math
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 from xml.etree import ElementTree
 
 from bot.errors import UsageError
 from bot.model import Check, MetricResult, Report
+from bot.model.report import JSON_KEYS, _plain
 from bot.render import account, markdown, page
 from bot.render.lines import lines_of
 from bot.text import one_line
+
+_MOST_REASONS = 100  # of one check, in `junit.xml`
 
 
 def _xml(text: str) -> str:
@@ -63,11 +69,13 @@ def junit(report: Report) -> str:
 
 def _reasons(check: Check) -> list[str]:
     """Say why a check did not pass, in one line or more."""
+    failed = (line for line in lines_of([check]) if line.result.failed)
     reasons = [
         f"{line.metric}: {line.values} {line.change} (limit {line.limit}), {line.detail}"
-        for line in lines_of([check])
-        if line.result.failed
+        for line in islice(failed, _MOST_REASONS)
     ]
+    if more := sum(1 for _ in failed):
+        reasons.append(f"and {more:,} more; report.json has them all")
     if check.problem:
         reasons.append(check.problem)
     return [_xml(reason) for reason in reasons] or [check.status]
@@ -75,17 +83,22 @@ def _reasons(check: Check) -> list[str]:
 
 def metrics(report: Report) -> str:
     """Write the run's numbers in the OpenMetrics format."""
-    lines = ["# TYPE mrbot_value gauge"]
+    return "".join(_metric_lines(report))
+
+
+def _metric_lines(report: Report) -> Iterator[str]:
+    yield "# TYPE mrbot_value gauge\n"
     for check in report.checks:
         for result in check.metrics:
             value = _value(result)
             if value is not None and math.isfinite(value):
                 row = f',row="{_label(result.row)}"' if result.row else ""
                 labels = f'check="{_label(check.name)}",metric="{_label(result.name)}"{row}'
-                lines.append(f"mrbot_value{{{labels}}} {value!r}")
-    return "\n".join([*lines, "# EOF", ""])
+                yield f"mrbot_value{{{labels}}} {value!r}\n"
+    yield "# EOF\n"
 
 
+@lru_cache(maxsize=4096)
 def _label(text: str) -> str:
     """Percent-encode a label, since GitLab splits each line at white space."""
     return quote(one_line(text), safe="/:@()[],+")
@@ -101,20 +114,44 @@ def _value(result: MetricResult) -> float | None:
 
 
 def as_json(report: Report) -> str:
-    return json.dumps(report.to_dict(), indent=1, allow_nan=False) + "\n"
+    return "".join(_json_file(report))
+
+
+def _json_file(report: Report) -> Iterator[str]:
+    yield from _json(report, "\n")
+    yield "\n"
+
+
+def _json(value: object, newline: str) -> Iterator[str]:
+    """Yield `to_dict()` in pieces, with a metric to a line. A million would not fit in memory."""
+    inner = f"{newline} "
+    if isinstance(value, Report | Check):
+        for index, key in enumerate(JSON_KEYS[type(value)]):
+            yield f'{"," if index else "{"}{inner}"{key}": '
+            yield from _json(getattr(value, key), inner)
+        yield f"{newline}}}"
+    elif isinstance(value, list) and value:
+        for index, item in enumerate(value):
+            yield f"{',' if index else '['}{inner}"
+            yield from _json(item, inner)
+        yield f"{newline}]"
+    else:
+        yield json.dumps(_plain(value))
 
 
 def write_folder(folder: Path, report: Report) -> None:
-    files = {
-        "report.md": markdown.comment(report, whole=True) + "\n",
-        "report.json": as_json(report),
-        "report.html": page.html(report),
-        "junit.xml": junit(report),
-        "metrics.txt": metrics(report),
-    }
+    """Write one file after another, so that only one is ever in memory."""
+
+    def write(name: str, pieces: Iterable[str]) -> None:
+        with (folder / name).open("w", encoding="utf-8", errors="backslashreplace") as file:
+            file.writelines(pieces)
+
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name, text in files.items():
-            (folder / name).write_text(text, "utf-8", "backslashreplace")
+        write("report.json", _json_file(report))
+        write("junit.xml", [junit(report)])
+        write("metrics.txt", _metric_lines(report))
+        write("report.md", [markdown.comment(report, whole=True), "\n"])
+        write("report.html", [page.html(report)])
     except OSError as error:
         raise UsageError(f"--output: `{folder}` cannot be written: {error.strerror}.") from None

@@ -1,9 +1,13 @@
 """Write `report.html`, one file with its data, styles and scripts inside."""
 
+import heapq
 import math
 import re
 import shlex
+from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -19,9 +23,10 @@ from bot.render import account, sections
 from bot.render.lines import Line
 from bot.render.plots import LARGEST_DRAWN
 from bot.render.templates import FOLDER, environment
-from bot.text import one_line, typable
+from bot.text import count, one_line, typable
 
 _STRETCHES = 400
+_ROUNDING, _DECIMALS = 1e-5, 5  # of float32, and of a golden as Megatron-LM writes it
 
 
 def chart(result: MetricResult) -> dict[str, Any] | None:
@@ -33,7 +38,9 @@ def chart(result: MetricResult) -> dict[str, Any] | None:
         return None
     divisor, unit = numbers.scale(result.rule.unit, float(np.abs(golden).max()))
     differs, missed = actual != golden, _missed(result, result.curve, steps)
-    marks = _marks(result, steps, differs, np.isnan(actual))
+    is_rounding = np.isclose(actual, golden, rtol=_ROUNDING, atol=0)
+    is_rounding |= actual.round(_DECIMALS) == golden
+    marks = _marks(result, steps, ~is_rounding | missed, np.isnan(actual))
     kept = _thinned(steps, golden, actual, missed, [step for step, _ in marks])
     drawn = {
         "steps": steps[kept].tolist(),
@@ -164,6 +171,10 @@ def _listed(values: Array) -> list[float | None]:
 # Rows come in this order. The page opens on all but the last group.
 _GROUPS = ("failed", "problem", "target rules", "golden changed", "notable", "other")
 
+# The most rows of each group. Every check may have a few all the same.
+_MOST_PASSING, _MOST_FAILING, _LEAST_OF_A_CHECK = 3000, 20_000, 10
+_LONG_START = 12  # characters; if all names share this many, the table says them once
+
 Row = dict[str, Any]
 
 
@@ -177,11 +188,14 @@ def html(report: Report) -> str:
         account=account.sort_out(report),
         notes=report.notes + sections.shifts(report),
         accepted=sorted(
-            sections.changed_lines(report.golden_changes), key=lambda line: not line.result.leak
+            sections.changed_lines(report.golden_changes),
+            key=lambda line: (not line.result.leak, not line.result.creep),
         ),
         data=_data(report),
         prose=_prose,
         link=_link,
+        start=_shared_start(report.checks),
+        views=sections.views_of(report),
         inline=lambda name: Markup((FOLDER / name).read_text("utf-8")),
     )
 
@@ -208,16 +222,28 @@ def _data(report: Report) -> dict[str, Any]:
     findings = {name: number for number, finding in numbered for name in finding.checks}
     checks: list[dict[str, Any]] = []
     rows: list[Row] = []
-    for check in report.checks:
-        rows += _rows_of_run(len(checks), check, report)
-        checks.append(_check(check, check.status, findings.get(check.name)))
-    for group, others in (
+    results: dict[str, dict[int, list[MetricResult]]] = {group: {} for group in _GROUPS}
+    every = [*report.checks, *report.under_target_rules, *report.golden_changes]
+    for kind, of_kind in (
+        (None, report.checks),
         ("target rules", report.under_target_rules),
         ("golden changed", report.golden_changes),
     ):
-        for check in others:
-            rows += _rows_of_other(len(checks), check, group)
-            checks.append(_check(check, group, None))
+        start = _shared_start(report.golden_changes if kind == "golden changed" else report.checks)
+        for check in of_kind:
+            index, finding = len(checks), None if kind else findings.get(check.name)
+            checks.append(_check(check, kind or check.status, finding, start))
+            group = kind or ("notable" if check.status == "pass" else "problem")
+            rows += _remarks(index, check, group)
+            for result in check.metrics:
+                if not kind or result.status != "identical":
+                    results[kind or _group(result)].setdefault(index, []).append(result)
+    for group, by_check in results.items():
+        most = _MOST_PASSING if group in ("notable", "other") else _MOST_FAILING
+        share = _share([len(each) for each in by_check.values()], most)
+        for index, of_check in by_check.items():
+            may_pick = bool(report.command) and index < len(report.checks)
+            rows += _rows(index, every[index], of_check, group, share, may_pick)
 
     def place(row: Row) -> tuple[int, int, bool]:
         """Failures follow their findings, each of which starts with the metric it is about."""
@@ -233,9 +259,28 @@ def _data(report: Report) -> dict[str, Any]:
     return {"command": report.command, "advice": advice, "checks": checks, "rows": rows}
 
 
-def _check(check: Check, status: str, finding: int | None) -> dict[str, Any]:
+def _share(sizes: list[int], most: int) -> int:
+    """Return how many rows each check may have, so that all together have at most `most`."""
+    fitting = bisect_right(range(1, most + 1), most, key=lambda n: sum(min(n, s) for s in sizes))
+    return max(fitting, _LEAST_OF_A_CHECK)
+
+
+def _shared_start(checks: Iterable[Check]) -> str:
+    """Return the whole words that all names start with, if they are long enough to be a bother."""
+    names = {one_line(check.name) for check in checks}
+    if len(names) < 2:
+        return ""
+    alike = takewhile(
+        lambda pair: pair[0] == pair[1], zip(min(names)[:-1], max(names), strict=False)
+    )
+    words = re.match(r".*/|.*[-_ :]", "".join(letter for letter, _ in alike))
+    return words[0] if words and len(words[0]) >= _LONG_START else ""
+
+
+def _check(check: Check, status: str, finding: int | None, start: str) -> dict[str, Any]:
     return {
         "label": one_line(check.name),
+        "start": start if one_line(check.name).startswith(start) else "",
         "url": _link(check.url),
         "golden": check.golden,
         "status": status,
@@ -244,11 +289,19 @@ def _check(check: Check, status: str, finding: int | None) -> dict[str, Any]:
     }
 
 
-def _rows_of_run(index: int, check: Check, report: Report) -> list[Row]:
-    rows = _remarks(index, check, "notable" if check.status == "pass" else "problem")
-    for result in check.metrics:
-        row = _row(index, check, result, _group(result))
-        if result.status != "identical" and report.command:
+def _rows(
+    index: int, check: Check, results: list[MetricResult], group: str, most: int, may_pick: bool
+) -> list[Row]:
+    """Return the worst `most` rows, and one that tells of the rest."""
+    rows = []
+    if len(results) > most:
+        left_out = count(len(results) - most, "more row")
+        text = f"{left_out} left out; report.json has them all."
+        rows.append(_remark(index, check, group, text))
+        results = heapq.nsmallest(most, results, key=lambda each: (each.ranked, severity(each)))
+    for result in results:
+        row = _row(index, check, result, group)
+        if result.status != "identical" and may_pick:
             if reason := _why_no_refresh(check, result):
                 row["refusal"] = _plain(reason)
             else:
@@ -257,18 +310,15 @@ def _rows_of_run(index: int, check: Check, report: Report) -> list[Row]:
     return rows
 
 
-def _rows_of_other(index: int, check: Check, group: str) -> list[Row]:
-    changed = (result for result in check.metrics if result.status != "identical")
-    return _remarks(index, check, group) + [_row(index, check, result, group) for result in changed]
-
-
 def _remarks(index: int, check: Check, group: str) -> list[Row]:
     """Return a row for what is said of the check as a whole, if anything is."""
     text = " ".join(filter(None, [check.problem, *check.notes]))
-    if check.metrics and not text:
-        return []
+    return [] if check.metrics and not text else [_remark(index, check, group, text)]
+
+
+def _remark(index: int, check: Check, group: str, text: str) -> Row:
     row = {"check": index, "group": group, "status": check.status, "badge": check.status}
-    return [row | {"severity": (True, math.inf), "detail": _plain(text)}]
+    return row | {"severity": (True, math.inf), "detail": _plain(text)}
 
 
 def _group(result: MetricResult) -> str:
@@ -310,6 +360,8 @@ def _row(index: int, check: Check, result: MetricResult, group: str) -> Row:
         "leak": bool(result.leak),
         "values": line.values,
         "change": line.change,
+        "basis": line.basis,
+        "trend": line.trend,
         "limit": line.limit + ("" if result.gate else ", not gated"),
         "detail": one_line(line.detail),
         "ratio": _ratio_shown(line),

@@ -1,5 +1,6 @@
 """Sort a report into what a reviewer reads, in order. Templates and the terminal both show it."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -15,6 +16,8 @@ FEW_ROWS = 12  # up to this many failing rows, all are shown
 LONG_COMMAND = 160  # characters
 _ROWS_EACH = 3
 _ROOM = 2800  # characters in view, for all findings
+_SENTENCE = re.compile(r"(?s)(?:`[^`]*`|.)+?(?:\. |\Z)")
+_TIPS = ("If ", "On ", "Bugs ")  # so start the sentences that hold for any finding of a kind
 
 
 @dataclass
@@ -25,6 +28,7 @@ class FindingView:
     in_view: bool = True  # else even its summary is folded
     shared: str | None = None  # said only the first time
     command: str | None = None  # None too if the footer has the same
+    advice: str | None = None  # without the tips that an earlier finding gave
 
     @property
     def title(self) -> str:
@@ -51,7 +55,8 @@ def _folded_creep(shown: list[Line], folded: list[Line]) -> str | None:
 
 
 def views_of(report: Report) -> list[FindingView]:
-    views, said = [], set()
+    views = []
+    said: set[str | None] = set()
     by_name = {check.name: check for check in report.checks}
     for finding in report.findings:
         lines = lines_of(by_name[name] for name in finding.checks)
@@ -60,7 +65,10 @@ def views_of(report: Report) -> list[FindingView]:
         shared = None if finding.shared_sentence in said else finding.shared_sentence
         said.add(finding.shared_sentence)
         command = None if finding.command == report.command else finding.command
-        views.append(FindingView(finding, rows, [], shared=shared, command=command))
+        sentences = _SENTENCE.findall(finding.advice or "")
+        advice = "".join(each for each in sentences if each.strip() not in said).strip()
+        said.update(each.strip() for each in sentences if each.startswith(_TIPS))
+        views.append(FindingView(finding, rows, [], shared=shared, command=command, advice=advice))
     if is_crowded(views):
         _fold(views)
     return views
@@ -81,9 +89,9 @@ def _in_order(lines: list[Line], finding: Finding) -> list[Line]:
         result = line.result
         other_metric = result.name != finding.metric
         chaotic = result.rule.traits.is_chaotic
-        outweighs = not chaotic and cause_of_metric(result) == "regression"
+        outweighs = leader_is_chaotic and not chaotic and cause_of_metric(result) == "regression"
         rest = chaotic, place[line.check.name], severity(result)
-        return not (outweighs and leader_is_chaotic), other_metric, *rest
+        return not outweighs, other_metric, *rest
 
     return sorted(lines, key=rank)
 
@@ -94,7 +102,7 @@ def _fold(views: list[FindingView]) -> None:
     for index, view in enumerate(views):
         view.shown, view.folded = [], view.shown
         command = "" if view.command_is_long else view.command
-        words = (view.finding.summary, view.shared, view.finding.advice, command)
+        words = (view.finding.summary, view.shared, view.advice, command)
         room -= 60 + sum(len(text or "") for text in words)
         view.in_view = index == 0 or room > _ROOM // 4
     room = max(room, _ROOM // 4)

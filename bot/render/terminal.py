@@ -1,11 +1,11 @@
 """Show the report as text, for a terminal, a CI log or a failed assertion."""
 
 import io
+import textwrap
 from collections.abc import Iterable, Sequence
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 from bot.model import Check, Report
@@ -15,15 +15,16 @@ from bot.render.lines import Line, lines_of
 from bot.render.sections import FindingView
 from bot.text import listed, one_line
 
-WIDE = 400  # where no terminal sets a width, so that a log keeps each row on one line
+_LOG_WIDTH = 120  # where no terminal sets one
+_LEAST_ROOM = 24  # for a table's last column
 _COLOURS = {"pass": "green", "fail": "red", "incomplete": "yellow"}
-_MOST_ROWS, _MOST_LISTED, _FEW_CHECKS = 50, 20, 3
+_MOST_FAILURES, _MOST_ROWS, _MOST_LISTED, _FEW_CHECKS = 500, 50, 20, 3
 
 
 def console(file: io.TextIOBase | None = None) -> Console:
     out = Console(file=file, markup=False, emoji=False, highlight=False)  # type: ignore[arg-type]
     if not out.is_terminal:
-        out.width = WIDE
+        out.width = _LOG_WIDTH
     return out
 
 
@@ -32,28 +33,43 @@ def say(out: Console, text: str, style: str = "") -> None:
 
 
 def table(out: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name in header:
-        grid.add_column(name, overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(one_line(cell)) for cell in row))
-    out.print(grid)
+    """Fit a table to the width without breaking a name or a number, so that a search finds it.
+
+    The first two columns hold names. If there is no room for them, they stand above their rows.
+    """
+    grid = [list(header), *([one_line(cell) for cell in row] for row in rows)]
+    widths = [max(map(cell_len, column)) + 2 for column in zip(*grid, strict=True)]
+    room = out.width - min(widths[-1], _LEAST_ROOM)
+    above = next((n for n in (0, 1) if sum(widths[n:-1]) + 2 * n <= room), 2)
+    lines, names = [], grid[0][:above]
+    for row in grid:
+        if row[:above] != names:
+            names = row[:above]
+            lines.append("  ".join(names))
+        cells = zip(row[above:-1], widths[above:-1], strict=True)
+        start = "  " * bool(above) + "".join(c + " " * (w - cell_len(c)) for c, w in cells)
+        if cell_len(start + row[-1]) <= out.width:
+            lines.append(start + row[-1])
+        else:
+            rest = textwrap.wrap(
+                row[-1], max(out.width - 4, 1), break_long_words=False, break_on_hyphens=False
+            )
+            lines += [start, *(f"    {part}" for part in rest)]
+    say(out, lines[0].rstrip(), "underline")
+    out.out("\n".join(line.rstrip() for line in lines[1:]))
 
 
-def _lines(
-    out: Console, title: str, lines: list[Line], style: str, most: int | None = _MOST_ROWS
-) -> None:
+def _lines(out: Console, title: str, lines: list[Line], style: str, most: int = _MOST_ROWS) -> None:
     if not lines:
         return
     out.print()
     say(out, title, f"bold {style}")
     header = ["Check", "Metric", "Golden → new", "Change", "Limit", "What happened"]
     rows = [
-        (line.check.name, line.metric, line.values, line.change, line.limit, line.detail)
+        (line.check.name, line.metric, line.values, line.change_with_basis, line.limit, line.detail)
         for line in lines[:most]
     ]
-    of_one_check = len({line.check.name for line in lines}) == 1
-    if of_one_check and len(lines) > 1:  # its name is said once, and needs no column
+    if len(rows) > 1 and len({row[0] for row in rows}) == 1:  # the name needs no column
         say(out, lines[0].check.name)
         table(out, header[1:], [row[1:] for row in rows])
     else:
@@ -89,7 +105,7 @@ def _finding(out: Console, view: FindingView) -> None:
     finding, lines = view.finding, view.shown + view.folded
     title = " ".join(filter(None, [f"{finding.cause.title()}:", finding.summary, view.shared]))
     if lines:
-        _lines(out, title, lines, "red", most=None)
+        _lines(out, title, lines, "red", most=_MOST_FAILURES)
     else:
         out.print()
         say(out, title, "bold red")
@@ -99,8 +115,8 @@ def _finding(out: Console, view: FindingView) -> None:
         sides = ("not set" if side is None else side for side in (each.on_target, each.actual))
         say(out, f"  {each.name}: {' → '.join(sides)}")
     _more(out, len(finding.differences) - _MOST_LISTED)
-    if finding.advice:
-        say(out, finding.advice)
+    if view.advice:
+        say(out, view.advice)
     if view.command:
         say(out, f"To accept it: {view.command}")
 

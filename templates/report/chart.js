@@ -27,7 +27,7 @@ class Chart {
     this.area.ariaLabel = `Chart of ${row.metric} of ${row.job}. The arrow keys, Home and End choose a step.`;
     this.area.onkeydown = (event) => this.onKey(event);
     this.readout = element("output", "", "readout");
-    parent.append(this.legend(), this.area, this.readout, element("p", this.caption(), "caption"));
+    parent.append(this.legend(), this.readout, this.area, element("p", this.caption(), "caption"));
     this.draw();
     // A canvas keeps its size and its colours until it is drawn again.
     this.redraw = () => this.draw();

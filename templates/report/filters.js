@@ -6,6 +6,7 @@ const collator = new Intl.Collator(undefined, { numeric: true });
 function tagsOf(row) {
   const tags = new Set(["all"]);
   if (row.group !== "other") tags.add("needs a look");
+  if (row.trend) tags.add(row.trend);
   if (row.leak) tags.add("leak");
   if (row.group === "golden changed" || row.group === "target rules") return tags.add(row.group);
   if (row.group === "failed") tags.add("metric: failed");
@@ -18,7 +19,7 @@ function tagsOf(row) {
 for (const row of rows) row.tags = tagsOf(row);
 const tags = new Set(rows.flatMap((row) => [...row.tags]));
 const OPENS_ON = tags.has("needs a look") ? "needs a look" : "all";
-for (const tag of new Set([OPENS_ON, "all", ...[...tags].sort()])) byId("status").add(new Option(tag, tag));
+for (const tag of new Set([OPENS_ON, "all", ...["worse", "better"].filter((each) => tags.has(each)), ...[...tags].sort()])) byId("status").add(new Option(tag, tag));
 
 function readAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
@@ -35,11 +36,10 @@ function addressOf(view) {
   return `#${new URLSearchParams(chosen)}`;
 }
 
-// Text with `*` or `?` is a glob over the whole name. Other text may stand anywhere in it.
+// The text may stand anywhere in a name. `*` stands for any characters, and `?` for one.
 function matcher(text) {
-  const glob = /[*?]/.test(text) ? text : `*${text}*`;
-  const pieces = glob.split(/\*+/).map((piece) => piece.replace(/[\\^$.+()[\]{}|]/g, "\\$&").replaceAll("?", "."));
-  const pattern = new RegExp(`^${pieces.join(".*")}$`, "isu");
+  const pieces = text.split("*").filter(Boolean).map((piece) => piece.replace(/[\\^$.+()[\]{}|]/g, "\\$&").replaceAll("?", "."));
+  const pattern = new RegExp(pieces.join(".*"), "isu");
   return (name) => pattern.test(name ?? "");
 }
 

@@ -37,6 +37,7 @@ function chartButton(row, tr) {
       tr.after(below);
       const cell = Object.assign(below.insertCell(), { colSpan: tr.cells.length });
       charts.set(row, new Chart(row, cell));
+      requestAnimationFrame(() => below.scrollIntoView({ block: "nearest" }));
     }
     button.ariaExpanded = charts.has(row);
   };
@@ -47,11 +48,13 @@ function rowElement(row, above) {
   const tr = element("tr");
   const cell = (className, text) => tr.appendChild(element("td", text, className));
   cell("tick").append(row.pick ? tickBox(row) : "");
-  const job = cell("name job").appendChild(element(row.check.url ? "a" : "span", row.job));
+  const job = cell("name job").appendChild(element(row.check.url ? "a" : "span", row.job.slice(row.check.start.length)));
+  if (row.check.start) job.title = row.job;
   if (row.check.url) job.href = row.check.url;
   cell("name metric", row.metric);
   cell("status").append(badge(row));
   for (const key of ["values", "change", "limit"]) cell(`number ${key}`, row[key]);
+  tr.querySelector(".change").dataset.basis = row.basis ?? "";
   const detail = cell("detail", row.detail);
   if (row.refusal) {
     const reason = row.refusal === above?.refusal ? ", as above" : `: ${row.refusal}`;
