@@ -5,6 +5,7 @@ last step for one destination.
 """
 
 import re
+from collections.abc import Iterable
 from urllib.parse import quote
 
 from bot.text import one_line, shorten
@@ -29,6 +30,13 @@ def code(name: object, *, cell: bool = False, most: int = _LONGEST_NAME) -> str:
     if cell:
         text = text.replace("|", r"\|")
     return f"{fence}{pad}{text}{pad}{fence}"
+
+
+def fenced(commands: Iterable[str]) -> str:
+    """Return shell lines as a code block, which none of them can end."""
+    block = "\n".join(map(one_line, commands))
+    fence = "`" * max([2, *map(len, re.findall("`+", block))]) + "`"
+    return f"{fence}shell\n{block}\n{fence}"
 
 
 def breakable(name: object) -> str:

@@ -158,7 +158,7 @@ class Line:
             return "median"
         if rule.reduce != "steps" and not (result.past_factor and rule.guard):
             return "" if result.status == "invalid" else _REDUCED.get(rule.reduce, rule.reduce)
-        return "best step" if self.trend == "better" else "worst step"
+        return "best step" if result.passed and self.trend == "better" else "worst step"
 
     @property
     def change_with_basis(self) -> str:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from jinja2.utils import Namespace
@@ -20,6 +20,7 @@ from bot.render.templates import environment
 COMFORTABLE = 63_000  # bytes, as GitLab counts; with the marker, under 64,000
 GITLAB_LIMIT = 990_000
 ALL = 10**9
+_MOST_IN_A_FILE, _MOST_IN_A_COMMENT = 20_000, 2000  # rows of one table
 _WARNING_STARTS = "> ⚠️ **Out of date.**"
 _WARNING = re.compile(rf"(?m)^{re.escape(_WARNING_STARTS)} The branch has moved on.*\n+")
 
@@ -33,30 +34,32 @@ class Room(NamedTuple):
     groups: int = ALL
 
 
-def _rooms() -> Iterator[tuple[Room, int]]:
-    """Yield ever less room, each with the length of text that is then accepted.
+def _rooms() -> Iterator[tuple[list[Room], int]]:
+    """Yield rooms that get ever smaller, with the length of text that is then accepted.
 
     Passing rows are cut first. Failures are cut only to stay within GitLab's own limit.
     """
-    yield Room(), COMFORTABLE
-    for passing in (300, 200, 100, 50, 0):
-        yield Room(passing), COMFORTABLE
-    for other in (200, 100, 50, 20, 5):
-        yield Room(0, other), COMFORTABLE
-    yield Room(0, 5, groups=3), GITLAB_LIMIT
-    for failures in (2000, 1000, 300, 100, 20, 0):
-        yield Room(0, 5, failures, 3), GITLAB_LIMIT
+    most = _MOST_IN_A_COMMENT
+    fewer_passing = [Room(passing, most, most) for passing in (most, 300, 200, 100, 50, 0)]
+    yield fewer_passing + [Room(0, other, most) for other in (200, 100, 50, 20, 5)], COMFORTABLE
+    yield [Room(0, 5, failures, 3) for failures in (most, 1000, 300, 100, 20, 0)], GITLAB_LIMIT
 
 
 def fitted(template: Any, context: dict[str, Any], whole: bool = False, reserved: int = 0) -> str:
-    text = ""
-    for room, most in _rooms():
-        text = re.sub(
-            r"\n{3,}", "\n\n", template.render(context, room=room, state=Namespace())
-        ).strip()
-        text = escape.in_a_comment(text)
-        if whole or _size(text) + reserved <= most:
-            return text
+    @cache
+    def render(room: Room) -> str:
+        text = template.render(context, room=room, state=Namespace())
+        return escape.in_a_comment(re.sub(r"\n{3,}", "\n\n", text).strip())
+
+    if whole:
+        return render(Room(_MOST_IN_A_FILE, _MOST_IN_A_FILE, _MOST_IN_A_FILE))
+    for rooms, most in _rooms():
+        for room in rooms:
+            if _size(text := render(room)) + reserved <= most:
+                return text
+            if _size(render(rooms[-1])) + reserved > most:
+                break  # none of these will do
+    text = render(rooms[-1])
     return text.encode(errors="replace")[: GITLAB_LIMIT - reserved].decode(errors="ignore")
 
 
@@ -74,7 +77,7 @@ def comment(
     reserved: int = 0,
     limits: Limits | None = None,
 ) -> str:
-    """Return the report as markdown. With `whole`, no row is left out.
+    """Return the report as markdown. With `whole`, it is not cut to the size of a comment.
 
     `images` are the addresses of plots, by their finding's index.
     `template` is the path and the text of a project's own template. `reserved` bytes are

@@ -1,7 +1,5 @@
 """Load the templates, which a wheel holds inside the package and a checkout beside it."""
 
-import re
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -16,13 +14,6 @@ _PACKAGE = Path(__file__).parent.parent
 FOLDER = next(
     path for path in (_PACKAGE / "templates", _PACKAGE.parent / "templates") if path.is_dir()
 )
-
-
-def _fenced(commands: Iterable[str]) -> str:
-    """Return shell lines as a code block, which none of them can end."""
-    text = "\n".join(map(one_line, commands))
-    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
-    return f"{fence}shell\n{text}\n{fence}"
 
 
 @cache
@@ -43,7 +34,7 @@ def environment() -> ImmutableSandboxedEnvironment:
         "counted": count,
         "unchecked": account.sentence,
         "conflict": account.conflict,
-        "fenced": _fenced,
+        "fenced": escape.fenced,
         "one_line": one_line,
         "summary": lines.summary,
     }

@@ -45,7 +45,8 @@ def table(out: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) ->
     for row in grid:
         if row[:above] != names:
             names = row[:above]
-            lines.append("  ".join(names))
+            joined = "  ".join(names)
+            lines += [joined] if cell_len(joined) <= out.width else names
         cells = zip(row[above:-1], widths[above:-1], strict=True)
         start = "  " * bool(above) + "".join(c + " " * (w - cell_len(c)) for c, w in cells)
         if cell_len(start + row[-1]) <= out.width:

@@ -66,7 +66,7 @@ def test_the_finding_says_that_training_changed_and_shows_the_limit_it_failed_by
     assert "Training changed. lm loss is lower" in page.text
     assert "It is equal at first, and differs from step 56." in page.text
     assert "Bugs lower a loss too" in page.text and "give the loss an rtol" in page.text
-    assert page.rows[1][3:5] == ["-1.0%", "±0.2% on average"]
+    assert page.rows[1][3:5] == ["-1.0% (worst step)", "±0.2% on average"]
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_zeros_that_keep_their_level_show_that_level(compare):
     golden = [1000.0, 6000.0, 1100.0, 1050.0] * 10
     sides = curve(golden, "num-zeros"), curve(golden[1:] + golden[:1], "num-zeros")
     row = Rendered(compare(*sides, "--format=markdown").out).rows[1]
-    assert row[3] == "0%" and row[5].startswith("kept its level")
+    assert row[3] == "0% (level)" and row[5].startswith("kept its level")
 
 
 @pytest.mark.parametrize(

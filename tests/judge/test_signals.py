@@ -84,7 +84,7 @@ def test_a_signal_of_time_shows_the_medians_not_a_hiccup(compare):
     sides = series({TIME: golden}), series({TIME: dict.fromkeys(STEPS, 1.15)})
     rule = "metrics: {iteration-time: {reduce: steps, atol: 5}}"
     rows = Rendered(compare(*sides, "--format=markdown", config=rule).out).rows
-    assert rows[1][2:4] == ["1 s → 1.15 s", "+15.0%"]
+    assert rows[1][2:4] == ["1 s → 1.15 s", "+15.0% (median)"]
 
 
 def test_history_of_a_table_by_metric_starts_at_the_root_commit(mrbot):

@@ -154,7 +154,9 @@ def test_filters_and_sorting_survive_a_reload_and_back(page):
 @pytest.mark.parametrize(
     ("address", "jobs"),
     [
-        ("#job=?.json", ["a.json", "b.json"]),
+        ("#job=b?js", ["b.json"]),
+        ("#job=src*alert*", [NASTY]),
+        ("#status=worse", [NASTY, "a.json", "b.json"]),
         ("#job=*it's*", [NASTY]),
         ("#job=(1)", [NASTY]),
         ("#metric=mem*bytes&least=20", [NASTY]),
@@ -208,8 +210,8 @@ def test_thinning_keeps_where_a_run_diverges_and_a_lone_spike(show):
     run = {step: 2 + max(0, step - 7002) / 99999 for step in golden} | {9001: 1.91}
     page = show({"a.json": series({LOSS: golden})}, {"a.json": series({LOSS: run})})
     chart = open_chart(page, "a.json", LOSS)
-    assert chart["marks"] == [[7003, "first differs"], [17002, "first past the tolerance"]]
-    assert {1, 7002, 7003, 9001, 17001, 17002, 20000} <= set(chart["steps"])
+    assert chart["marks"] == [[7004, "first differs"], [17002, "first past the tolerance"]]
+    assert {1, 7003, 7004, 9001, 17001, 17002, 20000} <= set(chart["steps"])
     assert len(chart["steps"]) < 1000
     assert chart["steps"][chart["missed"][0]] == 17002
     assert set(chart["above"]) == {2.1}

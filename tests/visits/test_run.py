@@ -25,7 +25,7 @@ def test_a_new_metric_in_many_jobs_is_said_once_and_a_regression_turns_that_comm
     later = team.pipeline(dict.fromkeys(jobs, training()) | {"train-7": training(memory=1.08)})
     assert team.run(later).code == 1 and team.comments() == [note]
     page = Rendered(note.body)
-    assert page.rows[1][:5] == ["train-7", PEAK, "2 GiB → 2.16 GiB", "+8.0%", "+5%"]
+    assert page.rows[1][:5] == ["train-7", PEAK, "2 GiB → 2.16 GiB", "+8.0% (peak)", "+5%"]
     assert "1 failed, 110 passed · 111 of 113 goldens checked" in page.text
     assert f"pipeline {later.id} of commit {later.commit.sha[:8]}" in page.text
 
