@@ -56,8 +56,9 @@ def table(out: Console, header: Sequence[str], rows: Iterable[Sequence[str]]) ->
                 row[-1], max(out.width - 4, 1), break_long_words=False, break_on_hyphens=False
             )
             lines += [start, *(f"    {part}" for part in rest)]
-    say(out, lines[0].rstrip(), "underline")
-    out.out("\n".join(line.rstrip() for line in lines[1:]))
+    say(out, lines[0].rstrip(), "bold")
+    lines[0] = "─" * min(max(cell_len(line.rstrip()) for line in lines), out.width)
+    out.out("\n".join(line.rstrip() for line in lines))
 
 
 def _lines(out: Console, title: str, lines: list[Line], style: str, most: int = _MOST_ROWS) -> None:

@@ -45,6 +45,13 @@ def test_a_change_says_which_number_it_is_of(name, change):
 def test_an_improvement_does_not_point_at_its_one_slow_step():
     line = line_of(TIME, lambda _: 0.5, lambda step: 0.9 if step == 48 else 0.3)
     assert (line.detail, line.trend) == ("improved", "better")
+    assert (line.result.first_step, line.result.misses) == (None, 0)
+
+
+@pytest.mark.parametrize("first", [1, 7])
+def test_a_nan_stands_beside_the_goldens_value_at_its_step(first):
+    line = line_of(LOSS, lambda step: 99 - step, lambda step: math.nan if step >= first else 1)
+    assert line.values == f"{99 - first} → NaN"
 
 
 def test_a_lone_job_is_not_beyond_other_jobs():

@@ -106,6 +106,8 @@ def _against_golden(result: MetricResult, pair: Pair, golden: Metric, run: Metri
         _longer_sequence(result, expected[kept], run)
     if len(bad := np.flatnonzero(warm & ~np.isfinite(expected))):
         result.golden, result.first_step = float(expected[bad[0]]), int(steps[bad[0]])
+        if logged[bad[0]]:
+            result.actual, result.change = float(actual[bad[0]]), None
         fail(result, "non-finite", f"the golden holds {result.golden} at step {result.first_step}")
     if len(lacking := steps[warm & ~logged]):
         result.first_step = result.first_step if result.misses else int(lacking[0])
@@ -174,14 +176,19 @@ def _against_tolerance(
     points = judge(golden, actual, rule)
     worst = _worst_point(points, golden, actual)
     identical = bool((actual == golden).all())
-    result.compared, result.misses = len(golden), int(points.missed.sum())
+    missed = points.missed
+    if rule.reduce != "steps":
+        before, after = reduced(golden, rule.reduce), reduced(actual, rule.reduce)
+        if before != after:  # a step that went the other way is not where this change begins
+            missed = missed & ((actual > golden) == (after > before))
+    result.compared, result.misses = len(golden), int(missed.sum())
     if not rule.traits.has_distance and result.misses:
-        worst = int(points.missed.argmax())  # the first
+        worst = int(missed.argmax())  # the first
     if steps is not None:
-        result.first_step = int(steps[points.missed.argmax()]) if result.misses else None
+        result.first_step = int(steps[missed.argmax()]) if result.misses else None
         result.worst_step = None if identical else int(steps[worst])
     if rule.reduce != "steps":
-        golden, actual = (np.array([reduced(side, rule.reduce)]) for side in (golden, actual))
+        golden, actual = np.array([before]), np.array([after])
         points, worst, steps = judge(golden, actual, rule), 0, None
     _decide(result, points, golden, actual, worst)
     if identical:
@@ -226,6 +233,7 @@ def _against_limits(result: MetricResult, keys: Array, values: Array, pair: Pair
     if len(bad := np.flatnonzero(~np.isfinite(values))):
         first = pair.step(int(keys[bad[0]]))
         result.actual, result.change, result.worst_step = float(values[bad[0]]), None, first
+        result.golden = pair.golden.values.get(int(keys[bad[0]])) if pair.golden else None
         result.first_step = (
             min(first, result.first_step) if result.misses and result.first_step else first
         )
