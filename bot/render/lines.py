@@ -158,7 +158,11 @@ class Line:
             return "median"
         if rule.reduce != "steps" and not (result.past_factor and rule.guard):
             return "" if result.status == "invalid" else _REDUCED.get(rule.reduce, rule.reduce)
-        return "best step" if result.passed and self.trend == "better" else "worst step"
+        which = "best" if result.passed and self.trend == "better" else "worst"
+        step = result.worst_step if result.status != "out-of-bounds" else None
+        if self._furthest_step is not None:
+            step = int(result.curve.steps[self._furthest_step])
+        return f"{which} step" if step is None else f"{which}, step {step}"
 
     @property
     def change_with_basis(self) -> str:
@@ -268,13 +272,7 @@ class Line:
             return f"from token {result.first_step}"
         if result.past_factor and result.rule.reduce == "steps" and not result.rule.gate:
             return f"from step {result.first_step}"
-        spread = f"{result.misses:,} of {result.compared:,}"
-        worst = result.worst_step
-        if self._furthest_step is not None and result.curve is not None:
-            worst = int(result.curve.steps[self._furthest_step])
-        if result.rule.reduce == "steps" and worst != result.first_step:
-            spread += f", worst at {worst}"
-        return f"from step {result.first_step} ({spread})"
+        return f"from step {result.first_step} ({result.misses:,} of {result.compared:,})"
 
     def _ranks(self) -> Iterator[str]:
         if not self.ranks:

@@ -66,7 +66,7 @@ def test_the_finding_says_that_training_changed_and_shows_the_limit_it_failed_by
     assert "Training changed. lm loss is lower" in page.text
     assert "It is equal at first, and differs from step 56." in page.text
     assert "Bugs lower a loss too" in page.text and "give the loss an rtol" in page.text
-    assert page.rows[1][3:5] == ["-1.0% (worst step)", "±0.2% on average"]
+    assert page.rows[1][3].startswith("-1.0% (worst") and page.rows[1][4] == "±0.2% on average"
 
 
 @pytest.mark.parametrize(

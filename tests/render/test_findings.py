@@ -121,7 +121,7 @@ ROWS = {
 @pytest.mark.parametrize(("loss", "change", "verb"), ROWS.values(), ids=ROWS)
 def test_a_rows_words_fit_its_numbers(trees, loss, change, verb):
     _, row = trees({"a": run_of(loss)}, form="markdown").rows[:2]
-    assert (row[3], row[5][: len(verb)]) == (change and f"{change} (worst step)", verb)
+    assert (row[3].partition(" (worst")[0], row[5][: len(verb)]) == (change, verb)
 
 
 def test_a_short_run_shows_no_change_of_value(trees):

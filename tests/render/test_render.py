@@ -72,7 +72,7 @@ def test_failures_come_worst_first_with_where_they_began(compare):
     run[LOSS] |= {45: 11.0, 50: 10.5}
     rows = Rendered(compare(training(), series(run), "--format=markdown").out).rows
     assert [row[1] for row in rows[1:]] == [LOSS, PEAK]
-    assert rows[1][5] == "regressed from step 45 (2 of 11, worst at 50) ▁▁▁▁▁▁▁▁▁██"
+    assert rows[1][5] == "regressed from step 45 (2 of 11) ▁▁▁▁▁▁▁▁▁██"
 
 
 def test_passing_rows_go_first_and_what_is_left_out_is_counted():

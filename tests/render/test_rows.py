@@ -35,7 +35,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "change"),
-    [(LOSS, "+50.0% (worst step)"), (TIME, "+27.5% (median)"), (PEAK, "+50.0% (peak)")],
+    [(LOSS, "+50.0% (worst, step 50)"), (TIME, "+27.5% (median)"), (PEAK, "+50.0% (peak)")],
 )
 def test_a_change_says_which_number_it_is_of(name, change):
     line = line_of(name, lambda _: 2.0**30, lambda step: 2**30 * (1 + step / 100))
