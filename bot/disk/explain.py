@@ -37,6 +37,7 @@ def explanation(run: Run, settings: Settings) -> Iterator[str]:
 def _lines(run: Run, rules: Rules) -> Iterator[str]:
     yield f"`{run.source}` is read as `{run.format or 'an empty file'}`."
     yield from run.broken
+    yield from run.failures.values()
     for metric in run.metrics.values():
         yield ""
         yield f"{metric.label} ({count(len(metric.values), _point(metric))})"

@@ -52,6 +52,8 @@ class Comparison:
             return self.run.broken[0].rstrip(".")
         if failure := circumstances.new_failure(self.seen, self.run, self.judged):
             return failure.rstrip(".")
+        if not scope.every_difference and (less := circumstances.less_work(self.seen, self.run)):
+            return less.rstrip(".")
         if reason := why_not_compared(self.evidence, self.judged):
             return reason
         reason = why_broken(self.judged, self.seen, self.run, scope, self.evidence.job_failed)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bot import numbers
 from bot.judge import shared
-from bot.judge.causes import CAUSES, is_too_good, regressions_beside
+from bot.judge.causes import CAUSES, cause_of_metric, is_too_good, regressions_beside
 from bot.judge.grouping import Group, groups_of
 from bot.judge.metrics.movement import UNGROWN, Movement, manner, movement
 from bot.model import Check, Finding, MetricResult
@@ -55,6 +55,8 @@ def _finding(group: Group) -> Finding:
             _start(group, leads),
             _beside(group),
         ]
+        if key.cause == "broken" and cause_of_metric(leads[0]) != "broken":
+            sentences += _most_said([check.problem for check in checks])
     sentences += _most_said([check.why_cause for check in checks])
     summary = " ".join(filter(None, sentences))
     metric = key.metric or (leads[0].name if leads else None)

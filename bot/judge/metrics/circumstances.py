@@ -13,6 +13,7 @@ from bot.model import Metric, MetricResult, Row, Run, default_rule
 from bot.model.defaults import is_difference, is_spread, words_of
 from bot.model.packed import Packed, arrays, last_step
 from bot.readers import bookkeeping, omissions, settings, values, verdicts
+from bot.readers.json import step_series
 from bot.text import listed
 
 _LARGEST = (float(np.finfo(np.float64).max), float(np.finfo(np.float32).max))
@@ -82,20 +83,50 @@ def _is_largest(value: float) -> bool:
 
 def said(golden: Run, run: Run) -> Iterator[str]:
     """Yield each failure that the run states and the golden does not."""
-    return (sentence for key, sentence in run.failures.items() if key not in golden.failures)
+    expected = golden.failures.keys() | _never_measured(golden, run)
+    return (sentence for key, sentence in run.failures.items() if key not in expected)
+
+
+def _never_measured(golden: Run, run: Run) -> list[tuple[str, str]]:
+    """A step-series golden has no place for a row's failure, so it just lacks that row."""
+    if not (run.failures and golden.metrics) or golden.format != step_series.FORMAT.name:
+        return []
+    metrics = (*golden.metrics.values(), *run.metrics.values())
+    measured = {row for metric in metrics for row in settings.rows_of(metric, metric.values)}
+    return [key for key in run.failures if key[0] not in measured and _is_case(key[0], run)]
+
+
+def _is_case(row: str, run: Run) -> bool:
+    """Tell a table's row, which has a place for a metric, from an object such as `summary`."""
+    return bool(row) and not run.metrics.keys().isdisjoint(run.rows.get(row, Row()).record)
+
+
+def notes_on_failures(golden: Run, run: Run) -> list[str]:
+    rows = dict.fromkeys(row for row, _ in _never_measured(golden, run))
+    return [f"{listed(rows, 3)} failed, and the golden has no numbers there."] if rows else []
 
 
 def new_failure(golden: Run, run: Run, judged: Judged) -> str | None:
     """Say how the run failed. A failure that the golden has too is expected."""
-    sentences = list(said(golden, run)) or [
-        verdicts.sentence(name, new, row)
-        for row, name, old, new in _changed_settings(golden, run)
-        if verdicts.turned_bad(name, old, new)
-    ]
+    sentences = list(said(golden, run)) or list(_lost_successes(golden, run))
     if sentences:
         more = f" It says so in {len(sentences):,} places." if len(sentences) > 1 else ""
-        return f"{sentences[0]}{more} If that is expected, write it into the golden by hand."
+        how = "write it into the golden" if golden.metrics else "make the run's file the golden"
+        return f"{sentences[0]}{more} If that is expected, {how} by hand."
     return _row_of_zeros(run, judged) or _blank_loss(golden, run, judged)
+
+
+def _lost_successes(golden: Run, run: Run) -> Iterator[str]:
+    """Look in the run's whole record, since a status such as `skipped` is no setting by itself."""
+    for label, before in golden.rows.items():
+        row = run.rows.get(label)
+        if row is None or row.settings == before.settings:
+            continue
+        for name, old in before.settings.items():
+            if name in row.settings or name in row.record:
+                new = row.settings.get(name, settings.as_text(row.record.get(name)))
+                if verdicts.turned_bad(name, old, new, label):
+                    yield verdicts.sentence(name, new, label)
 
 
 def _changed_settings(golden: Run, run: Run) -> Iterator[tuple[str, str, str, str]]:

@@ -25,7 +25,9 @@ def compare_runs(subject: Subject, golden: Run, run: Run, rules: Rules) -> tuple
     evidence = Evidence(
         subject,
         metrics=[result for _, results in judged for result in results],
-        notes=circumstances.notes_on_settings(golden, run) + stop_notes,
+        notes=circumstances.notes_on_settings(golden, run)
+        + circumstances.notes_on_failures(golden, run)
+        + stop_notes,
         unchecked=unchecked.against_golden(judged, golden, run, rules),
         failure=_broken_beyond(golden, run)
         or circumstances.new_failure(golden, run, judged)

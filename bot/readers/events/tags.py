@@ -2,7 +2,7 @@
 
 from bot.model import Run
 from bot.model.defaults import EXTRA_TAG, is_megatrons
-from bot.readers import omissions, values
+from bot.readers import bookkeeping, omissions, values
 from bot.readers.base import Wanted
 
 
@@ -27,4 +27,6 @@ class Choice:
 def _why_no_metric(tag: str) -> str | None:
     if tag == "hp_metric":
         return "it is Lightning's placeholder"
+    if bookkeeping.is_bookkeeping(tag):
+        return omissions.BOOKKEEPING
     return omissions.CLOCK if values.is_clock(tag) else None

@@ -150,7 +150,9 @@ def _bookkeeping(columns: Columns, options: "ReadOptions") -> Iterator[str]:
     for name, column in columns.items():
         words = () if options.plain or column.is_numeric else column.words()
         is_random = words and all(map(bookkeeping.is_random_id, words))
-        if is_random or bookkeeping.is_bookkeeping(name) or name.startswith(media):
+        names_rows = options.plain and not column.is_numeric and len(column.words()) > 1
+        is_named_so = bookkeeping.is_bookkeeping(name) and not names_rows
+        if is_random or is_named_so or name.startswith(media):
             yield name
 
 

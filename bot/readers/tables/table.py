@@ -215,7 +215,7 @@ class Table:
     def _read_failures(self, run: Run) -> None:
         for name, column in self.columns.items():
             is_measured = name in self._measured
-            if name in self.roles.keys:
+            if name in self.roles.keys or verdicts.is_outcome_of_episode(name, self.columns):
                 continue
             if values.is_exit_code(name):
                 places = np.flatnonzero(column.numbers != 0)
@@ -271,7 +271,8 @@ class Table:
             elif name in roles.bookkeeping:
                 omissions.leave_out(run, name, omissions.BOOKKEEPING)
                 if len(words := column.words()) > 1:
-                    run.random_ids.update(filter(bookkeeping.is_random_id, words))
+                    ids = words if roles.unordered else filter(bookkeeping.is_random_id, words)
+                    run.random_ids.update(ids)
             elif name not in self._measured:
                 sample = column.cell(int((column.kinds != BLANK).argmax()))
                 if values.number(sample) is None:

@@ -93,7 +93,8 @@ class Tool(ABC):
         for row, record in records.items():
             run.rows[row] = Row(record)
             for name, value in self._fields(record):
-                verdicts.note(run, name, value, row)
+                if not isinstance(value, list):  # lost requests are for the tool's own rules
+                    verdicts.note(run, name, value, row)
                 number = values.number(value)
                 if number is not None and (self.is_metric(name) or gating.is_named(name, options)):
                     metric = run.add(Metric(name, shape="table"))
