@@ -90,12 +90,20 @@ def extract(path: Path, globs: tuple[str, ...], explain: bool, config: Path | No
 @click.argument("paths", nargs=-1, required=True, type=options.PATH, metavar="PATH...")
 @click.option("--metric", "globs", multiple=True, metavar="GLOB", help="Show only these.")
 @click.option("--full", is_flag=True, help="Show every file, however many there are.")
+@click.option(
+    "--output", type=options.PATH, metavar="DIR", help="Also write history.html, with charts, here."
+)
 @options.config
 def history(
-    paths: tuple[Path, ...], globs: tuple[str, ...], full: bool, config: Path | None
+    paths: tuple[Path, ...],
+    globs: tuple[str, ...],
+    full: bool,
+    output: Path | None,
+    config: Path | None,
 ) -> None:
     """Show how golden files drifted over the local git history."""
     from bot.disk import trees
+    from bot.history import page
     from bot.history.terminal import show
     from bot.history.versions import of_paths
     from bot.render import terminal
@@ -109,6 +117,8 @@ def history(
             if globs
             else "No version holds a metric."
         )
+    if output:
+        terminal.say(out, f"The charts are in `{page.write(output, histories)}`.")
 
 
 @click.command()

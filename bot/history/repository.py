@@ -1,6 +1,7 @@
 """Read every version of many files from the local git history, with a few git processes in all."""
 
 import os
+import re
 import subprocess
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,6 +16,12 @@ _LOG = (
     *("log", "--first-parent", "-m", "--root", "--raw", "-z", "--no-abbrev", "--no-color"),
     *("--full-diff", "--no-follow", "--no-relative", "--no-show-signature", "-C", "-l3000"),
     "--format=%H %as %s",
+)
+# A remote's address, without the user and the token that it may hold. SSH has a port of its own.
+_REMOTE = re.compile(
+    r"(?:(?P<scheme>https?)://(?:.*@)?(?P<site>[\w.-]+(?::\d+)?)/"
+    r"|(?:ssh://)?[\w.-]+@(?P<host>[\w.-]+)(?::\d+/|[:/]))"
+    r"(?P<path>[\w./-]+?)(?:\.git)?/?"
 )
 
 
@@ -47,6 +54,16 @@ class Repository:
         names = os.fsdecode(self._git("ls-files", "-z", "--", within)).split("\0")[:-1]
         return list(dict.fromkeys(names))
 
+    def commit_url(self) -> str | None:
+        """Return what goes before a commit's id in the address of its page, going by `origin`."""
+        origin = self._git("config", "--default", "", "--get", "remote.origin.url")
+        remote = _REMOTE.fullmatch(os.fsdecode(origin).strip())
+        if remote is None:
+            return None
+        site = remote["site"] or remote["host"]
+        page = "commit" if site == "github.com" else "-/commit"
+        return f"{remote['scheme'] or 'https'}://{site}/{remote['path']}/{page}/"
+
     def commits(self, names: Sequence[str], within: str) -> dict[str, list[Commit]]:
         """List each file's commits, oldest first and through renames."""
         commits: dict[str, list[Commit]] = {name: [] for name in names}
@@ -56,7 +73,7 @@ class Repository:
         while pending:
             start, scopes, followed = pending.pop()
             for sha, date, subject, changes in self._log(start, scopes):
-                earlier = _follow(followed, changes, Commit(sha[:8], date, subject, ""))
+                earlier = _follow(followed, changes, Commit(sha, date, subject, ""))
                 outside = {p: earlier.pop(p) for p in list(earlier) if not _covers(scopes, p)}
                 if outside:
                     pending.append((f"{sha}^", list(outside), outside))

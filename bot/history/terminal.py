@@ -11,7 +11,7 @@ from bot.text import count, listed, shorten
 
 _MOST_MOVES = 10  # of one metric
 _FEW_FILES, _MOST_DRIFTS, _MOST_PROBLEMS = 5, 30, 10
-_HEADER = ["Metric", "First → last", "Change", "Moves", "Limit now", "Suggested rtol"]
+_HEADER = ["Metric", "First → last", "Change", "Moves", "Limit now"]
 
 
 def show(out: Console, histories: Sequence[History], full: bool) -> None:
@@ -32,7 +32,7 @@ def _show_summary(out: Console, histories: Sequence[History]) -> None:
     say(out, f"{count(len(histories), 'file')}, {count(len(dates), 'version')}{span}", "bold")
     every = [(history.path, trend) for history in histories for trend in history.trends]
     drifted = [(path, trend) for path, trend in every if _has_drifted(trend)]
-    drifted.sort(key=lambda each: -_size(each[1].total))
+    drifted.sort(key=lambda each: -each[1].size)
     say(out, f"{len(drifted):,} of {count(len(every), 'metric')} differ from their first version.")
     if drifted:
         rows = ((str(path), *_summary(trend)) for path, trend in drifted[:_MOST_DRIFTS])
@@ -58,10 +58,10 @@ def _show_problems(out: Console, histories: Sequence[History]) -> None:
 
 
 def _show_file(out: Console, history: History) -> None:
-    name, versions, trends, problems = history
+    name, versions, trends, problems, _ = history
     dates = f", {versions[0].date} to {versions[-1].date}" if versions else ""
     say(out, f"{name}: {count(len(versions), 'version')}{dates}", "bold")
-    trends = sorted(trends, key=lambda trend: -_size(trend.total))
+    trends = sorted(trends, key=lambda trend: -trend.size)
     if trends:
         table(out, _HEADER, map(_summary, trends))
     moves = [_row(move, trend) for trend in trends for move in _largest(trend.moves)]
@@ -75,13 +75,9 @@ def _show_file(out: Console, history: History) -> None:
     out.print()
 
 
-def _size(move: Move | None) -> float:
-    return abs(move.change or 0) if move else 0
-
-
 def _largest(moves: list[Move]) -> list[Move]:
     """Return the largest moves, in the order in which they happened."""
-    largest_first = sorted(range(len(moves)), key=lambda index: -_size(moves[index]))
+    largest_first = sorted(range(len(moves)), key=lambda index: -moves[index].size)
     return [moves[index] for index in sorted(largest_first[:_MOST_MOVES])]
 
 
@@ -93,10 +89,9 @@ def _cells(move: Move, trend: Trend) -> tuple[str, str]:
 
 def _summary(trend: Trend) -> tuple[str, ...]:
     total = _cells(trend.total, trend) if trend.total else ("no step in common", "")
-    suggested = numbers.share(trend.suggested) if trend.suggested else "too few versions"
-    return trend.name, *total, str(len(trend.moves)), numbers.limit(trend.rule), suggested
+    return trend.name, *total, str(len(trend.moves)), numbers.limit(trend.rule)
 
 
 def _row(move: Move, trend: Trend) -> tuple[str, ...]:
     commit, date, subject = move.version
-    return trend.name, commit, date, *_cells(move, trend), shorten(subject, 60)
+    return trend.name, commit[:8], date, *_cells(move, trend), shorten(subject, 60)

@@ -16,13 +16,11 @@ from bot.disk import folders, trees
 from bot.errors import ConfigError, ReadError, UsageError
 from bot.history.repository import Commit, Repository
 from bot.judge.comparison import read_golden
-from bot.judge.metrics.tolerance import judged_steps, reduced, relative_change, spread
-from bot.model import Key, Rule, Rules, Run
+from bot.judge.creep import Points, side_by_side
+from bot.judge.metrics.tolerance import relative_change
+from bot.model import Metric, Rule, Rules, Run
+from bot.model.packed import arrays
 from bot.readers import Source
-
-LEAST_TOLERANCE = 0.01
-_SIGMAS = 3
-Points = dict[Key, float]
 
 
 class Version(NamedTuple):
@@ -35,10 +33,20 @@ class Move(NamedTuple):
     version: Version
     old: float
     new: float
+    step: int | None
 
     @property
     def change(self) -> float | None:
         return relative_change(self.old, self.new)
+
+    @property
+    def size(self) -> float:
+        return abs(self.change or 0)
+
+
+class Level(NamedTuple):
+    version: Version
+    value: float
 
 
 @dataclass
@@ -46,9 +54,40 @@ class Trend:
     name: str  # with its row
     metric: str
     rule: Rule
+    track: list[tuple[Version, Points]]  # oldest first
     total: Move | None  # from its first version to its last; None if they share no step
     moves: list[Move]
-    suggested: float | None  # a tolerance; None if there is too little to tell noise from
+
+    @property
+    def size(self) -> float:
+        return self.total.size if self.total else 0
+
+    @property
+    def step(self) -> int:
+        """A curve is drawn at the step that has moved most."""
+        return self.total.step if self.total and self.total.step is not None else self._steps[-1]
+
+    @property
+    def _steps(self) -> list[int]:
+        return list(self.track[-1][1].steps.tolist())
+
+    @property
+    def which(self) -> str:
+        """Say which number of a curve the levels are."""
+        if len(self._steps) == 1:
+            return ""
+        return f"at step {self.step}" if self.rule.reduce == "steps" else f"the {self.rule.reduce}"
+
+    @property
+    def levels(self) -> list[Level]:
+        """Give one number for each version, but for those that lack its steps."""
+        newest = self.track[-1][1]
+        if self.rule.reduce == "steps":
+            step = self.step
+            at_step = ((version, own.values[own.steps == step]) for version, own in self.track)
+            return [Level(version, float(found[0])) for version, found in at_step if len(found)]
+        moves = (_move(version, own, newest, self.rule) for version, own in self.track)
+        return [Level(move.version, move.old) for move in moves if move]
 
 
 class History(NamedTuple):
@@ -56,6 +95,7 @@ class History(NamedTuple):
     versions: list[Version]
     trends: list[Trend]
     problems: list[str]
+    commit_url: str | None = None  # a commit's page is this and its id
 
 
 def trends(versions: Iterable[tuple[Version, Run]], rules: Rules) -> Iterator[Trend]:
@@ -64,47 +104,29 @@ def trends(versions: Iterable[tuple[Version, Run]], rules: Rules) -> Iterator[Tr
     for version, golden in versions:
         for metric in golden.metrics.values():
             rule = rules.for_metric(metric.name, metric.rule)
-            finite = {key: value for key, value in metric.values.items() if math.isfinite(value)}
-            curves = {metric.label: finite}
-            if metric.shape == "table":
-                curves = {f"{metric.name} {row}".strip(): {1: v} for row, v in finite.items()}
-            for name, points in curves.items():
-                if points and not rule.ignore and rule.traits.has_distance:
+            if not rule.ignore and rule.traits.has_distance:
+                for name, points in _curves(metric):
                     tracks.setdefault(name, (metric.name, rule, []))[2].append((version, points))
     for name, (of_metric, rule, track) in tracks.items():
-        steps = (_move(new[0], old[1], new[1], rule) for old, new in pairwise(track))
-        moves = [move for move in steps if move]
+        moves = (_move(new[0], old[1], new[1], rule) for old, new in pairwise(track))
         total = _move(track[-1][0], track[0][1], track[-1][1], rule)
-        moved = [move for move in moves if move.old != move.new]
-        yield Trend(name, of_metric, rule, total, moved, _suggested(moves, track[-1][1], rule))
+        yield Trend(name, of_metric, rule, track, total, [m for m in moves if m and m.old != m.new])
+
+
+def _curves(metric: Metric) -> Iterator[tuple[str, Points]]:
+    if metric.shape == "table":
+        for row, value in metric.values.items():
+            if math.isfinite(value):
+                yield f"{metric.name} {row}".strip(), Points.of_one(value)
+    elif metric.values:
+        steps, values = arrays(metric.values)
+        if (finite := np.isfinite(values)).any():
+            yield metric.label, Points(steps[finite], values[finite])
 
 
 def _move(version: Version, old: Points, new: Points, rule: Rule) -> Move | None:
-    """The two numbers that the rule would set side by side: reduced, or at the worst step."""
-    shared = np.array(sorted(old.keys() & new.keys()))
-    steps = shared[judged_steps(shared, rule)].tolist() if len(shared) else []
-    if not steps:
-        return None
-    if rule.reduce != "steps":
-        before, after = (reduced([side[s] for s in steps], rule.reduce) for side in (old, new))
-        return Move(version, before, after)
-    worst = max(reversed(steps), key=lambda s: abs(new[s] - old[s]) / (abs(old[s]) or 1))
-    return Move(version, old[worst], new[worst])
-
-
-def _suggested(moves: list[Move], latest: Points, rule: Rule) -> float | None:
-    """Noise is how the refreshes scatter around their own trend, so a steady creep is none."""
-    changes = np.array([move.change for move in moves if move.change is not None])
-    noises = [spread(changes)] if len(changes) >= 3 else []
-    steps = np.array(sorted(latest))
-    values = np.array([latest[step] for step in steps[judged_steps(steps, rule)].tolist()])
-    if rule.reduce in ("median", "mean") and len(values) >= 3 and np.median(values):
-        # The standard error of the difference of two medians.
-        error = 1.2533 * spread(values) * math.sqrt(2 / len(values))
-        noises.append(error / abs(float(np.median(values))))
-    if not noises or not math.isfinite(max(noises)):
-        return None
-    return max(LEAST_TOLERANCE, math.ceil(round(100 * _SIGMAS * max(noises), 6)) / 100)
+    sides = side_by_side(old, new, rule)
+    return Move(version, *sides) if sides else None
 
 
 _SHALLOW = "The clone is shallow; `git fetch --unshallow` brings the older versions."
@@ -129,13 +151,13 @@ def _under(path: Path, globs: Sequence[str], config: Config) -> Iterator[History
     names = repository.tracked(within)
     if path.is_dir():
         names = [name for name in names if folders.may_hold_metrics(Path(name).name)]
-    commits = repository.commits(names, within)
+    commits, commit_url = repository.commits(names, within), repository.commit_url()
     with repository.blobs() as read:
         for name in names:
             history = _of_file(folder / name, commits[name], read, globs, config)
             if repository.is_shallow:
                 history.problems.append(_SHALLOW)
-            yield history
+            yield history._replace(commit_url=commit_url)
 
 
 def _of_file(
@@ -151,7 +173,7 @@ def _of_file(
         settings = config.settings(suite, None, test_config)
     versions, problems = [], []
     for commit, date, subject, blob in commits:
-        source = Source.of(f"{commit}:{path.name}", read(blob))
+        source = Source.of(f"{commit[:8]}:{path.name}", read(blob))
         try:
             golden = read_golden([source], settings, config.limits)
             versions.append((Version(commit, date, subject), golden))

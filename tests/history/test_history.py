@@ -87,3 +87,23 @@ def test_many_files_get_a_summary_with_the_largest_change_first(mrbot, forty_gol
 
 def test_full_shows_every_file(mrbot, forty_goldens):
     assert mrbot("history", "golden", "--full").out.count(".csv: 2 versions") == 40
+
+
+@pytest.mark.parametrize(
+    "origin",
+    [
+        "https://gitlab-ci-token:made-up@gitlab.example.com/ml/models.git",
+        "git@gitlab.example.com:ml/models.git",
+        "ssh://git@gitlab.example.com:2222/ml/models",
+    ],
+)
+def test_the_page_links_each_commit_and_holds_no_token(mrbot, origin):
+    git("remote", "add", "origin", origin)
+    commit("Add", {"a.csv": golden(100)})
+    commit("<b>Refresh</b>", {"a.csv": golden(120)})
+    assert mrbot("history", "a.csv", "--output", "out").code == 0
+    page = Path("out/history.html").read_text()
+    for each in Repository(Path()).commits(["a.csv"], ".")["a.csv"]:
+        assert f'href="https://gitlab.example.com/ml/models/-/commit/{each.sha}"' in page
+    assert "loss +20.0%" in page and page.count("<circle") == 2
+    assert "made-up" not in page and "<b>" not in page

@@ -67,8 +67,7 @@ def test_history_adds_up_refreshes_through_a_rename_and_a_broken_version(mrbot):
     rows = {
         line.split()[0]: line.split() for line in reversed(result.out.splitlines()) if line.strip()
     }
-    assert rows[PEAK][-4:] == ["+21.7%", "5", "+5%", "1%"]
-    assert 15 < int(rows[TIME][-1].rstrip("%")) < 50
+    assert rows[PEAK][-3:] == ["+21.7%", "5", "+5%"]
     assert all(commit in result.out for commit in commits[1:]) and "\x1b" not in result.out
     assert "Left out" in result.out and "README" not in result.out
 
