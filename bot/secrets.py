@@ -73,6 +73,15 @@ _HINTS = (
 _TOKEN_HINT = re.compile(r"token(?!iz|s_per|s/)")
 _PADDING = b"0123456789. \\"  # without these, the lines of a long file are all alike
 _CHUNK = 2**18
+_VERSION = re.compile(r"v?\d{1,4}(\.\d{1,8})+([a-z]{1,4}\d{0,8})?([.+=_-][a-z\d]{1,12}){0,4}")
+# Unlike a password, it is made of short pieces and plain words, and it is no path.
+_PIECE = r"[A-Za-z\d]{1,5}|[a-z]+|[A-Z]+|(?:[A-Z][a-z]+){1,2}|b?float\d+"
+_TAME = re.compile(rf"-?(?:(?:{_PIECE})(?:[ .,:;/()@+_-]++|$))++")
+_OF_A_MACHINE = re.compile(
+    r"(^|_)([cgt]pus?|device|accelerator|hardware|processor|driver|image|os|platform|kernel|arch"
+    r"|version|python|cuda|nccl|pytorch)(_|$)"
+)
+_SHORT, _DESCRIPTION = 12, 80  # characters
 
 
 def chunks(text: str) -> Iterator[str]:
@@ -95,14 +104,14 @@ def may_hold(text: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _words(name: str) -> str:
+def words_in(name: str) -> str:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[-200:])
     return "_".join(re.findall(r"[a-z]+|\d+", spaced.lower()))
 
 
 @lru_cache(maxsize=4096)
 def may_name_one(name: str) -> bool:
-    words = _words(name)
+    words = words_in(name)
     known = (_SECRET_NAME, _LIKELY_NAME, _DOUBTFUL_NAME)
     return any(each.search(words) for each in known) and not _MODELS_TOKEN.search(words)
 
@@ -111,7 +120,7 @@ def is_credential(name: str, value: str) -> bool:
     """Tell by the name. A number is a measurement, unless it is long enough for a password."""
     if not may_name_one(name):
         return False
-    words, value = _words(name), value.strip()
+    words, value = words_in(name), value.strip()
     if _SECRET_NAME.search(words):
         is_code = value.isdecimal() and len(value) >= 6 and not words.endswith("s")
         return is_code or not _NO_SECRET.fullmatch(value)
@@ -126,13 +135,27 @@ def is_credential_under(parent: str, name: str, value: str) -> bool:
     """Tell by the name above it too, as in `wandb: {key: ...}` and `api_keys: {wandb: ...}`."""
     if is_credential(f"{parent}_{name}", value):
         return True
-    holds_secrets = may_name_one(parent) and _SECRET_NAME.search(_words(parent))
+    holds_secrets = may_name_one(parent) and _SECRET_NAME.search(words_in(parent))
     return bool(holds_secrets) and not _PLAIN_WORD.fullmatch(value) and is_credential(parent, value)
 
 
 def hide_value(name: str, value: str) -> str:
     """Return the value of a setting or a variable as it may be shown."""
     return HIDDEN if is_credential(name, value) else hide(value)
+
+
+def is_harmless(name: str, value: str) -> bool:
+    """A dump of variables has secrets under any name, so only what cannot well be one passes."""
+    if len(value) > _DESCRIPTION or hide_value(name, value) != value:
+        return False
+    if _VERSION.fullmatch(value):
+        return True
+    most = _DESCRIPTION if _OF_A_MACHINE.search(words_in(name)) else _SHORT
+    return len(value) <= most and not may_name_one(name) and bool(_TAME.fullmatch(value))
+
+
+def looks_like_one(text: str) -> bool:
+    return hide(text) != text or any(map(_RANDOM.fullmatch, text.split(".")))
 
 
 def hide_values(settings: Mapping[str, str]) -> dict[str, str]:

@@ -200,6 +200,7 @@ class Suite(Model):
     exclude: Names | None = None
     artifact: str
     golden: str | None = None
+    environment: Names | None = None
     format: str | None = None
     select: str | None = None
     pick: Literal["last"] | None = None
@@ -225,7 +226,7 @@ class Suite(Model):
                 " it too; or write `*`"
             )
         known |= captures
-        for template in templates:
+        for template in (*templates, *(self.environment or ())):
             if unknown := set(patterns.PLACEHOLDER.findall(template)) - known:
                 raise ValueError(
                     f"`{{{min(unknown)}}}` is not captured by every glob of `jobs` or `bridges`,"

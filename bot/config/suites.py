@@ -66,6 +66,10 @@ class Match:
         still_open = {name: f"{{{name}}}" for name in self.open_captures}
         return patterns.fill(self.suite.artifact, self.values | still_open)
 
+    @property
+    def environment(self) -> tuple[Glob, ...]:
+        return tuple(patterns.path_glob(g, self.values) for g in self.suite.environment or ())
+
 
 def match_job(suite: Suite, job: str, stage: str, triggers: Sequence[str]) -> Match | None:
     values = patterns.capture(suite.jobs, job)

@@ -14,11 +14,13 @@ suites:
   - jobs: train-t5
     artifact: tensorboard
     golden: "golden/{job}.json"
+    environment: env.txt
     metrics:
       lm loss: {rtol: 0, two_sided: true}
   - jobs: "train-*"
     artifact: tensorboard
     golden: "golden/{job}.json"
+    environment: env.txt
   - jobs: "serve-*"
     artifact: results.json
     golden: "golden/{job}.json"
@@ -69,6 +71,7 @@ def _train(
     diverges: int = _NEVER,
     rounding: float = 0,
     shift: float = 0,
+    torch: str = "2.9.1",
 ) -> DemoJob:
     kept = {
         tag: step_series.entry_for(Metric(tag, {s: round(v, 5) for s, v in values.items()}))
@@ -81,6 +84,7 @@ def _train(
         run["lm loss"][step] *= 1 + shift * min(1, (step - 1) / 30)
     events = event_files.of_series(run)
     artifacts: dict[str, bytes | str] = {f"tensorboard/{event_files.NAME}": events}
+    artifacts["env.txt"] = f"numpy==2.3.4\ntorch=={torch}\n"
     return DemoJob(name, f"golden/{name}.json", json.dumps(kept, indent=4) + "\n", artifacts)
 
 
@@ -113,6 +117,11 @@ def _ranks(heavier: float) -> str:
     return "\n".join(lines) + "\n"
 
 
+def earlier_goldens() -> list[dict[str, str]]:
+    """One rank's memory has grown by 4% with each refresh. The oldest version comes first."""
+    return [{"golden/memory-by-rank.csv": _ranks(1.04**-age)} for age in (4, 3, 2, 1, 0)]
+
+
 def demo_jobs() -> list[DemoJob]:
     serve, ranks = "serve-chat", "memory-by-rank"
     return [
@@ -121,7 +130,7 @@ def demo_jobs() -> list[DemoJob]:
         # With no rule, a loss that is 0.8% lower fails, and one that differs by rounding passes.
         _train("train-llama", 26, shift=-0.008),
         _train("train-bert", 12, without="mem-max-allocated-bytes", rounding=2e-5),
-        _train("train-t5", 18, rounding=2e-5),
+        _train("train-t5", 18, rounding=2e-5, torch="2.10.0"),
         DemoJob(serve, f"golden/{serve}.json", _inference(1), {"results.json": _inference(1.12)}),
         DemoJob(ranks, f"golden/{ranks}.csv", _ranks(1), {"peak_memory.csv": _ranks(1.1)}),
     ]

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 
 from bot.demo.fake import FakeGitLab, Note, Pipeline
-from bot.demo.jobs import CONFIG, demo_jobs, nightly_jobs
+from bot.demo.jobs import CONFIG, demo_jobs, earlier_goldens, nightly_jobs
 from bot.gitlab import Connection, Project
 from bot.visits.pipeline import RunOptions, run_pipeline
 from bot.visits.poller import Poller
@@ -14,7 +15,12 @@ class Story:
     def __init__(self, gitlab: FakeGitLab) -> None:
         self._jobs = demo_jobs()
         goldens = {job.golden_path: job.golden for job in self._jobs}
-        self.project = gitlab.project("demo/models", {".mrbot.yml": CONFIG, **goldens})
+        self.project = gitlab.project("demo/models", {".mrbot.yml": CONFIG})
+        repository = self.project.repository
+        for month, earlier in enumerate(earlier_goldens()):
+            repository.clock = datetime.now(UTC) - timedelta(days=30 * (6 - month))
+            repository.push("main", goldens | earlier, "Refresh the goldens")
+        repository.clock = None
         self.reviewer = gitlab.user("reviewer")
         self._bots_view = Project(Connection(gitlab.url, gitlab.bot.token), self.project.path)
         self._test_main(slow=False)

@@ -288,10 +288,12 @@ class Commit:
     parents: tuple[str, ...]
     message: str
     url: str
+    date: datetime | None = None  # when it was committed
 
     @classmethod
     def parse(cls, data: Json) -> Self:
-        return cls(data["id"], tuple(data["parent_ids"] or ()), data["message"], data["web_url"])
+        parents, date = tuple(data["parent_ids"] or ()), _time(data.get("committed_date"))
+        return cls(data["id"], parents, data["message"], data["web_url"], date)
 
 
 @dataclass(frozen=True, slots=True)

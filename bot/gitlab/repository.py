@@ -55,7 +55,7 @@ class Repository:
 
     def read(self, ref: str, path: str, most: int) -> bytes | None:
         """Read one file, cut a little past `most` bytes. Return None if there is no such file."""
-        data = self._download(ref, path, most)
+        data = self.download(ref, path, most)
         if data is not None and _LIKE_A_PROXY.match(data):
             self.confirm(ref, path, data, most)
         return data
@@ -67,7 +67,9 @@ class Repository:
         if not any(_is_content(data, entry.oid) for entry in self.look_up(ref, [path])):
             raise self._connection.impostor(f"the request for `{path}`")
 
-    def _download(self, ref: str, path: str, most: int) -> bytes | None:
+    def download(self, ref: str, path: str, most: int) -> bytes | None:
+        """Do as `read` does, in one request, where a proxy's page in its place does no harm."""
+
         def fetch() -> bytes:
             data = io.BytesIO()
             for chunk in self._api.files.raw(
@@ -154,7 +156,7 @@ class Repository:
 
     def _fetched(self, sha: str, blob: Blob) -> File:
         path, oid = blob.entry.path, blob.entry.oid
-        data = self._download(sha, path, self._connection.limits.file_mb * MB)
+        data = self.download(sha, path, self._connection.limits.file_mb * MB)
         if data is None:
             return File(b"", oid, f"`{path}` is not a regular file.")
         if too_large := self._too_large(blob.entry, len(data)):
@@ -254,6 +256,17 @@ class Repository:
     def recent_commits(self, ref: str, most: int = 100) -> list[Commit]:
         """Follow first parents, newest first. `ref` may be a range such as `A..B`."""
         listed = self._api.commits.list(iterator=True, ref_name=ref, first_parent=True)
+        return [Commit.parse(commit.asdict()) for commit in islice(listed, most)]
+
+    @reads_answer
+    def commits_of(self, ref: str, path: str, most: int) -> list[Commit]:
+        """List the commits that changed a file, newest first. A merge is one change.
+
+        Some servers follow a rename, so the oldest may lack the path (app/models/repository.rb).
+        """
+        # python-gitlab would take an argument `path` for the address of the request.
+        query = {"ref_name": ref, "path": path, "first_parent": True}
+        listed = self._api.commits.list(iterator=True, query_parameters=query, per_page=most)
         return [Commit.parse(commit.asdict()) for commit in islice(listed, most)]
 
     @reads_answer

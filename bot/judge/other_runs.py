@@ -81,6 +81,7 @@ class OtherRuns:
     own_branch: bool = False  # `on_target` holds its earlier runs, which count only for speed
     listed: tuple[Listed, ...] = ()
     target_is_running: bool = False  # in one of the pipelines that count
+    requests_spent: int = 0  # of the budget that all look-ups of a report share
 
     @property
     def baseline(self) -> PipelineInfo | None:

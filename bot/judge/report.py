@@ -1,10 +1,12 @@
 """The one function that makes a report, for the comment, a refresh, the nightly and `compare`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from bot.judge.check import Concluded, Evidence, conclude
 from bot.judge.commands import Command, with_commands
+from bot.judge.creep import Version, with_creep
+from bot.judge.differences import Beside, with_differences
 from bot.judge.findings import findings_of
 from bot.judge.other_runs import OtherRuns, weighed
 from bot.judge.speed import is_in_doubt
@@ -24,6 +26,8 @@ class Context:
     not_run: Sequence[str] = ()
     goldens: Coverage | None = None
     other_runs: OtherRuns = field(default_factory=OtherRuns)
+    beside: Mapping[str, Beside] = field(default_factory=dict)  # by the name of a check
+    versions: Mapping[str, Sequence[Version]] = field(default_factory=dict)  # by a golden's path
     command: Command | None = None
     # What a merge request changes: its goldens, and its runs as the target's rules see them.
     golden_changes: Sequence[Check] = ()
@@ -38,7 +42,7 @@ class Context:
 
 
 def judge(concluded: Concluded, context: Context) -> Report:
-    checks = weighed(concluded.checks, context.other_runs)
+    checks = with_creep(weighed(concluded.checks, context.other_runs), context.versions)
     if context.by_checks_alone:
         checks = [_unless_held_back(check, context.unchecked) for check in checks]
     only_by_target = _failing_only_in(context.by_target_rules, checks)
@@ -47,7 +51,7 @@ def judge(concluded: Concluded, context: Context) -> Report:
     said = [f"By the target branch's rules, `{c.name}` says: {c.problem}" for c in problems]
     report = Report(
         checks,
-        golden_changes=list(context.golden_changes),
+        golden_changes=with_creep(context.golden_changes, context.versions),
         pipeline_shift=concluded.shifts.pipeline,
         platform_shifts=concluded.shifts.platforms,
         pipeline=context.pipelines[0] if context.pipelines else None,
@@ -56,7 +60,7 @@ def judge(concluded: Concluded, context: Context) -> Report:
         notes=[*context.notes, *said],
         unchecked=list(context.unchecked),
         goldens=context.goldens,
-        findings=findings_of(checks),
+        findings=with_differences(findings_of(checks), checks, context.beside),
         baseline=context.other_runs.baseline,
         under_target_rules=only_by_target,
         conflicts=list(context.conflicts),

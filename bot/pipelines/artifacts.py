@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from bot.text import listed
 
 Runs = tuple[Run, ...]
 _BYTES_A_POINT = 120  # a dict entry, its int and its float
+_MOST_DESCRIPTIONS = 10
 
 
 def _size(runs: Runs) -> int:
@@ -73,15 +75,31 @@ class Artifacts:
     def _candidates(self, match: Match) -> list[str]:
         """Leave out copies of goldens, which would always match, unless `artifact` names one."""
         artifact = match.artifact.removeprefix("./")
+        described = set(self._described(match))
+        names = [name for name in self._archive.names if name not in described]
         if not any(mark in match.suite.artifact for mark in "*?"):
-            return list(self._archive.names)
+            return names
         own = match.golden or ""
 
         def is_golden(name: str) -> bool:
             is_copy = "/" in own and name.endswith(f"/{own}")
             return name != artifact and (name == own or is_copy or name in self._goldens)
 
-        return [name for name in self._archive.names if not is_golden(name)]
+        return [name for name in names if not is_golden(name)]
+
+    def _described(self, match: Match) -> list[str]:
+        artifact, globs = match.artifact.removeprefix("./"), match.environment
+        fitting = (name for glob in globs for name in filter(glob.fullmatch, self._archive.names))
+        return sorted(set(fitting) - {artifact})
+
+    def environment(self, match: Match) -> dict[str, bytes]:
+        """Read the files that describe the run."""
+        sources = (self._archive.source(name) for name in self._described(match))
+        files = {}
+        for source in islice((each for each in sources if each.size <= MB), _MOST_DESCRIPTIONS):
+            with source.open() as stream:
+                files[source.name] = stream.read(MB)
+        return files
 
     def captures(self, match: Match) -> list[dict[str, str]]:
         """List the values that the open captures of `artifact` take in this archive."""
@@ -95,7 +113,8 @@ class Artifacts:
             distinct = {tuple(values.items()): values for values in captures}.values()
             return [values for values in distinct if self._matches(match.with_captures(values))]
 
-        return self._project.cache.get(_CAPTURES, (self._job.id, match.artifact), read)
+        key = self._job.id, match.artifact, match.environment
+        return self._project.cache.get(_CAPTURES, key, read)
 
     def _matches(self, match: Match) -> list[list[str]]:
         cpu_budget.check()
@@ -119,7 +138,9 @@ class Artifacts:
     def _cached(self, match: Match, how: object, read: Callable[[], Runs]) -> Runs:
         where = self._job.id, self._job.finished_at, match.artifact, match.golden, match.suite.pick
         cache = self._project.cache
-        return cache.get(_RUNS, (where, how), read) if cache.keeps_runs else read()
+        return (
+            cache.get(_RUNS, (where, match.environment, how), read) if cache.keeps_runs else read()
+        )
 
     def run(self, match: Match, options: ReadOptions, *, resumed: bool) -> Run:
         def read() -> Runs:

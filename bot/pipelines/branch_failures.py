@@ -1,15 +1,19 @@
 """What fails in the results that count for a watched branch."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from bot.config.schema import RefreshConfig
 from bot.errors import GitLabError
-from bot.gitlab import Job, Pipeline
+from bot.gitlab import Job, Pipeline, Project
 from bot.judge.causes import lead
 from bot.judge.check import conclude_all
 from bot.judge.report import Context
-from bot.model import Check, PipelineInfo
+from bot.model import Check, PipelineInfo, Report
+from bot.model.watch import Began
+from bot.pipelines.creep import with_versions
+from bot.pipelines.environments import beside_last_good
 from bot.pipelines.facts import Facts, facts_of, read, with_comment_command
 from bot.pipelines.gaps import Gap
 from bot.pipelines.jobs import PipelineJobs, digest
@@ -105,6 +109,14 @@ def with_gaps(failing: list[Failing], gaps: list[Gap], part: Part) -> list[Faili
         facts = replace(facts, context=replace(facts.context, open_failures=gap.problems))
         by_id[pipeline.id] = Failing(facts, failures, gap)
     return [by_id[number] for number in sorted(by_id, reverse=True)]
+
+
+def explained(failing: Failing, began: Mapping[str, Began], project: Project, part: Part) -> Report:
+    """Add what else changed when each failure began, and how far its number has come."""
+    facts, checks = failing.facts, failing.facts.report.checks
+    by_check = {each.check.name: began[each.key] for each in failing.failures if each.leads}
+    facts = beside_last_good(facts, checks, by_check, project, part)
+    return with_versions(facts, checks, project, failing.pipeline.sha, {}).report
 
 
 def _failures_of(facts: Facts) -> list[Failure]:

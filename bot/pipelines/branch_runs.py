@@ -105,14 +105,19 @@ class Reader:
     and a second one for the same jobs does not spend the budget again on older runs.
     """
 
-    def __init__(self, project: Project, part: Part) -> None:
+    def __init__(self, project: Project, part: Part, spare: int = 0) -> None:
+        """It leaves `spare` requests for later look-ups."""
         self.project = project.counted(BUDGET)
-        self._part = part
+        self._part, self._spare = part, spare
         self._saved = 0.0
 
     @property
+    def spent(self) -> int:
+        return self.project.connection.count + round(self._saved)
+
+    @property
     def _left(self) -> int:
-        return BUDGET - self.project.connection.count - round(self._saved)
+        return BUDGET - self._spare - self.spent
 
     def list_jobs(self, pipeline: Pipeline) -> PipelineJobs:
         if self._left < _FOR_A_PIPELINE:

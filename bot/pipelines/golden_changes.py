@@ -17,6 +17,7 @@ from bot.judge.comparison import compare_versions, unreadable
 from bot.model import Check
 from bot.model.severity import worst_first
 from bot.pipelines.goldens import may_hold_goldens
+from bot.pipelines.replaced import is_golden, replacements
 
 
 class _Golden(NamedTuple):
@@ -35,10 +36,16 @@ def changed_paths(
     """List the old and new path of each changed file, at the root and in the goldens' folders."""
     folders = {".mrbot", *(root for config in configs for root in config.golden_roots)}
     difference = project.repository.difference(base, head, lambda f: may_hold_goldens(f, folders))
-    renamed: dict[str, str] = {}
-    if difference.removed and difference.added:
-        with suppress(GitLabError):  # a renamed golden then shows as one deleted and one new
-            renamed = project.merge_requests.renames(mr.iid, difference.removed)
+    deleted, added = (
+        [path for path in paths if is_golden(path, configs)]
+        for paths in (difference.removed, difference.added)
+    )
+    renamed = replacements(project, base, deleted, head, added, configs)
+    taken = set(renamed.values())
+    if (removed := difference.removed - renamed.keys()) and difference.added - taken:
+        with suppress(GitLabError):  # such a golden then shows as one deleted and one new
+            by_git = project.merge_requests.renames(mr.iid, removed)
+            renamed |= {old: new for old, new in by_git.items() if new not in taken}
     paths = sorted(difference.paths - set(renamed.values()))
     return [(path, renamed.get(path, path)) for path in paths]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bot.errors import ConfigError, GitLabError, OverBudget, TokenError, is_transient
-from bot.gitlab import Job, Pipeline
+from bot.gitlab import Job, Pipeline, Project
 from bot.judge.check import conclude_all
 from bot.judge.likeness import is_sound
 from bot.judge.other_runs import Attempt, Attempts, Listed, OnTarget, OtherRuns, TargetRun
@@ -22,6 +22,7 @@ from bot.pipelines.target import Target
 from bot.text import count
 
 _MOST_ATTEMPTS = 3  # that are read of one job
+_FOR_ENVIRONMENTS = 100  # requests
 _BY_HAND = ("web", "api", "trigger", "pipeline")
 _RUNNING = ("created", "waiting_for_resource", "preparing", "pending", "running")
 _NONE_OF_ITS_OWN = "It has no pipeline of a push or a schedule, and others may be experiments."
@@ -46,7 +47,8 @@ def with_other_runs(facts: Facts, target: Target | None, part: Part) -> Facts:
     ]
     if not checks:
         return facts
-    reader = Reader(target.project if target else selection.newest.project, part)
+    spare = _FOR_ENVIRONMENTS if any(each.result.match.environment for each in checks) else 0
+    reader = Reader(target.project if target else selection.newest.project, part, spare)
     attempts, complete = _with_attempts(
         facts.context.other_runs.attempts, checks, selection, reader
     )
@@ -60,6 +62,7 @@ def with_other_runs(facts: Facts, target: Target | None, part: Part) -> Facts:
         others = _on_target(others, wanted, selection, target, reader)
     elif wanted and not target:
         others = _on_own_branch(others, wanted, selection, reader)
+    others = replace(others, requests_spent=reader.spent)
     complete = complete and not any(each.transient for each in others.on_target.values())
     return replace(facts, context=replace(facts.context, other_runs=others), causes_known=complete)
 
@@ -117,10 +120,16 @@ def _other_attempts(
     return reader.results_of(rebound, keep=BUDGET * 2 // 3)[0]
 
 
+def base_of(own: Pipeline | None, selection: Selection, target: Target, project: Project) -> str:
+    """A merged result builds on the target's newest commit, and the head on an older one."""
+    if own and own.is_merged_result:
+        return merge_parents(project.of(own.project_id), own)[0]
+    return project.merge_requests.base_of(target.mr, selection.commit)
+
+
 def _on_target(
     others: OtherRuns, wanted: list[_Own], selection: Selection, target: Target, reader: Reader
 ) -> OtherRuns:
-    """A merged result builds on the target's newest commit, and the head on an older one."""
     by_merge: dict[Pipeline | None, list[_Own]] = {}
     for each in wanted:
         pipeline = each.result.assignment.listing.pipeline
@@ -131,10 +140,7 @@ def _on_target(
     for merge, alike in by_merge.items():
         by_id = {each.id: OnTarget() for each in alike}
         with _noting_gaps(by_id):
-            if merge:
-                base = merge_parents(reader.project.of(merge.project_id), merge)[0]
-            else:
-                base = reader.project.merge_requests.base_of(target.mr, selection.commit)
+            base = base_of(merge, selection, target, reader.project)
             pipelines = pipelines_up_to(reader.project, branch, base, baseline.pipelines)
             listed.append(Listed(base, baseline.pipelines, states_of(pipelines)))
             is_running |= any(each.status in _RUNNING for each in pipelines)

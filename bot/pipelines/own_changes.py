@@ -8,12 +8,15 @@ from bot.config import Config, Match, Suite, suites
 from bot.errors import GitLabError, TokenError
 from bot.judge import account
 from bot.judge.check import Evidence, Subject, conclude, conclude_all
+from bot.judge.other_runs import weighed
 from bot.model import Check, Unchecked
 from bot.pipelines import golden_changes, goldens
+from bot.pipelines.creep import with_versions
+from bot.pipelines.environments import beside_target
 from bot.pipelines.facts import Facts, with_command_for
 from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.no_suite import with_jobs_of_no_suite
-from bot.pipelines.other_runs import with_other_runs
+from bot.pipelines.other_runs import base_of, with_other_runs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.select import newest_results
@@ -56,8 +59,10 @@ def for_merge_request(facts: Facts, target: Target, head: str | None) -> Facts:
     facts = with_command_for(with_other_runs(facts, target, target.part), target)
     if target.config_error:
         facts = facts.with_notes(f"The target branch's config is broken: {target.config_error}")
+    checks = weighed(facts.concluded.checks, facts.context.other_runs)
+    facts = beside_target(facts, checks, target)
     try:
-        facts = _with_own_changes(facts, target, head or facts.selection.commit)
+        facts = _with_own_changes(facts, checks, target, head or facts.selection.commit)
     except TokenError:
         raise
     except GitLabError as error:  # the verdict must get out all the same
@@ -66,7 +71,7 @@ def for_merge_request(facts: Facts, target: Target, head: str | None) -> Facts:
     return with_jobs_of_no_suite(facts)
 
 
-def _with_own_changes(facts: Facts, target: Target, head: str) -> Facts:
+def _with_own_changes(facts: Facts, checks: list[Check], target: Target, head: str) -> Facts:
     selection, project = facts.selection, target.project
     mr = project.merge_requests.get(target.mr.iid) or target.mr
     # The target's comes first, so that a golden is not judged by rules that came with it.
@@ -81,6 +86,10 @@ def _with_own_changes(facts: Facts, target: Target, head: str) -> Facts:
     unchecked = list(_with_stale_siblings(facts, changes, configs[-1]))
     context = replace(facts.context, golden_changes=changes, unchecked=unchecked)
     facts = replace(facts, context=context)
+    if changes or any(check.at_fault for check in checks):
+        own = selection.newest.pipeline
+        newest = base_of(own, selection, target, project) if own.is_merged_result else base
+        facts = with_versions(facts, checks, project, newest, {new: old for old, new in paths})
     own_config = sorted(changed.intersection(target.part.config_paths))
     tests = {configs[-1].test_config_path(r.match.suite, r.match.golden) for r in facts.results}
     own_tests = sorted(changed & tests)

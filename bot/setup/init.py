@@ -22,7 +22,7 @@ from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.select import select_one
 from bot.readers import Source
-from bot.setup import checkout, contents, goldens, proposal, targets
+from bot.setup import checkout, contents, environment, goldens, proposal, targets
 from bot.setup.contents import LeftOut
 from bot.setup.proposal import Finding
 from bot.setup.targets import Golden
@@ -125,7 +125,9 @@ class _Looker:
         try:
             with self._project.archive(job) as archive:
                 names = [name for name in archive.names if name not in self._goldens]
-                results, left_out = contents.examine(archive, self._committed, self._limits)
+                described = environment.files_in(archive, self._committed)
+                no_results = self._committed.union(described) if described else self._committed
+                results, left_out = contents.examine(archive, no_results, self._limits)
         except (ReadError, GitLabError) as error:
             if isinstance(error, GitLabError) and error.status != 404:
                 raise
@@ -135,7 +137,8 @@ class _Looker:
             return _Looked(job, None, left_out)
         by_trigger = self._uses[job.name] > 1 and bool(job.triggers)
         own = self._goldens_of(job, by_trigger, read=len(results) > 1)
-        finding = Finding(job.name, targets.of_job(job.name, results, names, own), by_trigger)
+        placed = targets.of_job(job.name, results, names, own)
+        finding = Finding(job.name, placed, by_trigger, environment.globs_for(described))
         return _Looked(job, finding, left_out)
 
     def guess(self, job: Job, findings: Sequence[Finding], others: Sequence[str]) -> Finding | None:

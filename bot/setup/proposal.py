@@ -27,6 +27,7 @@ class Finding(NamedTuple):
     job: str
     targets: Sequence[Target]
     by_trigger: bool = False  # the job's name recurs, so its trigger job tells the goldens apart
+    environment: tuple[str, ...] = ()  # globs
 
 
 class _Paths(NamedTuple):
@@ -53,6 +54,8 @@ def config_text(
         globs = _globs(groups[shared], later, [*others, *earlier])
         unwanted = [job for job in others if patterns.matches_any(globs, job)]
         exclude = sorted({_literal(job) for job in (*unwanted, *triggers)})
+        own = (finding for finding in findings if finding.job in groups[shared])
+        environment = sorted({glob for finding in own for glob in finding.environment})
         for target in shared.targets:
             lines.append(f"  - jobs: {_quoted(globs)}")
             if shared.by_trigger:
@@ -63,6 +66,8 @@ def config_text(
             if target.pick_last:
                 lines.append("    pick: last")
             lines.append(f"    golden: {_quoted([target.golden or ''])}")
+            if environment:
+                lines.append(f"    environment: {_quoted(environment)}")
     kinds = ", ".join(kind for kind in _KINDS if kind not in lenient_about)
     strict = f"strict: [{kinds}]" if lenient_about else f"strict: true  # [{kinds}]"
     return _HEAD + _STRICT + "\n".join([strict, *lines]) + "\n"

@@ -15,7 +15,14 @@ from bot.gitlab.cache import Kind
 from bot.gitlab.issues import TURNED_OFF
 from bot.model.watch import FailingPipeline
 from bot.pipelines import suspects, watched
-from bot.pipelines.branch_failures import Failing, Judged, check_of, judge_branch, with_gaps
+from bot.pipelines.branch_failures import (
+    Failing,
+    Judged,
+    check_of,
+    explained,
+    judge_branch,
+    with_gaps,
+)
 from bot.pipelines.facts import Facts
 from bot.pipelines.failures import last_end
 from bot.pipelines.find import pipelines_of
@@ -223,14 +230,14 @@ class Watcher:
         known = opened.marker.began if opened else {}
         began, shown = dict(marker.began), []
         for each in failing:
-            facts, failures, gap = each
+            _, failures, gap = each
             began |= suspects.remembered(failures, known)
             unknown = [failure for failure in failures if failure.key not in began]
             began |= suspects.look_back(unknown, self.project, each.pipeline, self.part)
             if gap:
                 began[gap.key] = gap.began
             spans = suspects.spans_of(each, began, self.project)
-            shown.append(FailingPipeline(facts.report, spans))
+            shown.append(FailingPipeline(explained(each, began, self.project, self.part), spans))
         failures = [failure for each in failing for failure in each.failures]
         marker = replace(
             marker,

@@ -118,6 +118,16 @@ def test_a_branchs_commits_come_newest_first_with_their_messages(server, scratch
     assert SKIP_CI in commits[0].message
 
 
+def test_a_paths_commits_are_those_that_changed_it_with_their_dates(server, scratch):
+    commits_of = server.project.repository.commits_of
+    newer, older = commits_of(scratch.head.sha, A, 5)
+    assert (newer.sha, older.sha) == (scratch.head.sha, scratch.base.sha)
+    assert newer.date >= older.date
+    assert commits_of(scratch.head.sha, A, 1) == [newer]
+    assert commits_of(scratch.head.sha, "contract/deep/b.json", 5) == [older]
+    assert commits_of(scratch.head.sha, "contract/none.json", 5) == []
+
+
 def test_a_deleted_branch_has_no_commits(server, scratch):
     server.project.repository.delete_branch(scratch.source)
     assert server.project.repository.recent_commits(f"refs/heads/{scratch.source}") == []

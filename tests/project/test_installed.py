@@ -23,13 +23,15 @@ def test_the_demo_runs_from_the_wheel_outside_the_checkout(tmp_path):
     )
     told = [
         "Batch the chat",
-        "5 failed",
+        "6 failed",
+        "over 4 refreshes",
         "leak of",
         "Inherited",
         "Numerics",
+        "Also changed: `torch`",
         PEAK,
         "Requested-by",
         "Refreshed 1",
-        "4 failed",
+        "5 failed",
     ]
     assert re.search(".*".join(told), demo.stdout, re.S), demo.stderr

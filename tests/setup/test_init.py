@@ -70,6 +70,19 @@ def test_the_config_that_init_makes_from_a_pipeline_works(team, mrbot):
     }
 
 
+def test_init_takes_the_files_that_describe_a_run(team, mrbot):
+    pipeline = team.mr.pipeline()
+    files = {"m.json": training(), "out/pip-freeze.txt": "torch==2.9", "env.log": "Starting."}
+    pipeline.start("train-a").end(files | {"env.json": '{"gpu_memory_mb": 81559}'})
+    pipeline.start("train-b").end(files)
+    assert mrbot("init", "--pipeline", pipeline.id).code == 0
+    [suite] = written()["suites"]
+    assert (suite["artifact"], suite["environment"]) == (
+        "m.json",
+        ["**/pip-freeze.txt", "env.json"],
+    )
+
+
 def test_init_takes_neither_a_golden_nor_a_passing_name_for_the_run(team, mrbot):
     pipeline = team.mr.pipeline()
     files = dict.fromkeys(("out/actual.json", "out/golden.json", "golden/train-a.json"), training())

@@ -112,6 +112,7 @@ def commit(commit: Commit, project: Project, site: str) -> Json:
         "id": commit.sha,
         "parent_ids": [parent.sha for parent in commit.parents],
         "message": commit.message,
+        "committed_date": commit.date.isoformat(),
         "web_url": f"{site}/{project.path}/-/commit/{commit.sha}",
     }
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -30,6 +31,7 @@ class Commit:
     parents: tuple["Commit", ...] = field(repr=False)
     message: str
     files: dict[str, bytes] = field(repr=False)
+    date: datetime = field(repr=False)
 
     @cached_property
     def tree(self) -> dict[str, Entry]:
@@ -61,6 +63,9 @@ class Commit:
         paths = sorted({*self.files, *old.files})
         return [path for path in paths if self.files.get(path) != old.files.get(path)]
 
+    def changes(self, path: str) -> bool:
+        return self.files.get(path) != (self.parents[0].files.get(path) if self.parents else None)
+
     def merge_base(self, other: "Commit") -> "Commit":
         theirs = {commit.sha for commit in other.line()}
         return next(commit for commit in self.line() if commit.sha in theirs)
@@ -71,6 +76,7 @@ class Repository:
     commits: dict[str, Commit] = field(default_factory=dict)  # shared with its forks
     branches: dict[str, Commit] = field(default_factory=dict)
     protected: set[str] = field(default_factory=lambda: {"main"})
+    clock: datetime | None = None  # the date of new commits, if it is not now
 
     def at(self, ref: str) -> Commit | None:
         return self.branches.get(ref.removeprefix("refs/heads/")) or self.commits.get(ref)
@@ -92,7 +98,8 @@ class Repository:
             p: d.encode() if isinstance(d, str) else d for p, d in merged.items() if d is not None
         }
         sha = _sha1(f"{len(self.commits)} {message}".encode())
-        return self.commits.setdefault(sha, Commit(sha, parents, message, files))
+        date = self.clock or datetime.now(UTC)
+        return self.commits.setdefault(sha, Commit(sha, parents, message, files, date))
 
 
 def blob_id(data: bytes) -> str:

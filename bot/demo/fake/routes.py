@@ -330,6 +330,8 @@ def _commits(call: Call) -> list[Json]:
     newest, oldest = call.project.repository.at(until), call.project.repository.at(since)
     known = {commit.sha for commit in oldest.line()} if oldest else set()
     line = [commit for commit in newest.line() if commit.sha not in known] if newest else []
+    if path := call.request.get("path"):
+        line = [commit for commit in line if commit.changes(path)]
     return [entities.commit(commit, call.project, call.url) for commit in line]
 
 
