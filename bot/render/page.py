@@ -250,7 +250,7 @@ def _data(report: Report) -> dict[str, Any]:
         group, number = _GROUPS.index(row["group"]), checks[row["check"]]["finding"]
         if row["group"] != "failed" or number is None:
             return group, len(report.findings) + 1, not row.get("leak")
-        return group, number, row["name"] != report.findings[number - 1].metric
+        return group, number, row.get("name") != report.findings[number - 1].metric
 
     rows.sort(key=lambda row: (place(row), row["severity"]))
     for row in rows:

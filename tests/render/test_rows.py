@@ -115,6 +115,13 @@ def test_the_page_keeps_the_worst_of_very_many_passing_rows_and_says_so():
     assert rows[-1]["detail"].startswith("2,000 more rows left out")
 
 
+def test_the_page_of_very_many_failures_says_what_it_leaves_out(monkeypatch):
+    monkeypatch.setattr(page, "_MOST_FAILING", 20)
+    check = replace(failing("a"), metrics=[failing("a", f"m{n}").metrics[0] for n in range(25)])
+    rows = data_of(report_of([check]))["rows"]
+    assert len(rows) == 21 and rows[-1]["detail"].startswith("5 more rows left out")
+
+
 def test_the_page_says_a_shared_start_of_names_once():
     report = report_of([failing(f"tests/functional/gpt_{n}/golden.json") for n in "ab"])
     assert [check["start"] for check in data_of(report)["checks"]] == ["tests/functional/"] * 2
