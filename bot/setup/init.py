@@ -102,7 +102,7 @@ def from_pipeline(project: Project, pipeline: Pipeline) -> Proposed:
             left_out.append(LeftOut(job.name, _why_no_result(job)))
     left_out += [LeftOut(name, "starts no job with metrics in this project") for name in triggers]
     results = count(sum(check.status != "error" for check in report.checks), "result")
-    remark = [f"It takes {results} of {count(len(findings) - len(guesses), 'job')}."]
+    remark = [f"mrbot will compare {results} of {count(len(findings) - len(guesses), 'job')}."]
     unseen = "did not run, so its `artifact` is that of a job like it"
     remark += _section("Also taken:", (LeftOut(guess.job, unseen) for guess in guesses))
     remark += _section("Left out:", left_out) + _doubts(report)
@@ -237,5 +237,5 @@ def from_checkout(folder: Path, limits: Limits) -> Proposed:
     config = Config.parse(text.encode(), CONFIG_PATH, limits)
     left_out = [LeftOut(job, "uploads nothing that is named like a result") for job in others]
     left_out += [LeftOut(p, "is the golden of no job") for p in existing if not config.suites_of(p)]
-    remark = f"It takes {count(len(findings), 'job')} of `.gitlab-ci.yml`. {_CHECK}"
+    remark = f"mrbot will compare {count(len(findings), 'job')} of `.gitlab-ci.yml`. {_CHECK}"
     return Proposed(text, [remark, *_section("Left out:", left_out)])
