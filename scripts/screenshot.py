@@ -14,7 +14,8 @@ from tests.project.test_tutorial import BUG, MEANT, Reader
 from tests.support import MRBOT, ROOT, write
 
 # The first finding, down to its command, is enough for the README's first screen.
-_CROP = """const command = document.querySelector('article img').parentNode.nextElementSibling;
+_CROP = """const command = [...document.querySelectorAll('article p')]
+  .find((paragraph) => paragraph.textContent.includes('/refresh-golden'));
 while (command.nextElementSibling) command.nextElementSibling.remove();"""
 _KEEP = """document.body.replaceChildren(...document.querySelectorAll(arguments[0]));
 document.body.style.cssText = 'display: flow-root; margin: 0';"""

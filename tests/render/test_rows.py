@@ -12,7 +12,7 @@ from bot.model import Check, MetricResult, Report
 from bot.render import markdown, output, page, terminal
 from bot.render.lines import Line
 from tests.render.test_render import failing, report_of
-from tests.support import LOSS, PEAK, TIME, series, write
+from tests.support import LOSS, PEAK, TIME, series, training, write
 
 STEPS = range(1, 51)
 
@@ -132,3 +132,13 @@ def test_the_json_file_is_the_report():
     report = compared(LOSS, lambda _: 2.0, lambda step: math.nan if step == 9 else 3.0)
     output.write_folder(Path("out"), report)
     assert json.loads(Path("out/report.json").read_text()) == report.to_dict()
+
+
+@pytest.mark.parametrize(("option", "holds"), [(" --dry-run", "would hold"), ("", "now holds")])
+def test_only_a_real_refresh_says_that_the_golden_holds_a_bug(team, option, holds):
+    runs = {"train-a": training(loss=1.08)}
+    team.on_main(runs)
+    team.run(team.pipeline(runs))
+    command = team.say(f"/refresh-golden{option}")
+    team.poll()
+    assert f"the golden {holds} it" in team.replies(command)[0]
