@@ -64,11 +64,15 @@ class Usage(NamedTuple):
 
 
 def process(
-    *arguments: object, environment: Mapping[str, str] | None = None, codes: Container[int] = (0,)
+    *arguments: object,
+    environment: Mapping[str, str] | None = None,
+    codes: Container[int] = (0,),
+    folder: Path | None = None,
 ) -> Usage:
     """Measure a whole Python process, which must exit with one of `codes`."""
     command = [sys.executable, "-c", _WATCHED, sys.executable, *map(str, arguments)]
-    said = subprocess.check_output(command, env=os.environ | dict(environment or {})).split()
+    variables = os.environ | dict(environment or {})
+    said = subprocess.check_output(command, env=variables, cwd=folder).split()
     if int(said[3]) not in codes:
         raise SystemExit(f"It exited with {int(said[3])}: {arguments}")
     return Usage(float(said[0]), float(said[1]), int(said[2]) / 1024, int(said[3]))

@@ -74,7 +74,7 @@ def _compare(folder: Path, golden: str, run: str, *options: object) -> measure.U
     (folder / "golden.csv").write_text(golden)
     (folder / "run.csv").write_text(run)
     paths = folder / "golden.csv", folder / "run.csv"
-    return measure.process("-m", "bot", "compare", *paths, *options, codes=(0, 1, 3))
+    return measure.process("-m", "bot", "compare", *paths, *options, codes=(0, 1, 3), folder=folder)
 
 
 def cells(folder: Path, count: int) -> str:
@@ -87,7 +87,7 @@ def failing(folder: Path, count: int) -> str:
     usage = _compare(folder, long_files.wide_csv(1, count), long_files.wide_csv(1.5, count))
     if usage.code == 3:
         return f"refused after {usage}"
-    idle = measure.process("-m", "bot", "compare", *long_files.tiny_pair(folder))
+    idle = measure.process("-m", "bot", "compare", *long_files.tiny_pair(folder), folder=folder)
     paths = folder / "golden.csv", folder / "run.csv"
     plain = measure.parsing(parse_csv, *paths)
     return f"{usage}; less start-up, {(usage.cpu - idle.cpu) / plain:.0f} times `csv.reader`"

@@ -7,7 +7,7 @@ so that joining them gives the row back. The `csv` module drops both, and a refr
 import re
 from array import array
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 
 from bot.errors import NoMetrics
 from bot.model import default_rule
@@ -20,7 +20,9 @@ FORMULA = ("=", "+", "-", "@")  # a spreadsheet runs such a cell, unless an apos
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _SAMPLE = 200  # lines that decide the delimiter
 _SAMPLE_SIZE = 2**18  # characters, past which a wide table has shown enough lines
+_CLEAR_FIT = 0.3  # no split at spaces, or at a delimiter that is not there, scores as much
 _NUMBERISH = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d[\d.,]*(e[-+]?\d+)? ?%?", re.I)
+_DIGITS = "[0-9]{1,20}"
 _TOTAL = re.compile(r"(?i)((grand )?totals?|sum|average|mean):?")
 _SETTING = re.compile(
     r"gpu|device|hardware|model(_name)?|status|dtype|precision|backend|commit|date|timestamp|host"
@@ -177,7 +179,7 @@ class Head:
             return 0  # the first of two bare columns, not a name
         if delimiter == " " or width == 1:  # prose splits at spaces too, so be strict
             return 0.2 if share == 1 and (width > 1 or delimiter == "\t") else 0
-        return 0.3 + share if share else 0
+        return _CLEAR_FIT + share if share else 0
 
     def _is_two_bare_columns(self, rows: list[Line]) -> bool:
         if not all(row.width == 2 and row.first.isdecimal() for row in rows[:2]):
@@ -209,10 +211,11 @@ class Grid:
         self.starts, self.ends = array("q"), array("q")
         self.lone_words: dict[str, None] = {}  # lines that hold one word, and are no rows
         text, mark = splitter.text, re.escape(splitter.delimiter)
-        has_step = re.compile(rf"[0-9]{{1,20}}{mark}").match  # most rows need no closer look
+        # Most rows start with a step or end in a number, and need no closer look.
+        is_row = re.compile(rf'{_DIGITS}{mark}|(?!#|sep=)[^"]*{mark}{_DIGITS}(\.{_DIGITS})?$').match
         below = splitter.whole_line(self.header.span)[1] if self.header else 0
         for span in splitter.spans(below):
-            if has_step(text, span[0]) or self._takes(head, span):
+            if is_row(text, *span) or self._takes(head, span):
                 self.starts.append(span[0])
                 self.ends.append(span[1])
         if self._ends_in_total():
@@ -263,7 +266,14 @@ def _best_head(document: Document) -> Head:
     """Try each delimiter. The first wins a tie."""
     stated, pasted = re.match(r"sep=(.)\r?\n", document.text), _is_pasted(document.text)
     delimiters = (stated[1],) if stated else _DELIMITERS
-    heads = [Head(Splitter(document, delimiter, pasted)) for delimiter in delimiters]
+
+    @cache
+    def head(delimiter: str) -> Head:
+        return Head(Splitter(document, delimiter, pasted))
+
+    likely = [head(d) for d in delimiters if d != " " and d in document.text]
+    is_clear = any(each.fit() > _CLEAR_FIT for each in likely)
+    heads = likely if is_clear else list(map(head, delimiters))
     best = max(heads, key=Head.fit)
     if best.fit():
         return best
