@@ -62,6 +62,16 @@ class Comparison:
         return reason
 
 
+@dataclass(frozen=True)
+class _NotIgnored:
+    """Unlike a lambda it equals its like, which lets the cache of runs find what was read."""
+
+    rules: Rules = field(hash=False)
+
+    def __call__(self, tag: str) -> bool:
+        return not self.rules.for_metric(tag).ignore
+
+
 def wanted(rules: Rules, golden: Run | None = None) -> Wanted:
     """Ask for every tag that is not ignored.
 
@@ -74,7 +84,7 @@ def wanted(rules: Rules, golden: Run | None = None) -> Wanted:
         frozenset(names.union(asked)),
         globs,
         defaults=not names,
-        others=None if rules.of_preset else lambda tag: not rules.for_metric(tag).ignore,
+        others=None if rules.of_preset else _NotIgnored(rules),
         in_rules=tuple(asked),
         with_own_rule=tuple(name for name in rules.named() if not rules.for_metric(name).rows),
     )
