@@ -18,6 +18,9 @@ from bot.render.lines import lines_of
 from bot.text import one_line
 
 _MOST_REASONS = 100  # of one check, in `junit.xml`
+_FINITE = json.JSONEncoder(  # several times as fast as `_plain`
+    allow_nan=False, default=lambda value: {k: getattr(value, k) for k in JSON_KEYS[type(value)]}
+)
 
 
 def _xml(text: str) -> str:
@@ -136,7 +139,10 @@ def _json(value: object, newline: str) -> Iterator[str]:
             yield from _json(item, inner)
         yield f"{newline}]"
     else:
-        yield json.dumps(_plain(value))
+        try:
+            yield _FINITE.encode(value)
+        except ValueError:  # a number is not finite
+            yield json.dumps(_plain(value))
 
 
 def write_folder(folder: Path, report: Report) -> None:
