@@ -11,9 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+MOST_CPU = 100  # seconds, after which a process is killed
 # A child's peak counts its parent's size at the fork, so a small process starts it and reports.
 _WATCHED = (
-    "import os, subprocess, sys, time; t = time.perf_counter();"
+    "import os, resource, subprocess, sys, time; t = time.perf_counter();"
+    f"resource.setrlimit(resource.RLIMIT_CPU, ({MOST_CPU}, {MOST_CPU}));"
     "p = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
     "_, s, r = os.wait4(p.pid, 0);"
     "print(time.perf_counter() - t, r.ru_utime + r.ru_stime, r.ru_maxrss, s >> 8 or -s)"
@@ -73,6 +75,8 @@ def process(
     command = [sys.executable, "-c", _WATCHED, sys.executable, *map(str, arguments)]
     variables = os.environ | dict(environment or {})
     said = subprocess.check_output(command, env=variables, cwd=folder).split()
+    if int(said[3]) not in codes and float(said[1]) > MOST_CPU - 1:
+        raise TimeoutError(f"not done after {MOST_CPU} s of CPU")
     if int(said[3]) not in codes:
         raise SystemExit(f"It exited with {int(said[3])}: {arguments}")
     return Usage(float(said[0]), float(said[1]), int(said[2]) / 1024, int(said[3]))

@@ -163,8 +163,11 @@ def _rows() -> Iterator[tuple[str, str]]:
     for name, usual, work in _ROWS:
         for count in (usual, 10 * usual):
             if measure.is_chosen(title := f"{count:,} {name}"):
-                with tempfile.TemporaryDirectory() as folder:
-                    yield title, work(Path(folder), count)
+                try:
+                    with tempfile.TemporaryDirectory() as folder:
+                        yield title, work(Path(folder), count)
+                except TimeoutError as error:
+                    yield title, str(error)
 
 
 if __name__ == "__main__":

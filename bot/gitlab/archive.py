@@ -72,7 +72,8 @@ class Archive:
 
     def source(self, name: str) -> Source:
         info = self._members[name]
-        self._asked.add(info)
+        if info.file_size <= MB or events.is_event_file(name):  # a larger one may be passed over
+            self._asked.add(info)
 
         @contextmanager
         def opened() -> Iterator[IO[bytes]]:

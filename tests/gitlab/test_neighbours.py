@@ -81,3 +81,11 @@ def test_one_result_among_many_is_fetched_alone(team, opened):
     with opened({f"{case}.json": noise(10 * KB) for case in range(100)}) as archive:
         assert read(archive.source("50.json")) == noise(10 * KB)
     assert cost(team)[1] < 80 * KB
+
+
+def test_a_large_member_whose_size_alone_was_asked_for_is_not_fetched(team, opened):
+    members = {"m.json": noise(KB), "env.json": noise(2 * MB), "last.pt": noise(MB)}
+    with opened(members) as archive:
+        assert archive.source("env.json").size == 2 * MB
+        assert read(archive.source("m.json")) == noise(KB)
+    assert cost(team)[1] < 80 * KB
