@@ -3,6 +3,7 @@
 import os
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -24,16 +25,29 @@ def _runner_tags() -> frozenset[str]:
     return frozenset(tag.strip(' "') for tag in tags)
 
 
-def _artifact_link(folder: Path | None) -> str | None:
-    """Return where `report.html` will be, once this job has uploaded it."""
+def _artifact_link(folder: Path | None, name: str, view: str) -> str | None:
+    """Return where a file of `--output` will be, once this job has uploaded it."""
     job, root = (
         options.first_set("CI_JOB_URL"),
         Path(os.environ.get("CI_PROJECT_DIR", ".")).resolve(),
     )
     if not (job and folder and folder.resolve().is_relative_to(root)):
         return None
-    inside = (folder.resolve() / "report.html").relative_to(root)
-    return f"{job}/artifacts/file/{quote(inside.as_posix())}"
+    inside = (folder.resolve() / name).relative_to(root)
+    return f"{job}/artifacts/{view}/{quote(inside.as_posix())}"
+
+
+def _save_patch(path: Path, patch: bytes) -> None:
+    """With nothing to refresh there is no file, so that an earlier run's is not applied."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
+        if patch:
+            path.write_bytes(patch)
+    except OSError as error:
+        raise UsageError(
+            f"--output: `{path.parent}` cannot be written: {error.strerror}."
+        ) from None
 
 
 @click.command()
@@ -65,6 +79,7 @@ def run(
     project: str | None,
 ) -> None:
     """Compare a pipeline with its goldens, and post or update its comment."""
+    from bot.refresh import patch
     from bot.visits.pipeline import RunOptions, run_pipeline
 
     pipeline_id = pipeline_id or _from_ci("CI_PIPELINE_ID")
@@ -77,9 +92,11 @@ def run(
         own_tags=_runner_tags(),
         patience=60 * wait_minutes if wait else 0,
         dry_run=dry_run,
-        full_report=_artifact_link(output),
+        full_report=_artifact_link(output, "report.html", "file"),
         progress=lambda: options.progress("Reading jobs"),
         show=lambda report: options.show(report, form, output),
+        save_patch=partial(_save_patch, output / patch.NAME) if output else None,
+        patch_url=_artifact_link(output, patch.NAME, "raw"),
     )
     ran = run_pipeline(options.project(url, ca_file, project), pipeline_id, asked)
     verdict = ran.report.verdict

@@ -61,7 +61,8 @@ output = _together(
     ),
     click.option(
         "--output", type=PATH, metavar="DIR",
-        help="Also write report.md, report.json, report.html, junit.xml and metrics.txt here.",
+        help="Also write report.md, report.json, report.html, junit.xml and metrics.txt here."
+        " `run` adds refresh.patch.",
     ),
     config,
 )  # fmt: skip

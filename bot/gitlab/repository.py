@@ -227,8 +227,8 @@ class Repository:
                 old, new = both(folder, recursive=True)
             else:
                 folders += inner
-            before = {path: entry.oid for path, entry in old.items() if not entry.is_folder}
-            after = {path: entry.oid for path, entry in new.items() if not entry.is_folder}
+            before = {path: entry for path, entry in old.items() if not entry.is_folder}
+            after = {path: entry for path, entry in new.items() if not entry.is_folder}
             difference.added.update(after.keys() - before.keys())
             difference.removed.update(before.keys() - after.keys())
             difference.edited.update(

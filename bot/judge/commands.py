@@ -1,5 +1,6 @@
 """The commands that a report offers. Each takes just what it stands beside."""
 
+import posixpath
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,6 +24,8 @@ class Command(NamedTuple):
     demands: str | None = None
     demands_of_regressions: str | None = None
     answer_url: str | None = None  # of the pipeline whose manual job answers it
+    is_local: bool = False  # it is for a shell, not for a comment
+    patch_url: str | None = None  # of a patch that does what the bare command does
 
 
 def with_commands(report: Report, command: Command | None) -> Report:
@@ -34,6 +37,9 @@ def with_commands(report: Report, command: Command | None) -> Report:
         answer_url=command.answer_url if command else None,
         offers_bare_command=is_plain and not _overruled(report.checks),
     )
+    if command and command.patch_url:
+        apply = shlex.join(["git", "apply", posixpath.basename(command.patch_url)])
+        report = replace(report, patch_url=command.patch_url, patch_command=apply)
     by_name = {check.name: check for check in report.checks}
     findings = [
         _with_command(report, finding, [by_name[name] for name in finding.checks], command)

@@ -10,6 +10,7 @@ from bot.judge.check import Evidence, Subject
 from bot.judge.report import Context
 from bot.model import Coverage, PipelineInfo, Unchecked
 from bot.pipelines import goldens
+from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.results import Result
 from bot.pipelines.select import Selection, Trigger
 from bot.text import listed
@@ -59,11 +60,8 @@ def account_of(
     selection: Selection, results: Sequence[Result], evidence: Sequence[Evidence]
 ) -> tuple[Context, bool]:
     """Also tell whether GitLab listed the goldens."""
-    commit, config = selection.commit, selection.config
-    pipelines = [
-        PipelineInfo(pipeline.id, pipeline.url, commit, commit != pipeline.sha)
-        for pipeline in (listing.pipeline for listing in selection.contributing)
-    ]
+    config = selection.config
+    pipelines = [_info(listing, selection.commit) for listing in selection.contributing]
     if config is None:
         return Context(pipelines, notes=list(_notes(selection, bool(evidence)))), True
     judged = [account.UnderSuite(e, r.match.suite) for r in results for e in r.evidence]
@@ -90,6 +88,11 @@ def account_of(
         goldens=coverage,
     )
     return context, coverage is not None
+
+
+def _info(listing: PipelineJobs, commit: str) -> PipelineInfo:
+    pipeline, tested = listing.pipeline, listing.carried.tested if listing.carried else commit
+    return PipelineInfo(pipeline.id, pipeline.url, tested, tested != pipeline.sha)
 
 
 def _unchecked_jobs(
@@ -124,7 +127,7 @@ def _unchecked_goldens(
     selection: Selection, evidence: Sequence[Evidence], config: Config
 ) -> tuple[Coverage, list[Unchecked]]:
     where = selection.newest.project, selection.newest.pipeline.sha, config
-    in_reach = goldens.goldens_at(*where)
+    in_reach = goldens.goldens_of(selection.newest, config)
     compared = {
         each.subject.golden
         for each in evidence
@@ -152,6 +155,11 @@ def _unchecked_goldens(
 
 def _notes(selection: Selection, has_matches: bool) -> Iterator[str]:
     listing = selection.newest
+    if tested := [each.carried.tested[:8] for each in selection.contributing if each.carried]:
+        yield (
+            f"Only goldens have changed since {listed(dict.fromkeys(tested))}, so its results are"
+            f" judged against the goldens of `{selection.commit[:8]}`."
+        )
     if listing.elsewhere:
         triggers = listed(trigger.name for trigger in listing.elsewhere)
         yield f"Pipelines in other projects are not read: {triggers}."

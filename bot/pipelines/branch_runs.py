@@ -8,8 +8,7 @@ from bot.config import Match
 from bot.errors import OverBudget
 from bot.gitlab import Job, Pipeline, Project
 from bot.gitlab.cache import Kind
-from bot.judge import account
-from bot.judge.check import Evidence, conclude_all
+from bot.judge.check import conclude_all
 from bot.limits import MB
 from bot.model import Check
 from bot.pipelines.find import pipelines_of
@@ -92,12 +91,6 @@ def list_jobs_of(project: Project, pipelines: Sequence[Pipeline], part: Part) ->
     return listings
 
 
-def _leaves_unchecked(result: Result, evidence: Evidence) -> bool:
-    config = result.assignment.listing.config
-    judged = account.UnderSuite(evidence, result.match.suite)
-    return config is not None and any(e.strict for e in account.within_checks([judged], config))
-
-
 class Reader:
     """It serves one look-up, and counts the requests of that alone.
 
@@ -137,7 +130,7 @@ class Reader:
         runs: dict[CheckId, list[BranchRun]] = {}
         unread: list[tuple[Result, BranchRun]] = []
         for (result, evidence), check in zip(pairs, checks, strict=True):
-            in_part = _leaves_unchecked(result, evidence)
+            in_part = result.leaves_unchecked(evidence)
             run = BranchRun(listing.pipeline, result.job, check, result.transient, in_part)
             runs.setdefault(result.id_of(evidence).anywhere, []).append(run)
             if evidence.error and not evidence.metrics:

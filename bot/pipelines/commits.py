@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 
 from bot.errors import Forbidden, NotFound
 from bot.gitlab import Pipeline, Project
@@ -55,15 +56,25 @@ class MergeRequestPipelines:
 
     def by_commit(self) -> Iterator[tuple[str, list[PipelineJobs]]]:
         """Yield the head first, even if it has no pipeline, and then the others, newest first."""
-        recent = self.pipelines[:MOST_PIPELINES]
-        commits = [self._head] if self._head else []
         if self._head:
-            yield self._head, self._tested(self._head, recent)
-        for index, pipeline in enumerate(recent):
-            commit = self.commit_of(pipeline)
-            if commit and commit not in commits:
-                commits.append(commit)
-                yield commit, self._tested(commit, recent[index:])
+            yield self._head, self.of_commit(self._head)
+        for commit in self.commits():
+            if commit != self._head:
+                yield commit, self.of_commit(commit)
+
+    def commits(self) -> Iterator[str]:
+        """Yield those that were tested, newest first. That lists no jobs."""
+        seen = set()
+        for pipeline in self.pipelines[:MOST_PIPELINES]:
+            if (commit := self.commit_of(pipeline)) and commit not in seen:
+                seen.add(commit)
+                yield commit
+
+    def of_commit(self, commit: str) -> list[PipelineJobs]:
+        recent = self.pipelines[:MOST_PIPELINES]
+        if commit != self._head:
+            recent = list(dropwhile(lambda pipeline: self.commit_of(pipeline) != commit, recent))
+        return self._tested(commit, recent)
 
     def _tested(self, commit: str, pipelines: list[Pipeline]) -> list[PipelineJobs]:
         listings, misses = [], 0

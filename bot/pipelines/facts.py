@@ -10,9 +10,9 @@ from bot.config.schema import RefreshConfig, RegressionsConfig, Role
 from bot.errors import ConfigError
 from bot.judge.check import Concluded, Evidence, conclude_all
 from bot.judge.commands import Command
-from bot.judge.other_runs import Attempts, OtherRuns
+from bot.judge.other_runs import Attempts, OtherRuns, weighed
 from bot.judge.report import Context, judge
-from bot.model import Report
+from bot.model import Check, Report
 from bot.pipelines.account import account_of, without_results
 from bot.pipelines.part import WHOLE, Part
 from bot.pipelines.results import Result, read_results
@@ -41,6 +41,11 @@ class Facts:
     def report(self) -> Report:
         return judge(self.concluded, self.context)
 
+    @property
+    def weighed_checks(self) -> list[Check]:
+        """These are the report's own checks, with what the other runs say of them."""
+        return weighed(self.concluded.checks, self.context.other_runs)
+
     def with_notes(self, *notes: str) -> Self:
         return replace(self, context=replace(self.context, notes=[*self.context.notes, *notes]))
 
@@ -56,7 +61,8 @@ def read(
 
     def key(assignment: Assignment) -> tuple[object, ...]:
         job, match = assignment.job, assignment.match
-        return job.id, job.status, assignment.job_label, id(match.suite), match.golden
+        goldens_at = carried.to if (carried := assignment.listing.carried) else None
+        return job.id, job.status, assignment.job_label, id(match.suite), match.golden, goldens_at
 
     current = {key(assignment): assignment for assignment in selection.ran}
     by_key: dict[object, list[Result]] = {}
@@ -122,8 +128,16 @@ def remembered_passes(selection: Selection, passed: Collection[int]) -> list[Res
 def with_local_command(facts: Facts, *where: str) -> Facts:
     config = ["--config", given.path] if (given := facts.part.given_config) else []
     words = ["mrbot", "refresh", "--local", *_arguments(facts), *config, *where]
-    command = Command(shlex.join(words))
+    command = Command(shlex.join(words), is_local=True)
     return replace(facts, context=replace(facts.context, command=command))
+
+
+def with_patch(facts: Facts, url: str | None) -> Facts:
+    """Link to the patch, where the command takes a checkout and a token."""
+    command = facts.context.command
+    if not (url and command and command.is_local):
+        return facts
+    return replace(facts, context=replace(facts.context, command=command._replace(patch_url=url)))
 
 
 def with_comment_command(
@@ -142,9 +156,8 @@ def with_comment_command(
 def with_command_for(facts: Facts, target: Target) -> Facts:
     """Where a command in a comment would be refused, give the one that works instead."""
     project = target.project
-    if any(check.refreshable for check in facts.concluded.checks) and not (
-        _may_push(target) and _would_be_taken(facts, target)
-    ):
+    offered = {check.golden for check in facts.weighed_checks if check.refreshable}
+    if offered and not (_may_push(target) and _would_be_taken(offered, facts, target)):
         where = ["--url", project.connection.url, "--project", project.full_path]
         return with_local_command(facts, *where)
     return with_comment_command(facts, target.settings.refresh, _answer_url(facts))
@@ -158,7 +171,7 @@ def _answer_url(facts: Facts) -> str | None:
     return None
 
 
-def _would_be_taken(facts: Facts, target: Target) -> bool:
+def _would_be_taken(offered: set[str | None], facts: Facts, target: Target) -> bool:
     """Whoever answers must judge by the same config, and the target must know each golden."""
     part, newest = target.part, facts.selection.newest
     if part.given_config:
@@ -173,7 +186,6 @@ def _would_be_taken(facts: Facts, target: Target) -> bool:
             return False
     if target.config is None:
         return target.config_error is None
-    offered = {check.golden for check in facts.concluded.checks if check.refreshable}
     return all(
         target.config.calls_golden(path, job.name, job.stage, job.triggers)
         for job, path in ((result.job, result.match.golden) for result in facts.results)

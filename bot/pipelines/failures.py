@@ -1,4 +1,7 @@
-"""Failures on a merge request's earlier commits. Each stays until its job runs again."""
+"""Failures on a merge request's earlier commits.
+
+Each stays until its job runs again, or until its numbers become the golden.
+"""
 
 import functools
 from collections import Counter
@@ -7,16 +10,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bot.config import Config, Match
-from bot.errors import GitLabError
+from bot.errors import Forbidden, GitLabError, NotFound
 from bot.gitlab import Job
-from bot.judge import account
 from bot.judge.check import Evidence, Subject, conclude_all
-from bot.judge.other_runs import weighed
 from bot.model import Check
+from bot.pipelines.attempts import unless_attempts_disagree
 from bot.pipelines.commits import MOST_PIPELINES, MergeRequestPipelines
-from bot.pipelines.facts import Facts
-from bot.pipelines.goldens import goldens_at
-from bot.pipelines.jobs import PipelineJobs
+from bot.pipelines.facts import Facts, remembered_passes
+from bot.pipelines.goldens import changed_between, goldens_of
+from bot.pipelines.jobs import Carried, PipelineJobs
 from bot.pipelines.merges import select_among
 from bot.pipelines.peers import beside_peers
 from bot.pipelines.results import Result, read_results
@@ -36,6 +38,7 @@ class Failure(NamedTuple):
     cancelled: bool = False
     in_part: bool = False  # it passed, but left something unchecked with which no report passes
     is_trigger: bool = False  # it started no child, so it stands for the jobs that would be there
+    accepted_at: str = ""  # a commit with whose golden it passes; another golden opens it again
 
     @property
     def chain(self) -> tuple[str, ...]:
@@ -100,12 +103,33 @@ def to_watch(listings: Sequence[PipelineJobs], failures: Sequence[Failure]) -> t
     return tuple(s.pipeline.id for s in parents if s.pipeline.id in failing or not s.settled)
 
 
+def passes_that_hold(selection: Selection, known: Earlier) -> list[Result]:
+    """A pass whose artifacts have expired holds only for the golden that it passed."""
+    passes = remembered_passes(selection, known.passed)
+    if not passes:
+        return []
+    changed = _changed_since(known.commit, selection)
+    return [p for p in passes if changed is not None and not p.match.goldens_among(changed)]
+
+
+def _changed_since(commit: str, selection: Selection) -> set[str] | None:
+    """Return None if the commit is gone."""
+    roots = {root for s in selection.listings if s.config for root in s.config.golden_roots}
+    try:
+        return changed_between(selection.newest.project, commit, selection.commit, roots)
+    except (Forbidden, NotFound):
+        return None
+
+
 def with_open_failures(
-    facts: Facts, earlier: dict[str, list[PipelineJobs]], known: Earlier
+    facts: Facts,
+    earlier: dict[str, list[PipelineJobs]],
+    known: Earlier,
+    pipelines: MergeRequestPipelines | None = None,
 ) -> tuple[Facts, list[Failure]]:
     """Bring the known failures up to date. Also return them all, with the report's own."""
     selection = facts.selection
-    checks = weighed(facts.concluded.checks, facts.context.other_runs)
+    checks = facts.weighed_checks
     current = list(_verdicts(selection, facts.results, selection.assignments, checks))
     current += _owed_triggers(selection.commit, selection.childless)
     settled = {_id(result.assignment) for result in facts.results if _is_verdict(result)}
@@ -129,7 +153,7 @@ def with_open_failures(
     failures = list(known.failures)
     for batch in reversed(batches):
         failures = _updated(failures, batch)
-    own = [verdict.of for verdict in current if verdict.failed]
+    own = [verdict.of for verdict in current if verdict.failed or verdict.of.accepted_at]
     # A failure whose artifacts have expired is not ended by the same job's pass on other code.
     lost = {r.job.id for r in facts.results if r.job.has_result and not _is_verdict(r)}
     older = [
@@ -142,14 +166,56 @@ def with_open_failures(
     manual = {job.key for job in jobs if job.status == "manual"}
     older = [failure for failure in older if not (failure.cancelled and failure.job_key in manual)]
     older = _with_goldens(older, selection)
-    carried = [failure for failure in older if not _has_check(failure, facts)]
-    goldens, context = {failure.golden for failure in carried}, facts.context
+    owed = [failure for failure in older if not _has_check(failure, facts)]
+    if pipelines:
+        judged, is_whole = _by_new_goldens(owed, selection, pipelines)
+        older, complete = [judged.get(each, each) for each in older], complete and is_whole
+        owed = [judged.get(each, each) for each in owed]
+    owed = [failure for failure in owed if not failure.accepted_at]
+    ran = [failure for failure in owed if not failure.skipped]
+    owed = [f for f in owed if not (f.skipped and any(_ends(other, f) for other in ran))]
+    goldens, context = {failure.golden for failure in owed}, facts.context
     context = replace(
         context,
-        open_failures=list(_evidence_of(carried, {check.name for check in facts.concluded.checks})),
+        open_failures=list(_evidence_of(owed, {check.name for check in facts.concluded.checks})),
         unchecked=[e for e in context.unchecked if e.kind != "golden" or e.name not in goldens],
     )
     return replace(facts, context=context, complete=complete), [*older, *own]
+
+
+def _by_new_goldens(
+    failures: list[Failure], selection: Selection, pipelines: MergeRequestPipelines
+) -> tuple[dict[Failure, Failure], bool]:
+    """Judge again those whose golden has changed. Also tell whether GitLab served them all."""
+    changed_since = functools.cache(lambda commit: _changed_since(commit, selection))
+    tested = {pipeline.id: pipeline for pipeline in pipelines.pipelines if not pipeline.on_train}
+    judged, by_commit = {}, dict[str, list[Failure]]()
+    for failure in failures:
+        if failure.skipped or not failure.golden:
+            continue
+        changed = changed_since(failure.accepted_at or failure.commit)
+        if changed is None or failure.golden in changed:
+            judged[failure] = failure._replace(accepted_at="")
+            pipeline = tested.get(failure.pipeline)
+            if pipeline and (commit := pipelines.commit_of(pipeline)):
+                by_commit.setdefault(commit, []).append(failure)
+    is_whole = True
+    for commit, of_commit in by_commit.items():
+        over = Carried(commit, selection.commit, frozenset(f.golden or "" for f in of_commit))
+        listings = [replace(each, carried=over) for each in pipelines.of_commit(commit)]
+        before, jobs = select_among(commit, listings), {failure.job_id for failure in of_commit}
+        read = read_results([each for each in before.ran if each.job.id in jobs])
+        results = unless_attempts_disagree([each for of_job in read for each in of_job], before)
+        checks = conclude_all(each for result in results for each in result.evidence).checks
+        checks = beside_peers(checks, results, before)
+        verdicts = list(_verdicts(before, results, [], checks))
+        passed = {(v.of.job_id, v.of.golden) for v in verdicts if v.of.accepted_at}
+        passed -= {(v.of.job_id, v.of.golden) for v in verdicts if v.failed}
+        for failure in of_commit:
+            if (failure.job_id, failure.golden) in passed:
+                judged[failure] = failure._replace(accepted_at=selection.commit)
+        is_whole = is_whole and not any(result.transient for result in results)
+    return judged, is_whole
 
 
 def _id(assignment: Assignment) -> CheckId:
@@ -183,11 +249,9 @@ def _verdicts(
     namesakes = Counter(key[-1] for key in {job.key for job, _ in named})
 
     @functools.cache
-    def goldens_of(listing: PipelineJobs) -> set[str] | None:
+    def goldens_in(listing: PipelineJobs) -> set[str] | None:
         try:
-            return set(
-                goldens_at(listing.project, listing.pipeline.sha, listing.config or Config())
-            )
+            return set(goldens_of(listing, listing.config or Config()))
         except GitLabError:  # the account says so, and the verdict must get out all the same
             return None
 
@@ -195,13 +259,15 @@ def _verdicts(
         assignment: Assignment, match: Match, *, failed: bool, in_part: bool = False
     ) -> _Verdict:
         listing, job, golden = assignment.listing, assignment.job, match.golden
-        if failed and (goldens := goldens_of(listing)) is not None and golden not in goldens:
+        if failed and (goldens := goldens_in(listing)) is not None and golden not in goldens:
             golden = None
         shared = (takers[golden] if golden else namesakes[job.name]) > 1
         where = selection.commit, job.url, listing.pipeline.id
         name = assignment.name_of(match)
         failure = Failure(job.key, job.id, name, golden, *where, shared, not job.has_result)
         cancelled = (listing.blocker_of(job) or job).status == "canceled"
+        if not failed and listing.carried and golden in listing.carried.goldens:
+            failure = failure._replace(accepted_at=listing.carried.to)
         return _Verdict(failure._replace(cancelled=cancelled, in_part=in_part), failed)
 
     for result in filter(_is_verdict, results):
@@ -209,7 +275,7 @@ def _verdicts(
         is_let_through = any(check.status == "pass" and check.cause for check in own)
         job_failed = result.job.status == "failed" and not is_let_through
         failed = job_failed or any(check.status in ("fail", "error") for check in own)
-        in_part = not failed and _leaves_unchecked(result)
+        in_part = not failed and result.leaves_unchecked(*result.evidence)
         yield record(result.assignment, result.match, failed=failed or in_part, in_part=in_part)
     for each in assignments:
         if each.job.status == "canceled" or each.listing.blocker_of(each.job):
@@ -224,12 +290,6 @@ def _owed_triggers(commit: str, triggers: Sequence[Trigger]) -> Iterator[_Verdic
         ended = (listing.blocker_of(job) or job).status
         if ended == "canceled" and listing.config and listing.config.names_trigger(owed.chain):
             yield _Verdict(owed._replace(cancelled=True), failed=True)
-
-
-def _leaves_unchecked(result: Result) -> bool:
-    config = result.assignment.listing.config
-    judged = [account.UnderSuite(each, result.match.suite) for each in result.evidence]
-    return config is not None and any(e.strict for e in account.within_checks(judged, config))
 
 
 def _ends(run: Failure, failure: Failure) -> bool:
@@ -258,7 +318,12 @@ def _is_later(one: Failure, other: Failure) -> bool:
 def _updated(failures: list[Failure], verdicts: list[_Verdict]) -> list[Failure]:
     kept = [f for f in failures if not any(_ends(v.of, f) and _is_later(v.of, f) for v in verdicts)]
     new = (verdict.of for verdict in verdicts if verdict.failed)
-    return [*kept, *(each for each in new if not any(_ends(f, each) for f in kept))]
+    return [*kept, *(each for each in new if not any(_stands_for(f, each) for f in kept))]
+
+
+def _stands_for(known: Failure, new: Failure) -> bool:
+    """A later run that never happened stays owed, even if a refresh ends the known failure."""
+    return _ends(known, new) and not (new.skipped and _is_later(new, known))
 
 
 def _with_goldens(failures: list[Failure], selection: Selection) -> list[Failure]:
@@ -266,7 +331,7 @@ def _with_goldens(failures: list[Failure], selection: Selection) -> list[Failure
     config, listing = selection.config, selection.newest
     if config is None or not failures:
         return failures
-    goldens = set(goldens_at(listing.project, listing.pipeline.sha, config))
+    goldens = set(goldens_of(listing, config))
 
     def is_open(failure: Failure) -> bool:
         if failure.is_trigger:
@@ -293,9 +358,9 @@ def _has_check(failure: Failure, facts: Facts) -> bool:
     )
 
 
-def _evidence_of(carried: Sequence[Failure], names: set[str]) -> Iterator[Evidence]:
+def _evidence_of(owed: Sequence[Failure], names: set[str]) -> Iterator[Evidence]:
     """`names` are those of the checks that the report has."""
-    for failure in carried:
+    for failure in owed:
         commit = failure.commit[:8]
         name = f"{failure.name} ({commit})" if failure.name in names else failure.name
         names.add(name)

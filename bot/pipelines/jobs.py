@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from bot.config import Config, Match
 from bot.errors import ConfigError
@@ -15,6 +16,22 @@ def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+class Carried(NamedTuple):
+    """A pipeline's results are judged against the goldens of a later commit."""
+
+    tested: str  # the commit of the source branch
+    to: str
+    goldens: frozenset[str]  # those that differ between the two, and so are read at the later
+    taken: frozenset[tuple[str, ...]] = frozenset()  # the keys of the jobs that ran again since
+
+    def leaves_out(self, job: Job) -> bool:
+        """A trigger job that was started again answers for all that is under it."""
+        return job.key in self.taken or (
+            bool(job.triggers)
+            and any(job.triggers[: len(key) - 1] == (*key[:-2], key[-1]) for key in self.taken)
+        )
+
+
 @dataclass(eq=False)
 class PipelineJobs:
     project: Project  # where the pipeline ran, which may be a fork
@@ -26,6 +43,7 @@ class PipelineJobs:
     own_job: int | None = None  # the one that mrbot runs in
 
     switched_off: bool = False  # only the target branch's config takes any of its jobs
+    carried: Carried | None = None
 
     # These follow from the above.
     matched: list[tuple[Job, Match]] = field(init=False)
@@ -49,6 +67,9 @@ class PipelineJobs:
             elif chain not in with_jobs and self.config.may_match_under(chain):
                 # A trigger job passes once its child exists, so the child's own status counts.
                 self.childless.append(replace(trigger, status=child.status) if child else trigger)
+        if carried := self.carried:
+            self.matched = [pair for pair in self.matched if not carried.leaves_out(pair[0])]
+            self.childless = [job for job in self.childless if not carried.leaves_out(job)]
 
     def under(self, config: Config) -> "PipelineJobs":
         """Match the same jobs with another config."""
@@ -156,7 +177,7 @@ class PipelineJobs:
         if self.switched_off:
             jobs = self.jobs
         states = ((j.id, "" if j.pending and not self.is_held(j) else j.status) for j in jobs)
-        return digest(self.pipeline.id, sorted(states))
+        return digest(self.pipeline.id, sorted(states), *(self.carried or ())[:2])
 
     @property
     def jobs_digest(self) -> str:

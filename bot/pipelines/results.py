@@ -18,13 +18,15 @@ from bot.errors import (
     shortage,
 )
 from bot.gitlab import File, Job
+from bot.gitlab.lazy_files import LazyFiles
 from bot.gitlab.transport import PARALLEL
 from bot.gitlab.workers import large_files, workers
+from bot.judge import account
 from bot.judge.changes import Scope
 from bot.judge.check import Evidence, Subject
 from bot.judge.comparison import Comparison, compare_resume, compare_with_golden
 from bot.pipelines.artifacts import Artifacts, nothing_matches
-from bot.pipelines.goldens import goldens_at
+from bot.pipelines.goldens import goldens_of
 from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.select import Assignment, CheckId
 from bot.readers import Source
@@ -57,6 +59,12 @@ class Result:
     def id_of(self, evidence: Evidence) -> CheckId:
         return CheckId.of(self.job, self.match)._replace(is_resume=evidence.subject.golden is None)
 
+    def leaves_unchecked(self, *evidence: Evidence) -> bool:
+        """Tell whether its `evidence` leaves something unchecked with which no report passes."""
+        config = self.assignment.listing.config
+        judged = [account.UnderSuite(each, self.match.suite) for each in evidence]
+        return config is not None and any(e.strict for e in account.within_checks(judged, config))
+
     def without_numbers(self) -> "Result":
         """Drop what only a refresh needs, so that the runs of 1,500 jobs are not all held."""
         return replace(self, comparison=None, golden_file=None)
@@ -74,9 +82,9 @@ def read_results(
 ) -> Iterator[list[Result]]:
     """Yield the results of each assignment, in the order given.
 
-    Goldens are read at the pipeline's commit, as the tests saw them. So are the tests' own
-    settings, unless `tests_at` names another commit. Each run and golden is let go as soon as it
-    is compared, unless it `keeps_numbers`.
+    Goldens are read at the pipeline's commit, as the tests saw them, unless its results are
+    carried over. So are the tests' own settings, unless `tests_at` names another commit. Each run
+    and golden is let go as soon as it is compared, unless it `keeps_numbers`.
     """
     if not assignments:
         return
@@ -109,7 +117,7 @@ class _Reader:
         sha, repository = listing.pipeline.sha, listing.project.repository
         self._goldens = frozenset[str]()
         try:
-            self._goldens = frozenset(goldens_at(listing.project, sha, self._config))
+            self._goldens = frozenset(goldens_of(listing, self._config))
         except GitLabError:  # the account will say so; only open captures cannot do without it
             if any(assignment.match.open_captures for assignment in assignments):
                 raise
@@ -121,10 +129,17 @@ class _Reader:
                     goldens.append(path)
                 if test := self._config.test_config_path(match.suite, path):
                     tests.append(test)
-        self._files = repository.files(sha, [*goldens, *tests])
+        self._changed = listing.carried.goldens if listing.carried else frozenset()
+        unchanged = (path for path in goldens if path not in self._changed)
+        self._files = self._later_files = repository.files(sha, [*unchanged, *tests])
+        if listing.carried:
+            self._later_files = repository.files(listing.carried.to, self._changed & {*goldens})
         self._tests: Mapping[str, File] = self._files
         if tests_at:
             self._tests = ChainMap(repository.files(tests_at, tests), self._files)  # type: ignore[arg-type]
+
+    def _files_with(self, golden: str | None) -> LazyFiles:
+        return self._later_files if golden in self._changed else self._files
 
     def read(self, assignment: Assignment, *, with_numbers: bool) -> list[Result]:
         whole = Result(assignment, assignment.match)
@@ -137,7 +152,8 @@ class _Reader:
                 return [_unread(whole, error)]
             results = []
             for match in matches:
-                with large_files if self._files.is_large(match.golden) else nullcontext():
+                is_large = self._files_with(match.golden).is_large(match.golden)
+                with large_files if is_large else nullcontext():
                     result = self._result(Result(assignment, match), artifacts)
                     result = result if with_numbers else result.without_numbers()
                 results.append(result)
@@ -164,7 +180,7 @@ class _Reader:
         match = result.match
         try:
             cpu_budget.check()
-            result.golden_file = self._files.get(match.golden or "")
+            result.golden_file = self._files_with(match.golden).get(match.golden or "")
             test = self._test_config(result)
             if test and test.problem:
                 raise ConfigError(test.problem)

@@ -162,6 +162,11 @@ class Selection:
         return [listing for listing in self.listings if listing in used] or self.listings[:1]
 
     @property
+    def carried(self) -> list[PipelineJobs]:
+        """These are of earlier commits, since which only goldens have changed."""
+        return [listing for listing in self.listings if listing.carried]
+
+    @property
     def newest(self) -> PipelineJobs:
         return self.contributing[0]
 

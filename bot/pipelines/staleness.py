@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bot.errors import NotFound
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.pipelines.commits import merge_parents
-from bot.pipelines.goldens import PATHS, may_hold_goldens
+from bot.pipelines.goldens import changed_between
 from bot.pipelines.jobs import PipelineJobs
 from bot.pipelines.select import Selection
 from bot.pipelines.target import merged_with_former_target, predates_target
@@ -66,19 +66,11 @@ def changed_on_target(
         if not _is_merge_here(project, listing.pipeline):
             continue
         merged_with = merge_parents(project, listing.pipeline)[0]
-        paths = set(_changed_paths(project, merged_with, target.head, roots))
+        paths = changed_between(project, merged_with, target.head, roots)
         if paths and listing.pipeline.on_train:  # what the cars ahead change is not there yet
             with suppress(NotFound):
                 base = project.repository.merge_base(merged_with, target.head)
-                paths &= set(_changed_paths(project, base, target.head, roots))
+                paths &= changed_between(project, base, target.head, roots)
         matches = (each.match for each in selection.ran if each.listing is listing)
         changed[listing] = {path for match in matches for path in match.goldens_among(paths)}
     return changed
-
-
-def _changed_paths(project: Project, old: str, new: str, roots: set[str]) -> list[str]:
-    def read() -> list[str]:
-        difference = project.repository.difference(old, new, lambda f: may_hold_goldens(f, roots))
-        return sorted(difference.paths)
-
-    return project.cache.get(PATHS, (old, new, frozenset(roots)), read)

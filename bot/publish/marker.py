@@ -38,7 +38,7 @@ class Fingerprint(NamedTuple):
     pipelines: str  # a digest of the merge request and its list of pipelines
     parents: tuple[int, ...] = ()  # the pipelines that have children
     children_at: int = 0  # when the last of those changed
-    golden_roots: tuple[str, ...] = ()  # for a merged result: the folders to watch on the target
+    golden_roots: tuple[str, ...] = ()  # the folders to watch on the target
     target_goldens: str = ""  # a digest of those
 
 
@@ -56,6 +56,7 @@ class Marker:
     name: str | None = None
     by_given_config: bool = False
     target_runs: tuple[Listed, ...] = ()  # the report is made again when these change
+    own_roots: tuple[str, ...] = ()  # the goldens' folders, if the merge request changes any
 
     def after(self, stored: "Marker", newest_note: int) -> "Marker":
         """Remember what the authors of the notes so far were shown."""
@@ -81,6 +82,8 @@ class Marker:
         }
         if self.target_runs:
             more["target"] = self.target_runs
+        if self.own_roots:
+            more["roots"] = self.own_roots
         packed = zlib.compress(json.dumps(more, separators=(",", ":")).encode(), 9)
         return {
             "pipeline": self.order.pipeline,
@@ -133,6 +136,7 @@ class Marker:
                 fingerprint=Fingerprint(*_tuples(more["stamp"])) if more["stamp"] else None,
                 earlier=Earlier(failures, marker.commit, more["until"], watched, passed),
                 target_runs=tuple(Listed(*each) for each in more.get("target", ())),
+                own_roots=tuple(more.get("roots", ())),
             )
         except (LookupError, ValueError, TypeError, zlib.error):
             return marker

@@ -109,6 +109,16 @@ def _refuse_lfs_pointer(name: str, head: bytes) -> None:
         )
 
 
+def _refuse_conflict_markers(name: str, data: bytes) -> None:
+    """A log may quote them, and a table would read both sides as its rows."""
+    starts = data.startswith(b"<<<<<<< ") or b"\n<<<<<<< " in data
+    if starts and b"\n>>>>>>> " in data and name.endswith(_DATA_SUFFIXES):
+        raise ReadError(
+            f"`{name}` holds git's conflict markers. Take the target branch's version of it, run"
+            " the pipeline, and refresh again."
+        )
+
+
 def _refuse_wandb(name: str, head: bytes) -> None:
     """Only wandb's own Go program reads these."""
     if head.startswith(b":W&B"):
@@ -137,6 +147,7 @@ def _detected(document: Document, options: ReadOptions) -> Format:
 
 
 def _read_whole(name: str, data: bytes, options: ReadOptions) -> Run:
+    _refuse_conflict_markers(name, data)
     try:
         document = open_document(name, data, options)
         if document.text.strip() in ("", "{}", "[]"):

@@ -8,6 +8,7 @@ from bot.errors import GitLabError, Refusal, TokenError, UsageError
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.model.outcome import Outcome
 from bot.pipelines import find
+from bot.pipelines.carry import carried_among
 from bot.pipelines.commits import MergeRequestPipelines
 from bot.pipelines.merges import select_among, without_replaced
 from bot.pipelines.part import Part
@@ -31,10 +32,10 @@ def refresh(project: Project, iid: int, request: Request, asker: Asker, part: Pa
         raise Refusal(f"The merge request is {state}. Reopen it, or refresh in a new one.")
     # Who may write where is the repository's to say, whatever config the bot was given.
     target = Target.of(project, mr, Part(part.name))
-    guards.check_asker(target, asker.user)
     listed = project.merge_requests.pipelines(iid)
     try:
-        selection = _chosen(project, mr, listed, request, part)
+        guards.check_asker(target, asker.user)
+        selection = _chosen(project, mr, listed, request, asker, part)
     except (Refusal, GitLabError):
         # Having no right to push is the better explanation, and a fork may be unreadable.
         guards.writable_head(project, mr, request.pipelines or [p.id for p in listed[:1]], request)
@@ -87,12 +88,20 @@ def _chosen(
     mr: MergeRequest,
     listed: list[Pipeline],
     request: Request,
+    asker: Asker,
     part: Part,
 ) -> Selection:
     """Take the pipelines that are named, or else the ones that a report would show."""
-    pipelines = MergeRequestPipelines(project, listed, head_of(project, mr), part)
-    if request.pipelines:
-        named = [_named(project, mr, listed, number) for number in request.pipelines]
+    head = head_of(project, mr)
+    pipelines = MergeRequestPipelines(project, listed, head, part)
+    named = [_named(project, mr, listed, number) for number in request.pipelines]
+    # Only who saw the results beside the head's goldens may write over those.
+    reached = (p for p in listed if asker.shown and p.id == asker.shown.reached)
+    if head and any(pipelines.commit_of(pipeline) == head for pipeline in reached):
+        target = Target.of(project, mr, part)
+        if selection := carried_among(named, pipelines, target, head):
+            return selection
+    if named:
         commits = {pipelines.commit_of(pipeline) for pipeline in named}
         listings = [listing for pipeline in named if (listing := pipelines.listing(pipeline))]
         if len(commits) > 1:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from bot.config import Config, Settings
 from bot.disk import folders, trees
@@ -15,6 +16,7 @@ from bot.judge.comparison import Comparison, compare_versions, read_golden
 from bot.model import Report, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
+from bot.pipelines.carry import configs_of_other_parts, is_golden
 from bot.pipelines.part import Part
 from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
@@ -72,21 +74,44 @@ def _beside(golden: Path, config: Config) -> list[Run]:
     return runs
 
 
+class Checkout(NamedTuple):
+    root: Path
+    head: str
+
+
+def checkout_at(folder: Path) -> Checkout:
+    answer = _git(folder, "rev-parse", "--show-toplevel", "HEAD")
+    if answer is None:
+        raise UsageError("--local must be run in a git checkout of the pipeline's branch.")
+    root, head = answer.splitlines()
+    return Checkout(Path(root), head)
+
+
+def _git(folder: Path, *words: str) -> str | None:
+    try:
+        done = subprocess.run(["git", *words], cwd=folder, capture_output=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return os.fsdecode(done.stdout)
+
+
+def _differs_in_goldens(root: Path, selection: Selection, target: Target | None) -> bool:
+    """Tell whether nothing else has changed since. The checkout's commits may not be pushed."""
+    changed = _git(root, "diff-tree", "-r", "-z", "--name-only", selection.commit, "HEAD") or ""
+    others = [target.config, *configs_of_other_parts(target)] if target else []
+    configs = [config for config in (selection.config, *others) if config]
+    paths = changed.split("\0")[:-1]
+    return bool(paths) and all(is_golden(path, *configs) for path in paths)
+
+
 def refresh_checkout(
     selection: Selection, request: Request, folder: Path, part: Part, target: Target | None
 ) -> Outcome:
     """For forks and protected branches: make the same change, for its owner to commit."""
-    try:
-        asked = ["git", "rev-parse", "--show-toplevel", "HEAD"]
-        answer = subprocess.run(asked, cwd=folder, capture_output=True, text=True, check=True)
-    except (OSError, subprocess.CalledProcessError):
-        raise UsageError(
-            "--local must be run in a git checkout of the pipeline's branch."
-        ) from None
-    top, head = answer.stdout.splitlines()
-    if not guards.is_of(selection, head):
+    root, head = checkout_at(folder)
+    if not (guards.is_of(selection, head) or _differs_in_goldens(root, selection, target)):
         raise guards.not_tested(selection, head)
-    refresh, root = prepare(selection, request, None, part, target), Path(top)
+    refresh = prepare(selection, request, None, part, target)
     for path in list(refresh.plan.files):
         tested = refresh.results_for(path)[0].golden_file
         here = (root / path).read_bytes() if (root / path).is_file() else None

@@ -2,17 +2,14 @@
 
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
-from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from bot.config import CONFIG_PATH, Config, suites
-from bot.errors import ConfigError, Refusal, UsageError
+from bot.errors import Refusal
 from bot.gitlab import Job, MergeRequest, Project, User
 from bot.model.shown import ShownJobs
-from bot.pipelines.goldens import may_hold_goldens
-from bot.pipelines.part import Part
+from bot.pipelines.carry import only_goldens
 from bot.pipelines.select import Selection
 from bot.pipelines.target import Target
 from bot.refresh.syntax import Request
@@ -67,7 +64,11 @@ def writable_head(
     """The branch itself is read: the merge request may not know of a push yet."""
     name = f"`{mr.source_branch}`"
     if mr.from_fork:
-        raise cannot_push(f"The branch {name} is in a fork.", project, pipelines, request)
+        reason = (
+            f"The branch {name} is in a fork, to which mrbot pushes for nobody. If the report"
+            " links to `refresh.patch`, `git apply` takes that with no token."
+        )
+        raise cannot_push(reason, project, pipelines, request)
     branch = project.repository.branch(mr.source_branch)
     if branch is None:
         raise Refusal(f"The branch {name} no longer exists. Push it again.")
@@ -95,34 +96,9 @@ def check_tested(target: Target, selection: Selection, head: str) -> None:
     """A pipeline is still good if only goldens changed since: a second run can cost hours."""
     if is_of(selection, head):
         return
-    own = target.config or selection.config or target.settings
-    configs = [own, *_configs_of_other_parts(target)]
-    roots = {root for config in configs for root in config.golden_roots}
-    other_folders = []
-
-    def is_golden(path: str) -> bool:
-        return suites.may_be_golden(path) and any(config.suites_of(path) for config in configs)
-
-    def holds_goldens(folder: str) -> bool:
-        if may_hold_goldens(folder, roots):
-            return True
-        other_folders.append(folder)
-        return False
-
-    paths = target.project.repository.difference(selection.commit, head, holds_goldens).paths
-    # An empty commit is how people ask for a new run.
-    if other_folders or not all(map(is_golden, paths)) or not paths:
+    config = target.config or selection.config or target.settings
+    if not only_goldens(target, config, selection.commit, head):
         raise not_tested(selection, head)
-
-
-def _configs_of_other_parts(target: Target) -> list[Config]:
-    project, ref, configs = target.project, f"refs/heads/{target.mr.target_branch}", []
-    files = (PurePosixPath(entry.path) for entry in project.repository.entries(ref, ".mrbot"))
-    for name in {None, *(file.stem for file in files if file.suffix == ".yml")}:
-        with suppress(ConfigError, UsageError):  # a broken part vouches for no file
-            if name != target.part.name and (config := Part(name).config_at(project, ref)):
-                configs.append(config)
-    return configs
 
 
 def why_unseen(

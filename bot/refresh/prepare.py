@@ -14,7 +14,7 @@ from bot.model import Check, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
 from bot.pipelines.facts import Facts, facts_of, read
-from bot.pipelines.goldens import goldens_at
+from bot.pipelines.goldens import goldens_of
 from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.part import Part
 from bot.pipelines.results import Result
@@ -150,9 +150,9 @@ def prepare(
     if not facts.causes_known and (request.causes or any(map(has_doubts, facts.concluded.checks))):
         raise GitLabError("The job's other runs, on which its verdict rests, could not be read.")
     comparisons = [result.comparison for result in chosen if result.comparison]
-    goldens = goldens_at(listing.project, listing.pipeline.sha, listing.config)
+    goldens = goldens_of(listing, listing.config)
     firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
-    neighbours = [*_neighbours(selection, goldens, firsts), *(c.golden for c in comparisons)]
+    neighbours = [*neighbours_of(selection, goldens, firsts), *(c.golden for c in comparisons)]
     names = {evidence.subject.name for result in chosen for evidence in result.evidence}
     checks = [check for check in facts.report.checks if check.name in names]
     plan = plan_refresh(checks, comparisons, request, neighbours)
@@ -205,7 +205,7 @@ def _chosen(
     return chosen
 
 
-def _neighbours(selection: Selection, goldens: list[str], firsts: list[str]) -> list[Run]:
+def neighbours_of(selection: Selection, goldens: list[str], firsts: list[str]) -> list[Run]:
     """Read a few goldens from each folder that gets a new one."""
     listing, paths, runs = selection.newest, [], []
     for folder in {posixpath.dirname(path) for path in firsts}:

@@ -43,19 +43,22 @@ def choose(
 
     `asked` is the pipeline that `mrbot run` was given, which gets a report whatever it holds.
     """
+    was_carried = False
     for commit, listings, merges in commits:
         is_head = commit == head or head is None
         if stored and not is_head and all(s.pipeline.id < stored.order.pipeline for s in listings):
             break
         reportable = _reportable(listings, stored, asked)
         if not reportable:
+            if stored and is_head and listings:
+                was_carried = all(s.pipeline.id not in stored.shown.pipelines for s in listings)
             continue
         selection = select(commit, reportable, merges)
         shown = stored and stored.seen and stored.seen.results == selection.results_digest
         if not shown or any(listing.pipeline.id == asked for listing in reportable):
             return Publish(selection)
         return Current(selection) if is_head else Outdated(selection)
-    return Outdated() if stored and head and stored.commit != head else None
+    return Outdated() if stored and head and (stored.commit != head or was_carried) else None
 
 
 def _reportable(
@@ -75,6 +78,8 @@ def _reportable(
         broken = failed and (stored is not None or with_results)
         return bool(listing.matched) or broken or listing.pipeline.id in shown
 
+    if any(listing.carried for listing in listings):
+        return listings
     if with_results:
         return [s for s in listings if s.relevant or (s.reported and has_a_say(s))]
     return [listing for listing in listings if has_a_say(listing)]

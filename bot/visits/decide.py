@@ -6,6 +6,7 @@ from typing import NamedTuple
 from bot.model import Report
 from bot.model.shown import ShownJobs
 from bot.pipelines.jobs import PipelineJobs
+from bot.pipelines.select import Selection
 from bot.pipelines.staleness import moved_on
 from bot.publish.marker import Marker, Order, State
 from bot.render.sections import headline
@@ -35,8 +36,8 @@ def decide(situation: Situation) -> Writes | None:
         return _of_new_report(situation, news)
     if stored and isinstance(news, SameReport):
         # The status may have been refused, or a slow reader may have put its own over it.
-        listings = situation.by_commit[news.selection.commit]
-        return Writes(replace(stored, order=_order(listings)), [Status(listings, stored.status)])
+        status = Status(situation.by_commit[news.selection.commit], stored.status)
+        return Writes(replace(stored, order=_order(situation, news.selection)), [status])
     if stored and isinstance(news, LeftBehind):
         status = _of_untested_head(situation, news.head, stored)
         return Writes(
@@ -51,7 +52,7 @@ def _of_new_report(situation: Situation, news: NewReport) -> Writes:
     others = facts.context.other_runs
     has_an_excuse = any(check.cause in ("inherited", "flaky") for check in report.checks)
     marker = Marker(
-        _order(situation.by_commit[commit]),
+        _order(situation, facts.selection),
         commit,
         report.verdict if report.checks else "empty",
         _shown_jobs(news, situation.stored),
@@ -61,6 +62,7 @@ def _of_new_report(situation: Situation, news: NewReport) -> Writes:
         name=situation.part.name,
         by_given_config=situation.part.given_config is not None,
         target_runs=others.listed if has_an_excuse or others.target_is_running else (),
+        own_roots=news.own_roots,
     )
     statuses = [Status(situation.by_commit[commit], marker.status, headline(report))]
     if head and commit != head:
@@ -68,7 +70,8 @@ def _of_new_report(situation: Situation, news: NewReport) -> Writes:
     return Writes(marker, statuses, report)
 
 
-def _order(listings: list[PipelineJobs]) -> Order:
+def _order(situation: Situation, selection: Selection) -> Order:
+    listings = situation.by_commit[selection.commit] or selection.carried
     jobs = [job for each in listings for job in (*each.jobs, *each.triggers)]
     newest_job = max((job.id for job in jobs), default=0)
     return Order(listings[0].pipeline.id, newest_job, sum(job.ended for job in jobs))
@@ -81,15 +84,19 @@ def _state(situation: Situation, news: NewReport) -> State | None:
     has_a_say = situation.is_asked or report.pending or has_tests or carries
     if situation.wants_status is False or not has_a_say:
         return None
-    if report.pending:
+    # The head's pipeline does not wait for a job of an earlier commit.
+    if report.pending and not any(each.waiting for each in news.facts.selection.carried):
         return "pending"
     return "success" if report.verdict == "pass" and not news.voids_a_pass else "failed"
 
 
 def _of_untested_head(situation: Situation, head: str, marker: Marker) -> Status:
-    """An open failure keeps the head from being merged."""
-    still_failing = marker.earlier.failures and situation.wants_status is not False
-    return Status(situation.by_commit[head], "failed" if still_failing else None)
+    """It is not to be merged, unless its tests may yet start and no failure is open."""
+    listings = situation.by_commit[head]
+    is_failing = any(not failure.accepted_at for failure in marker.earlier.failures)
+    had_a_say = marker.status is not None
+    fails = is_failing or (had_a_say and not any(each.waiting for each in listings))
+    return Status(listings, "failed" if fails and situation.wants_status is not False else None)
 
 
 def _shown_jobs(news: NewReport, stored: Marker | None) -> ShownJobs:

@@ -1,20 +1,23 @@
 """What a visit finds out about a merge request's comment. It asks GitLab only what it needs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.gitlab.cache import Kind
-from bot.pipelines import failures, staleness
+from bot.pipelines import conflicts, failures, staleness
+from bot.pipelines.attempts import unless_attempts_disagree
+from bot.pipelines.carry import carried_to
 from bot.pipelines.commits import MergeRequestPipelines
-from bot.pipelines.facts import Facts, clean_passes, facts_of, read, remembered_passes
+from bot.pipelines.facts import Facts, clean_passes, facts_of, read, with_patch
 from bot.pipelines.failures import Earlier
 from bot.pipelines.jobs import PipelineJobs, digest
 from bot.pipelines.merges import merges_of, without_replaced
 from bot.pipelines.own_changes import for_merge_request, with_switched_off
 from bot.pipelines.part import Part
+from bot.pipelines.results import Result
 from bot.pipelines.select import Selection
 from bot.pipelines.target import Target, head_of, retargeted_at
 from bot.publish import comment, fingerprint
@@ -29,10 +32,12 @@ UNPOSTED = Kind[Marker | None](5_000)
 class Asked(NamedTuple):
     """What `mrbot run` has just read of its pipeline, for this merge request."""
 
+    pipeline: int
     facts: Facts
     target: Target
     full_report: str | None  # the address of `report.html`
     may_fail: bool = False  # it runs in a job with `allow_failure`
+    patch_url: str | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,11 @@ class Visit:
     def key(self) -> tuple[int, int, str | None]:
         return self.project.id, self.mr.iid, self.part.name
 
+    def remembered_passes(self, selection: Selection) -> list[Result]:
+        if self.stored is None or self.part.given_config:
+            return []
+        return failures.passes_that_hold(selection, self.stored.earlier)
+
     def digest_of(self, pipelines: list[Pipeline]) -> str:
         return fingerprint.digest_of(self.mr, self.notes, pipelines, self.part)
 
@@ -89,6 +99,7 @@ class NewReport(NamedTuple):
     earlier: Earlier  # what the next report must know of this one
     seen: Digests
     voids_a_pass: bool  # what was compared is not what would be merged
+    own_roots: tuple[str, ...] = ()  # where the target's goldens may conflict with its own
 
 
 class SameReport(NamedTuple):
@@ -131,11 +142,12 @@ def look(visit: Visit, listed: list[Pipeline]) -> Situation | None:
     if not (listed or asked or stored):
         return None
     head = head_of(visit.project, visit.mr)
-    given = asked.facts.selection.listings if asked else []
+    listings = asked.facts.selection.listings if asked else []
+    given = [replace(each, carried=None) if each.carried else each for each in listings]
     commits = _Commits(
         visit, head, MergeRequestPipelines(visit.project, listed, head, visit.part, given)
     )
-    choice = choose(commits, head, stored, given[0].pipeline.id if given else None)
+    choice = choose(commits, head, stored, asked.pipeline if asked else None)
     news: NewReport | SameReport | LeftBehind | None = None
     begun = Fingerprint("", children_at=children_at)
     selection = choice.selection if choice else None
@@ -143,11 +155,11 @@ def look(visit: Visit, listed: list[Pipeline]) -> Situation | None:
     if head and isinstance(choice, Outdated) and not has_news:
         news = LeftBehind(head)
     elif selection:
-        # Before the target is examined, so that a push in between shows at the next visit.
-        roots = staleness.watched_roots(visit.project, selection)
-        begun = begun._replace(golden_roots=roots, target_goldens=visit.target_goldens(roots))
         is_shown = isinstance(choice, Current) and not has_news and _holds(visit, selection, head)
         news = SameReport(selection) if is_shown else _new_report(visit, selection, commits)
+        own_roots = news.own_roots if isinstance(news, NewReport) else stored and stored.own_roots
+        roots = _watch_target(visit, selection, own_roots or ())
+        begun = begun._replace(golden_roots=roots, target_goldens=visit.target_goldens(roots))
     return Situation(
         news,
         stored,
@@ -172,6 +184,7 @@ class _Commits:
     listings: dict[str, list[PipelineJobs]] = field(default_factory=dict)
     replaced: dict[str, list[PipelineJobs]] = field(default_factory=dict)
     earlier: dict[str, list[PipelineJobs]] = field(default_factory=dict)
+    carried: list[PipelineJobs] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[Tested]:
         visit = self.visit
@@ -181,6 +194,10 @@ class _Commits:
             kept = without_replaced(visit.project, visit.mr, visit.notes, listings)
             self.listings[commit] = listings
             self.replaced[commit] = [each for each in listings if each not in kept]
+            if commit == self.head and any(other != commit for other in self.pipelines.commits()):
+                target = _shared_target(visit)
+                self.carried = carried_to(commit, kept, self.pipelines, target, visit.notes)
+                kept = [*kept, *self.carried]
             yield Tested(commit, kept, merges_of(commit, kept))
 
     @property
@@ -200,7 +217,8 @@ class _Commits:
     @property
     def all_listings(self) -> tuple[PipelineJobs, ...]:
         own = (each for listings in self.listings.values() for each in listings)
-        return tuple({each.pipeline.id: each for each in (*own, *self.earlier_listings)}.values())
+        every = (*self.carried, *own, *self.earlier_listings)
+        return tuple({each.pipeline.id: each for each in every}.values())
 
 
 def _shared_target(visit: Visit) -> Target:
@@ -224,32 +242,52 @@ def _holds(visit: Visit, selection: Selection, head: str | None) -> bool:
     stored = visit.stored
     if stored is None or stored.shows == "old" or not visit.target_runs_hold:
         return False
-    return stored.seen == _around(visit, selection.within(stored.shown.pipelines), head)[1]
+    _watch_target(visit, selection, stored.own_roots)
+    roots, shown = stored.own_roots, selection.within(stored.shown.pipelines)
+    in_conflict = conflicts.conflicts_of(selection, visit.target, head, roots) if roots else []
+    return stored.seen == _around(visit, shown, head, in_conflict)[1]
+
+
+def _watch_target(visit: Visit, selection: Selection, own: tuple[str, ...]) -> tuple[str, ...]:
+    """Call it before the target is examined, so that a push in between shows at the next visit."""
+    roots = tuple(sorted({*own, *staleness.watched_roots(visit.project, selection)}))
+    visit.target_goldens(roots)
+    return roots
 
 
 def _around(
-    visit: Visit, selection: Selection, head: str | None
+    visit: Visit, selection: Selection, head: str | None, in_conflict: Sequence[str]
 ) -> tuple[staleness.Staleness, Digests]:
     stale = staleness.staleness(visit.project, visit.mr, visit.notes, selection)
     if head and selection.commit != head:
         stale.reasons.append(staleness.moved_on(head))
     config = fingerprint.config_digest(visit.part)
-    around = visit.mr.target_branch, retargeted_at(visit.notes), config
+    around = visit.mr.target_branch, retargeted_at(visit.notes), config, *in_conflict
     return stale, Digests(selection.results_digest, digest(stale.reasons, around))
 
 
 def _new_report(visit: Visit, selection: Selection, commits: _Commits) -> NewReport:
-    known, asked = commits.known, visit.asked.facts if visit.asked else None
-    remembers = visit.part.given_config is None
-    passes = remembered_passes(selection, known.passed) if remembers else []
-    if asked and asked.selection.listings == selection.listings and not passes:
-        facts = asked
+    known, asked = commits.known, visit.asked
+    passes = visit.remembered_passes(selection)
+    if asked and asked.facts.selection.listings == selection.listings and not passes:
+        facts = asked.facts
     else:
-        at_hand = [r for r in asked.results if r.job.archive_size is not None] if asked else []
-        facts = facts_of(selection, read(selection, known=[*at_hand, *passes]), visit.part)
-        facts = for_merge_request(facts, visit.target, commits.head)
-    facts, still_open = failures.with_open_failures(facts, commits.earlier, known)
-    stale, seen = _around(visit, facts.selection, commits.head)
+        at_hand = (
+            [r for r in asked.facts.results if r.job.archive_size is not None] if asked else []
+        )
+        results = unless_attempts_disagree(read(selection, known=[*at_hand, *passes]), selection)
+        facts = for_merge_request(
+            facts_of(selection, results, visit.part), visit.target, commits.head
+        )
+    if asked and _offered(facts) == _offered(asked.facts):
+        facts = with_patch(facts, asked.patch_url)
+    own_roots = conflicts.roots_to_watch(facts, visit.target)
+    _watch_target(visit, selection, own_roots)
+    facts = conflicts.with_conflicts(facts, visit.target, commits.head)
+    facts, still_open = failures.with_open_failures(
+        facts, commits.earlier, known, commits.pipelines
+    )
+    stale, seen = _around(visit, facts.selection, commits.head, facts.context.conflicts)
     facts = replace(facts, context=replace(facts.context, out_of_date=stale.reasons))
     ended = failures.last_end(commits.all_listings) if facts.complete else 0
     earlier = Earlier(
@@ -257,6 +295,11 @@ def _new_report(visit: Visit, selection: Selection, commits: _Commits) -> NewRep
         selection.commit,
         max(known.until, ended),
         failures.to_watch(commits.earlier_listings, still_open),
-        clean_passes(facts) if remembers else frozenset(),
+        frozenset() if visit.part.given_config else clean_passes(facts),
     )
-    return NewReport(facts, earlier, seen, stale.voids_a_pass)
+    return NewReport(facts, earlier, seen, stale.voids_a_pass, own_roots)
+
+
+def _offered(facts: Facts) -> tuple[str, set[str | None]]:
+    """Say of which commit and jobs a refresh would take the numbers."""
+    return facts.selection.commit, {c.url for c in facts.weighed_checks if c.refreshable}

@@ -8,19 +8,24 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bot.config import CONFIG_PATH
-from bot.errors import ConfigError, Forbidden, UsageError
-from bot.gitlab import Pipeline, Project
+from bot.errors import ConfigError, Forbidden, GitLabError, UsageError
+from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.model import Report
 from bot.pipelines import find
-from bot.pipelines.commits import source_commit
-from bot.pipelines.facts import Progress, facts_of, read, with_local_command
+from bot.pipelines.attempts import unless_attempts_disagree
+from bot.pipelines.carry import selection_with_carried
+from bot.pipelines.commits import MergeRequestPipelines, source_commit
+from bot.pipelines.conflicts import with_conflicts
+from bot.pipelines.facts import Facts, Progress, facts_of, read, with_local_command, with_patch
 from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.no_suite import with_jobs_of_no_suite
 from bot.pipelines.other_runs import with_other_runs
 from bot.pipelines.own_changes import for_merge_request
 from bot.pipelines.part import WHOLE, Part
-from bot.pipelines.select import select
+from bot.pipelines.results import Result
+from bot.pipelines.select import Selection, select
 from bot.pipelines.target import Target, head_of
+from bot.refresh.patch import patch_of
 from bot.text import count, listed
 from bot.visits.former_token import fold_former_comments
 from bot.visits.look import Asked, Visit
@@ -43,6 +48,8 @@ class RunOptions:
     full_report: str | None = None  # the address of `report.html`
     progress: Callable[[], AbstractContextManager[Progress | None]] = nullcontext
     show: Callable[[Report], None] = lambda report: None
+    save_patch: Callable[[bytes], None] | None = None
+    patch_url: str | None = None  # where that will be
 
 
 class Ran(NamedTuple):
@@ -57,13 +64,17 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Ran
     merge_requests = find.merge_requests_of(project, pipeline, options.iid)
     listing = _listing_when_ready(project, pipeline, options)
     selection = select(source_commit(listing.project, pipeline), [listing])
+    passes: list[Result] = []
+    if merge_requests and not listing.relevant:
+        selection, passes = _with_carried(selection, *merge_requests[0], options.part)
     with options.progress() as progress:
-        facts = facts_of(selection, read(selection, progress=progress), options.part)
+        results = read(selection, known=passes, progress=progress)
+    facts = facts_of(selection, unless_attempts_disagree(results, selection), options.part)
     if not merge_requests:
         facts = with_jobs_of_no_suite(with_other_runs(facts, None, options.part))
     shown = facts = with_local_command(facts)
     visits: list[Asked] = []
-    unsaved = None
+    unsaved, patch_url = None, None
     try:
         for owner, mr in merge_requests:
             target, head = Target.of(owner, mr, options.part), head_of(owner, mr)
@@ -72,11 +83,15 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Ran
                 # A train's commit may be squashed, and then names no head.
                 is_behind = head not in (None, selection.commit) and not pipeline.on_train
                 shown = own.with_notes(NOT_THE_HEAD) if is_behind else own
+                shown = with_conflicts(shown, target, head)
             may_fail = _may_fail(listing, options.own_job)
-            visits.append(Asked(own, target, options.full_report, may_fail))
+            visits.append(Asked(pipeline.id, own, target, options.full_report, may_fail))
     finally:  # what has been read is shown, whatever GitLab does next
         try:
-            options.show(shown.report)
+            try:
+                patch_url = _save_patch(shown, options)
+            finally:
+                options.show(with_patch(shown, patch_url).report if patch_url else shown.report)
         except UsageError as error:  # `--output` cannot be written, but the comment can
             unsaved = error
     is_watched = _is_watched(project, pipeline, options.part)
@@ -85,12 +100,39 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Ran
     lacks_status = False
     if not options.dry_run:
         for asked in visits:
-            lacks_status = _visit(asked) or lacks_status
+            lacks_status = _visit(asked._replace(patch_url=patch_url)) or lacks_status
         if is_watched:
             _keep_issue(Watcher(project, pipeline.ref, options.part, facts))
     if problem := listing.config_error or unsaved:
         raise problem
     return Ran(shown.report, shown.complete, lacks_status)
+
+
+def _with_carried(
+    own: Selection, project: Project, mr: MergeRequest, part: Part
+) -> tuple[Selection, list[Result]]:
+    """For a pipeline with no compared job. Also return the passes that the comment remembers."""
+    head = head_of(project, mr)
+    if head != own.commit:
+        return own, []
+    visit = Visit(project, mr, project.merge_requests.conversation(mr.iid).notes(), part)
+    listed = project.merge_requests.pipelines(mr.iid)
+    pipelines = MergeRequestPipelines(project, listed, own.commit, part, own.listings)
+    selection = selection_with_carried(pipelines, visit.target, visit.notes, own.commit)
+    return (selection, visit.remembered_passes(selection)) if selection else (own, [])
+
+
+def _save_patch(facts: Facts, options: RunOptions) -> str | None:
+    """Return its address, if there is one."""
+    if options.save_patch is None:
+        return None
+    try:
+        patch = patch_of(facts)
+    except GitLabError as error:  # the verdict must get out all the same
+        log.warning("No patch is written. %s", error)
+        patch = b""
+    options.save_patch(patch)
+    return options.patch_url if patch else None
 
 
 def _keep_issue(watcher: Watcher) -> None:

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bot.errors import Refusal, UsageError
-from bot.gitlab import MergeRequest, Note, Project
+from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.model.outcome import Outcome
 from bot.pipelines import find
-from bot.pipelines.commits import source_commit
+from bot.pipelines.carry import carried_among
+from bot.pipelines.commits import MergeRequestPipelines, source_commit
 from bot.pipelines.jobs import list_jobs
 from bot.pipelines.merges import select_among
 from bot.pipelines.part import Part
-from bot.pipelines.target import Target
+from bot.pipelines.select import Selection
+from bot.pipelines.target import Target, head_of
 from bot.publish import own_notes
 from bot.publish.marker import Marker
 from bot.refresh import branch, commit, disk
@@ -103,11 +105,23 @@ def _own_asker(project: Project) -> Asker:
 
 def into_checkout(project: Project, iid: int | None, request: Request, part: Part) -> Outcome:
     pipelines = [find.pipeline_by_id(project, number, iid) for number in request.pipelines]
-    listings = [list_jobs(project, pipeline, part) for pipeline in pipelines]
-    commits = {source_commit(each.project, each.pipeline) for each in listings}
-    if len(commits) > 1:
-        raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
-    [tested] = commits
     owners = find.merge_requests_of(project, pipelines[0], iid)
     target = Target.of(*owners[0], part) if owners else None
-    return disk.refresh_checkout(select_among(tested, listings), request, Path(), part, target)
+    selection = _as_in_the_report(pipelines, target) if target else None
+    if selection is None:
+        listings = [list_jobs(project, pipeline, part) for pipeline in pipelines]
+        commits = {source_commit(each.project, each.pipeline) for each in listings}
+        if len(commits) > 1:
+            raise Refusal("Those pipelines tested different commits. Ask for one at a time.")
+        selection = select_among(commits.pop(), listings)
+    return disk.refresh_checkout(selection, request, Path(), part, target)
+
+
+def _as_in_the_report(named: list[Pipeline], target: Target) -> Selection | None:
+    """In a checkout of the head, results that carry over are set against its goldens."""
+    project, head = target.project, head_of(target.project, target.mr)
+    if head is None or head != disk.checkout_at(Path()).head:
+        return None
+    listed = project.merge_requests.pipelines(target.mr.iid)
+    pipelines = MergeRequestPipelines(project, listed, head, target.part)
+    return carried_among(named, pipelines, target, head)

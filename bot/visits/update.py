@@ -1,17 +1,20 @@
 """Make a merge request's comment and status current: look, decide, and apply."""
 
 import logging
+import re
 from dataclasses import replace
 from typing import NamedTuple
 
 from bot.errors import GitLabError
 from bot.gitlab import Pipeline
-from bot.pipelines.jobs import PipelineJobs, list_jobs
+from bot.pipelines.facts import Facts, with_patch
+from bot.pipelines.jobs import PipelineJobs, digest, list_jobs
 from bot.pipelines.part import Part
 from bot.pipelines.staleness import moved_on
 from bot.pipelines.target import head_of
 from bot.publish import comment, commit_status, fingerprint
 from bot.publish.marker import Fingerprint, Marker
+from bot.refresh import patch
 from bot.render import markdown
 from bot.render.account import is_clean
 from bot.visits.decide import Status, Writes, decide
@@ -36,7 +39,10 @@ def update(visit: Visit, listed: list[Pipeline] | None = None) -> Updated:
     if situation is None:
         return Updated(listed)
     updated = Updated(listed, all(each.settled for each in situation.listings))
-    if writes := decide(situation):
+    news = situation.news
+    if visit.mr.from_fork and isinstance(news, NewReport) and not news.facts.report.patch_url:
+        news = news._replace(facts=_with_uploaded_patch(visit, news.facts))
+    if writes := decide(situation._replace(news=news)):
         updated = _apply(visit, situation, writes, updated)
     if isinstance(situation.news, NewReport) and not visit.asked:
         facts = situation.news.facts
@@ -89,6 +95,22 @@ def _text_of(visit: Visit, writes: Writes, marker: Marker) -> str:
         return ""
     full_report = visit.asked.full_report if visit.asked else None
     return comment.text_of(visit.target, report, marker, old, full_report)
+
+
+def _with_uploaded_patch(visit: Visit, facts: Facts) -> Facts:
+    """A fork's author may have no token, and a poller has no artifacts to keep the patch in."""
+    try:
+        data = patch.patch_of(facts)
+        if not data:
+            return facts
+        # Its name is a digest, so the old text shows whether it is uploaded already.
+        name = f"refresh-{digest(data)[:8]}.patch"
+        uploaded = re.search(rf"/uploads/\w+/{re.escape(name)}", visit.text)
+        path = uploaded[0] if uploaded else visit.project.upload(name, data)
+    except GitLabError as error:
+        log.warning("The comment goes without a patch: %s", error)
+        return facts
+    return with_patch(facts, path)
 
 
 def _is_worth_a_write(visit: Visit, marker: Marker) -> bool:

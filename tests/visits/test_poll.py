@@ -80,10 +80,11 @@ def test_a_green_report_says_once_that_the_latest_pipeline_compared_nothing(team
     team.pipeline(SAME)
     team.poll()
     team.mr.push({"README.md": "Docs."})
-    team.pipeline({"lint": ""})
+    untested = team.pipeline({"lint": ""})
     team.poll()
     team.poll()
-    assert team.comment.count("about an earlier commit") == 1 and len(team.writes()) == 3
+    assert team.comment.count("about an earlier commit") == 1 and len(team.writes()) == 4
+    assert untested.statuses == [("mrbot/golden-values", "failed")]
 
 
 @pytest.mark.parametrize("empty_first", [False, True])
