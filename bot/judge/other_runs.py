@@ -19,7 +19,7 @@ from bot.judge.likeness import (
     with_target,
 )
 from bot.judge.metrics.movement import movement
-from bot.judge.speed import by_spread
+from bot.judge.speed import by_spread, is_slower
 from bot.model import Check, MetricResult, PipelineInfo
 
 PASSED_ON_RETRY = (
@@ -109,6 +109,9 @@ def _weighed(check: Check, others: OtherRuns) -> Check:
         each._replace(check=by_spread(each.check, runs, each.job_failed, others.own_branch))
         for each in attempts.others
     ]
+    if check.status == "pass" and on_target.transient and any(map(is_slower, check.metrics)):
+        unread = f"`{others.branch}`'s runs could not be read to tell whether that is noise"
+        return replace(check, status="error", problem=f"It is slower, and {unread}. Try again.")
     if check.status == "pass":
         return replace(check, notes=[*check.notes, *_remarks_on_a_pass(attempts, again)])
     if check.status != "fail" or check.cause == "broken":
@@ -121,7 +124,7 @@ def _weighed(check: Check, others: OtherRuns) -> Check:
         if any(is_steady(result, runs) for result in check.at_fault):
             steady = f"`{others.branch}` repeats itself, so this merge request may bring a race."
             return replace(check, why_cause=f"{check.why_cause} {DISAGREE} {steady}")
-        if not all(each.by_hand for each in passed):
+        if not on_target.transient and not all(each.by_hand for each in passed):
             return replace(check, cause="flaky", why_cause=DISAGREE)
         return replace(check, why_cause=" ".join(filter(None, [check.why_cause, DISAGREE])))
     if check.cause == "inherited" and others.lets_inherited_pass:

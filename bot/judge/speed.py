@@ -31,6 +31,10 @@ def is_in_doubt(result: MetricResult) -> bool:
     return min(_sides(result)) > 0 and has_a_scale(result, np.ones(1))
 
 
+def is_slower(result: MetricResult) -> bool:
+    return result.status == "regressed" and is_in_doubt(result)
+
+
 def has_doubts(check: Check) -> bool:
     return bool(check.golden) and is_sound(check) and any(map(is_in_doubt, check.metrics))
 
@@ -60,6 +64,17 @@ def by_spread(
     if job_failed:
         return replace(check, status="error", cause=None, problem=JOB_FAILED)
     return replace(check, status="pass", cause=None)
+
+
+def slow_for_long(alone: Sequence[MetricResult], judged: Sequence[MetricResult]) -> set[str]:
+    """Name the slower speeds of which no recent run was as fast as the golden."""
+    spreads = {(m.name, m.row): m.target_range for m in judged}
+    names = set()
+    for result in filter(is_slower, alone):
+        spread, (golden, _) = spreads.get((result.name, result.row)), _sides(result)
+        if spread is None or not spread[0] <= golden <= spread[1]:
+            names.add(result.name)
+    return names
 
 
 def _sides(result: MetricResult) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from bot.gitlab import Job, Pipeline, Project
 from bot.judge.causes import lead
 from bot.judge.check import conclude_all
 from bot.judge.report import Context
+from bot.judge.speed import slow_for_long
 from bot.model import Check, PipelineInfo, Report
 from bot.model.watch import Began
 from bot.pipelines.creep import with_versions
@@ -62,6 +63,7 @@ class Failing(NamedTuple):
 class Judged(NamedTuple):
     failing: list[Failing]
     checks: set[str]  # the keys of all that have a result, good or bad
+    still_slow: set[str]  # the keys of failures that pass only because recent runs were as slow
 
 
 def judge_branch(
@@ -74,7 +76,7 @@ def judge_branch(
     """Each pipeline gets a report of its own, since a refresh takes one pipeline."""
     results = newest_results([r for each in selections for r in read(each, known=known)])
     by_id = {listing.pipeline.id: listing for listing in whole}
-    failing, failed = [], set[tuple[str, CheckId]]()
+    failing, failed, still_slow = [], set[tuple[str, CheckId]](), set[str]()
     # A failure is shown once, and from the branch's own pipeline if one has it.
     for selection in sorted(selections, key=lambda each: not each.newest.pipeline.is_branchs_own):
         own = [result for result in results if result.assignment.listing is selection.newest]
@@ -82,20 +84,21 @@ def judge_branch(
         if not own:
             continue
         facts = facts_of(selection, own, part)
-        if not facts.complete:  # it must neither open the issue nor close it
-            raise GitLabError(f"Pipeline {selection.newest.pipeline.id} could not be read in full.")
         every_job = select_one(by_id[selection.newest.pipeline.id])
         checks = beside_peers(facts.concluded.checks, own, every_job)
         facts = replace(facts, concluded=facts.concluded._replace(checks=checks))
         facts = with_comment_command(with_other_runs(facts, None, part), refresh)
+        if not (facts.complete and facts.causes_known):  # it must not open or close the issue
+            raise GitLabError(f"Pipeline {selection.newest.pipeline.id} could not be read in full.")
         facts = replace(facts, context=replace(facts.context, by_checks_alone=True))
+        still_slow |= _still_slow(facts)
         if failures := _failures_of(facts):
             failing.append(Failing(facts, failures))
             failed.update((selection.commit, failure.id) for failure in failures)
     # A job that gave no result has one check for them all, which any later run replaces.
     as_a_whole = {CheckId.of(result.job, result.assignment.match).key for result in results}
     keys = {result.id_of(each).key for result in results for each in result.evidence}
-    return Judged(failing, keys | as_a_whole)
+    return Judged(failing, keys | as_a_whole, still_slow)
 
 
 def with_gaps(failing: list[Failing], gaps: list[Gap], part: Part) -> list[Failing]:
@@ -130,3 +133,14 @@ def _failures_of(facts: Facts) -> list[Failure]:
                 names: list[str | None] = list(dict.fromkeys(m.name for m in check.at_fault))
                 failures += [Failure(check, check_id, name, result.job) for name in names or [None]]
     return failures
+
+
+def _still_slow(facts: Facts) -> set[str]:
+    checks = {check.name: check for check in facts.report.checks if check.status == "pass"}
+    return {
+        Failure(check, result.id_of(evidence), name, result.job).key
+        for result in facts.results
+        for evidence in result.evidence
+        if (check := checks.get(evidence.subject.name))
+        for name in slow_for_long(evidence.metrics, check.metrics)
+    }

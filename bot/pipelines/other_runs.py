@@ -10,7 +10,7 @@ from bot.gitlab import Job, Pipeline, Project
 from bot.judge.check import conclude_all
 from bot.judge.likeness import is_sound
 from bot.judge.other_runs import Attempt, Attempts, Listed, OnTarget, OtherRuns, TargetRun
-from bot.judge.speed import has_doubts
+from bot.judge.speed import has_doubts, is_slower
 from bot.model import Check, PipelineInfo
 from bot.pipelines.branch_runs import BUDGET, Reader, pipelines_up_to, states_of
 from bot.pipelines.commits import merge_parents
@@ -22,6 +22,7 @@ from bot.pipelines.target import Target
 from bot.text import count
 
 _MOST_ATTEMPTS = 3  # that are read of one job
+_MOST_PASSING = 40  # checks that are looked up for a speed alone
 _FOR_ENVIRONMENTS = 100  # requests
 _BY_HAND = ("web", "api", "trigger", "pipeline")
 _RUNNING = ("created", "waiting_for_resource", "preparing", "pending", "running")
@@ -57,7 +58,8 @@ def with_other_runs(facts: Facts, target: Target | None, part: Part) -> Facts:
         every = [check, *(each.check for each in attempts[check.name].others)]
         return any(map(has_doubts, every)) or (target is not None and check.status == "fail")
 
-    wanted, others = [each for each in checks if is_wanted(each.check)], OtherRuns(attempts)
+    wanted = _within_reach([each for each in checks if is_wanted(each.check)])
+    others = OtherRuns(attempts)
     if wanted and target and target.settings.baseline.pipelines:
         others = _on_target(others, wanted, selection, target, reader)
     elif wanted and not target:
@@ -65,6 +67,16 @@ def with_other_runs(facts: Facts, target: Target | None, part: Part) -> Facts:
     others = replace(others, requests_spent=reader.spent)
     complete = complete and not any(each.transient for each in others.on_target.values())
     return replace(facts, context=replace(facts.context, other_runs=others), causes_known=complete)
+
+
+def _within_reach(checks: list[_Own]) -> list[_Own]:
+    """A spread takes five runs, so read those of the slowest rather than three runs of all."""
+
+    def slowdown(each: _Own) -> float:
+        return max((abs(m.change or 0) for m in each.check.metrics if is_slower(m)), default=0)
+
+    passing = sorted((each for each in checks if each.check.status == "pass"), key=slowdown)
+    return [each for each in checks if each.check.status != "pass"] + passing[-_MOST_PASSING:]
 
 
 def _with_attempts(
@@ -194,7 +206,7 @@ def _read_back(
         for check_id, run in reader.runs_in(reader.list_jobs(pipeline), by_id):
             by_id[check_id].runs.append(TargetRun(info, run.check, run.job.status == "failed"))
             by_id[check_id].transient |= run.transient
-    absent = f"The job is not in its last {count(len(own), 'pipeline')}."
+    absent = f"No suite compared the job in its last {count(len(own), 'pipeline')}."
     for on_target in by_id.values():
         if pipelines and not on_target.runs:
             on_target.gap = absent if own else _NONE_OF_ITS_OWN

@@ -113,7 +113,7 @@ class _Results(NamedTuple):
         ]
 
     def unsettled(self, old: IssueMarker, judged: Judged) -> IssueMarker:
-        """Keep the failures whose job has vanished, as with a retried child, and not run since."""
+        """Keep a slowdown that lasts, and failures whose job has vanished and not run since."""
         listed = {a.id for s in self.whole for job in s.jobs for a in (*job.earlier, job)}
         vanished = tuple(number for number in old.jobs if number not in listed)
         began = {
@@ -121,9 +121,10 @@ class _Results(NamedTuple):
             for key, its in old.began.items()
             if check_of(key) not in judged.checks and not key.startswith(KEY_START)
         }
+        slow = {key: its for key, its in old.began.items() if key in judged.still_slow}
         if vanished and began:
-            return replace(old, jobs=vanished, began=began)
-        return replace(old, jobs=(), began={})
+            return replace(old, jobs=vanished, began=began | slow)
+        return replace(old, jobs=(), began=slow)
 
 
 @dataclass

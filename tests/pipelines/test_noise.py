@@ -8,6 +8,7 @@ import pytest
 
 from tests.pipelines.test_other_runs import NO_PLOTS, after, attempts, job, said
 from tests.support import LOSS, Rendered, series, training
+from tests.visits.test_watch import WATCH, states
 
 __all__ = ["after"]
 
@@ -162,3 +163,65 @@ def test_an_unseeded_job_is_flaky_and_passes_by_the_rule_that_is_shown(after):
     [rule] = re.findall(r"would be (.*\})", said(team))
     team.mr.push({".mrbot.yml": NO_PLOTS + f"metrics:\n  {rule}\n"})
     assert team.run(team.pipeline({"train-a": unseeded(9)})).code == 0
+
+
+def break_the_target(team):
+    team.gitlab.fail(f"GET .*/pipelines/{team.history[-1].id}/jobs", 502, times=1000)
+
+
+def test_a_slowdown_is_not_green_while_the_target_cannot_be_read(after_times):
+    team = after_times(*STEADY, config=NO_PLOTS + "refresh: {regressions: {reason: true}}")
+    break_the_target(team)
+    result = team.run(team.pipeline(timed(1.8)))
+    assert result.code != 0 and result.check()["status"] == "error"
+    before = team.mr.head
+    team.say("/refresh-golden train-a")
+    team.poll()
+    assert team.mr.head is before
+
+
+def test_a_race_is_not_flaky_while_the_target_cannot_be_read(after):
+    team = after(job(), job(), job())
+    break_the_target(team)
+    pipeline = attempts(team, (training(), "success"), (training(loss=1.6), "success"))
+    assert team.run(pipeline).check()["cause"] == "regression"
+
+
+def test_a_slowdown_of_more_jobs_than_can_be_looked_up_fails(after):
+    def runs(factor):
+        return {f"train-{n}": timed(factor)["train-a"] for n in ["a", "b", *range(148)]}
+
+    goldens = {f"golden/{name}.json": data for name, data in runs(1).items()}
+    team = after(*map(runs, STEADY[:5]), files=goldens)
+    assert team.run(team.pipeline(runs(1.8))).code == 1
+
+
+@pytest.fixture
+def slow_nightly(after_times):
+    team = after_times(*STEADY, config=WATCH)
+    team.mr.state = "closed"
+    team.on_main(timed(1.8), "schedule")
+    team.poll()
+    assert states(team) == ["opened"]
+    return team
+
+
+@pytest.mark.parametrize("between", [timed(1.81), {"lint": ""}], ids=["slow", "no tests"])
+def test_the_issue_stays_open_until_a_slowdown_ends(slow_nightly, between):
+    team = slow_nightly
+    for _ in range(11):
+        team.on_main(between)
+    team.on_main(timed(1.8), "schedule")
+    team.poll()
+    assert states(team) == ["opened"]
+    team.on_main(timed(1), "schedule")
+    team.poll()
+    assert states(team) == ["closed"]
+
+
+def test_the_issue_stays_open_while_earlier_runs_cannot_be_read(slow_nightly):
+    team = slow_nightly
+    team.on_main(timed(1.8), "schedule")
+    team.gitlab.fail("GET .*/repository/commits", 502, times=1000)
+    team.poll()
+    assert states(team) == ["opened"]
