@@ -140,6 +140,7 @@ class Check:
     settings: Mapping[str, str] = field(default_factory=dict, repr=False)  # of its test and its job
     why_cause: str | None = None  # a sentence on the target branch's runs, or on other attempts
     tuned_rules: tuple[str, ...] = ()  # what `mrbot tune` would write for a flaky one
+    replaces: str | None = None  # the deleted golden whose place a new one takes
 
     @property
     def at_fault(self) -> list[MetricResult]:
@@ -239,7 +240,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as strict JSON, in which a number that is not finite is None."""
-        return dict(_plain(self))
+        return dict(as_json(self))
 
 
 # What is listed here is public for good. A field that is not stays out of the JSON.
@@ -267,13 +268,13 @@ JSON_KEYS: dict[type, tuple[str, ...]] = {
 }  # fmt: skip
 
 
-def _plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, list):
-        return [_plain(item) for item in value]
+        return [as_json(item) for item in value]
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: as_json(item) for key, item in value.items()}
     if type(value) in JSON_KEYS:
-        return {key: _plain(getattr(value, key)) for key in JSON_KEYS[type(value)]}
+        return {key: as_json(getattr(value, key)) for key in JSON_KEYS[type(value)]}
     return value

@@ -110,5 +110,5 @@ def _judged(golden: _Golden, before: LazyFiles, after: LazyFiles) -> Check:
     )[0]
     if path != golden.old:
         note = f"It takes the place of `{golden.old}`, which is gone."
-        return replace(check, notes=[*check.notes, note])
+        return replace(check, notes=[*check.notes, note], replaces=golden.old)
     return check

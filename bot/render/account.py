@@ -65,6 +65,8 @@ def why_no_match(report: Report) -> str | None:
     if excused := [c for c in report.checks if any(result.excused for result in c.metrics)]:
         checks = count(len(excused), "check")
         return f"Let through: the target branch fails {checks} in the same way"
+    if any(change.replaces and change.status == "fail" for change in report.golden_changes):
+        return "A new golden differs from the one that it replaces"
     gated = any(result.compared and (result.gate or result.rule.gate_bounds) for result in results)
     passed_before = any(check.status == "pass" and not check.metrics for check in report.checks)
     if not (gated or passed_before):

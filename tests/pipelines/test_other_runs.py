@@ -55,7 +55,11 @@ def test_an_inherited_failure_says_since_when_and_gets_no_command(after):
         (job(memory=1.08), job(loss=1.08), f"main fails too, but not in {LOSS}."),
         (job(loss=1.08, steps=[1, 5]), job(loss=1.08), "its run is broken"),
         ({"train-a": "{"}, job(loss=1.08), "Whether main passes is not known."),
-        ({"train-b": training()}, job(loss=1.08), "No suite compared the job in its last 1 pipeline."),
+        (
+            {"train-b": training()},
+            job(loss=1.08),
+            "No suite compared the job in its last 1 pipeline.",
+        ),
     ],
 )
 def test_what_is_not_the_same_failure_is_a_regression(after, on_main, here, sentence):

@@ -206,6 +206,7 @@ def test_new_goldens_are_set_beside_the_deleted_ones_that_they_replace(make_team
     }
     assert changes["x"]["notes"] == ["It takes the place of `golden/train-b.json`, which is gone."]
     assert "+30.0%" in Rendered(team.comment).in_view
+    assert "A new golden differs from the one that it replaces" in team.comment
 
 
 def test_a_golden_with_other_metrics_replaces_nothing(team, gitlab):
