@@ -240,7 +240,7 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the report as strict JSON, in which a number that is not finite is None."""
-        return dict(as_json(self))
+        return dict(json_data(self))
 
 
 # What is listed here is public for good. A field that is not stays out of the JSON.
@@ -268,13 +268,13 @@ JSON_KEYS: dict[type, tuple[str, ...]] = {
 }  # fmt: skip
 
 
-def as_json(value: Any) -> Any:
+def json_data(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, list):
-        return [as_json(item) for item in value]
+        return [json_data(item) for item in value]
     if isinstance(value, dict):
-        return {key: as_json(item) for key, item in value.items()}
+        return {key: json_data(item) for key, item in value.items()}
     if type(value) in JSON_KEYS:
-        return {key: as_json(getattr(value, key)) for key in JSON_KEYS[type(value)]}
+        return {key: json_data(getattr(value, key)) for key in JSON_KEYS[type(value)]}
     return value

@@ -12,13 +12,13 @@ from xml.etree import ElementTree
 
 from bot.errors import UsageError
 from bot.model import Check, MetricResult, Report
-from bot.model.report import JSON_KEYS, as_json
+from bot.model.report import JSON_KEYS, json_data
 from bot.render import account, markdown, page
 from bot.render.lines import lines_of
 from bot.text import one_line
 
 _MOST_REASONS = 100  # of one check, in `junit.xml`
-_FINITE = json.JSONEncoder(  # several times as fast as `as_json`
+_FINITE = json.JSONEncoder(  # several times as fast as `json_data`
     allow_nan=False, default=lambda value: {k: getattr(value, k) for k in JSON_KEYS[type(value)]}
 )
 
@@ -142,7 +142,7 @@ def _json(value: object, newline: str) -> Iterator[str]:
         try:
             yield _FINITE.encode(value)
         except ValueError:  # a number is not finite
-            yield json.dumps(as_json(value))
+            yield json.dumps(json_data(value))
 
 
 def write_folder(folder: Path, report: Report) -> None:
