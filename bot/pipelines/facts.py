@@ -83,7 +83,16 @@ def facts_of(selection: Selection, results: list[Result], part: Part = WHOLE) ->
     before, after = without_results(selection)
     evidence = [*before, *(each for result in results for each in result.evidence), *after]
     context, accounted = account_of(selection, results, evidence)
-    attempts = {
+    context = replace(
+        context, name=part.name, other_runs=OtherRuns(attempts_of(selection, results))
+    )
+    complete = accounted and not any(result.transient for result in results)
+    facts = Facts(selection, results, conclude_all(evidence), context, complete, part=part)
+    return facts.with_notes(GIVEN_CONFIG) if part.given_config else facts
+
+
+def attempts_of(selection: Selection, results: list[Result]) -> dict[str, Attempts]:
+    return {
         each.subject.name: Attempts(
             1 + len(result.job.earlier),
             job_failed=result.job.status == "failed",
@@ -94,10 +103,6 @@ def facts_of(selection: Selection, results: list[Result], part: Part = WHOLE) ->
         for result in results
         for each in result.evidence
     }
-    context = replace(context, name=part.name, other_runs=OtherRuns(attempts))
-    complete = accounted and not any(result.transient for result in results)
-    facts = Facts(selection, results, conclude_all(evidence), context, complete, part=part)
-    return facts.with_notes(GIVEN_CONFIG) if part.given_config else facts
 
 
 def clean_passes(facts: Facts) -> frozenset[int]:

@@ -13,16 +13,22 @@ from bot.config import Config, Match
 from bot.errors import Forbidden, GitLabError, NotFound
 from bot.gitlab import Job
 from bot.judge.check import Evidence, Subject, conclude_all
+from bot.judge.other_runs import OtherRuns
+from bot.judge.report import Context
+from bot.judge.speed import has_doubts
 from bot.model import Check
 from bot.pipelines.attempts import unless_attempts_disagree
 from bot.pipelines.commits import MOST_PIPELINES, MergeRequestPipelines
-from bot.pipelines.facts import Facts, remembered_passes
+from bot.pipelines.facts import Facts, attempts_of, remembered_passes
 from bot.pipelines.goldens import changed_between, goldens_of
 from bot.pipelines.jobs import Carried, PipelineJobs
 from bot.pipelines.merges import select_among
+from bot.pipelines.other_runs import with_other_runs
+from bot.pipelines.part import Part
 from bot.pipelines.peers import beside_peers
 from bot.pipelines.results import Result, read_results
 from bot.pipelines.select import Assignment, CheckId, Selection, Trigger, newest_results
+from bot.pipelines.target import Target
 
 
 class Failure(NamedTuple):
@@ -125,7 +131,8 @@ def with_open_failures(
     facts: Facts,
     earlier: dict[str, list[PipelineJobs]],
     known: Earlier,
-    pipelines: MergeRequestPipelines | None = None,
+    pipelines: MergeRequestPipelines | None,
+    target: Target,
 ) -> tuple[Facts, list[Failure]]:
     """Bring the known failures up to date. Also return them all, with the report's own."""
     selection = facts.selection
@@ -143,13 +150,12 @@ def with_open_failures(
         unread = [each for each in news if each.job.has_result]
         read = read_results(unread)
         results = newest_results([result for of_job in read for result in of_job])
-        checks = conclude_all(each for result in results for each in result.evidence).checks
-        checks = beside_peers(checks, results, before)
+        checks, is_whole = _judged(before, results, target, facts.part)
         triggers = [each for each in before.childless if _ended_ms(each) > known.until]
         batches.append(
             [*_verdicts(before, results, news, checks), *_owed_triggers(commit, triggers)]
         )
-        complete = complete and not any(result.transient for result in results)
+        complete = complete and is_whole
     failures = list(known.failures)
     for batch in reversed(batches):
         failures = _updated(failures, batch)
@@ -168,7 +174,7 @@ def with_open_failures(
     older = _with_goldens(older, selection)
     owed = [failure for failure in older if not _has_check(failure, facts)]
     if pipelines:
-        judged, is_whole = _by_new_goldens(owed, selection, pipelines)
+        judged, is_whole = _by_new_goldens(owed, selection, pipelines, target, facts.part)
         older, complete = [judged.get(each, each) for each in older], complete and is_whole
         owed = [judged.get(each, each) for each in owed]
     owed = [failure for failure in owed if not failure.accepted_at]
@@ -183,8 +189,27 @@ def with_open_failures(
     return replace(facts, context=context, complete=complete), [*older, *own]
 
 
+def _judged(
+    before: Selection, results: list[Result], target: Target, part: Part
+) -> tuple[list[Check], bool]:
+    """Judge as that commit's report would have. Also tell whether GitLab served it all."""
+    concluded = conclude_all(each for result in results for each in result.evidence)
+    checks = beside_peers(concluded.checks, results, before)
+    is_whole = not any(result.transient for result in results)
+    if not any(map(has_doubts, checks)):
+        return checks, is_whole
+    context = Context(other_runs=OtherRuns(attempts_of(before, results)))
+    facts = Facts(before, results, concluded._replace(checks=checks), context)
+    facts = with_other_runs(facts, target, part)
+    return facts.weighed_checks, is_whole and facts.causes_known
+
+
 def _by_new_goldens(
-    failures: list[Failure], selection: Selection, pipelines: MergeRequestPipelines
+    failures: list[Failure],
+    selection: Selection,
+    pipelines: MergeRequestPipelines,
+    target: Target,
+    part: Part,
 ) -> tuple[dict[Failure, Failure], bool]:
     """Judge again those whose golden has changed. Also tell whether GitLab served them all."""
     changed_since = functools.cache(lambda commit: _changed_since(commit, selection))
@@ -206,15 +231,14 @@ def _by_new_goldens(
         before, jobs = select_among(commit, listings), {failure.job_id for failure in of_commit}
         read = read_results([each for each in before.ran if each.job.id in jobs])
         results = unless_attempts_disagree([each for of_job in read for each in of_job], before)
-        checks = conclude_all(each for result in results for each in result.evidence).checks
-        checks = beside_peers(checks, results, before)
+        checks, was_served = _judged(before, results, target, part)
         verdicts = list(_verdicts(before, results, [], checks))
         passed = {(v.of.job_id, v.of.golden) for v in verdicts if v.of.accepted_at}
         passed -= {(v.of.job_id, v.of.golden) for v in verdicts if v.failed}
         for failure in of_commit:
             if (failure.job_id, failure.golden) in passed:
                 judged[failure] = failure._replace(accepted_at=selection.commit)
-        is_whole = is_whole and not any(result.transient for result in results)
+        is_whole = is_whole and was_served
     return judged, is_whole
 
 

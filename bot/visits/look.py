@@ -285,7 +285,7 @@ def _new_report(visit: Visit, selection: Selection, commits: _Commits) -> NewRep
     _watch_target(visit, selection, own_roots)
     facts = conflicts.with_conflicts(facts, visit.target, commits.head)
     facts, still_open = failures.with_open_failures(
-        facts, commits.earlier, known, commits.pipelines
+        facts, commits.earlier, known, commits.pipelines, visit.target
     )
     stale, seen = _around(visit, facts.selection, commits.head, facts.context.conflicts)
     facts = replace(facts, context=replace(facts.context, out_of_date=stale.reasons))

@@ -225,3 +225,12 @@ def test_the_issue_stays_open_while_earlier_runs_cannot_be_read(slow_nightly):
     team.gitlab.fail("GET .*/repository/commits", 502, times=1000)
     team.poll()
     assert states(team) == ["opened"]
+
+
+@pytest.mark.parametrize(("history", "factor", "owed"), [(STEADY, 1.8, True), (NOISY, 2.2, False)])
+def test_a_commit_with_no_report_is_judged_by_the_spread_too(after_times, history, factor, owed):
+    team = after_times(*history)
+    team.pipeline(timed(factor))
+    team.mr.push({"README.md": "x"})
+    team.run(team.pipeline({"train-b": training()}))
+    assert ("has not run since" in said(team)) == owed

@@ -384,7 +384,7 @@ def test_a_failure_on_a_signal_is_offered_and_refreshed(make_team):
 
 def test_a_first_golden_from_a_failed_job_is_pointed_out(team):
     team.mr.pipeline().start("train-new").end({"metrics.json": training(steps=[1, 5])}, "failed")
-    assert "a job that failed: train-new, to step 5" in ask(team)
+    assert "a job that failed: train-new, to step 5" in ask(team, "/refresh-golden train-new")
 
 
 def test_an_archive_that_is_forbidden_or_empty_costs_its_own_row(team):
