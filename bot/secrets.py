@@ -76,10 +76,15 @@ _CHUNK = 2**18
 _VERSION = re.compile(r"v?\d{1,4}(\.\d{1,8})+([a-z]{1,4}\d{0,8})?([.+=_-][a-z\d]{1,12}){0,4}")
 # Unlike a password, it is made of short pieces and plain words, and it is no path.
 _PIECE = r"[A-Za-z\d]{1,5}|[a-z]+|[A-Z]+|(?:[A-Z][a-z]+){1,2}|b?float\d+"
-_TAME = re.compile(rf"-?(?:(?:{_PIECE})(?:[ .,:;/()@+_-]++|$))++")
+_TAME = re.compile(rf"-?(?:(?:{_PIECE})(?:(?:[ .,:;/()+_-]|(?<= )@)++|$))++")
 _OF_A_MACHINE = re.compile(
     r"(^|_)([cgt]pus?|device|accelerator|hardware|processor|driver|image|os|platform|kernel|arch"
     r"|version|python|cuda|nccl|pytorch)(_|$)"
+)
+# Anywhere in a name, as in `secrets.db`. That is too little to call the value a credential.
+_NEAR_A_SECRET = re.compile(
+    r"(^|_)(pass(word|wd|phrase)s?|secrets?|creds?|credentials?|api_keys|login)(_|$)"
+    r"|^(pass|pw|key)$"
 )
 _SHORT, _DESCRIPTION = 12, 80  # characters
 
@@ -150,8 +155,10 @@ def is_harmless(name: str, value: str) -> bool:
         return False
     if _VERSION.fullmatch(value):
         return True
+    if may_name_one(name) or _NEAR_A_SECRET.search(words_in(name)):
+        return False
     most = _DESCRIPTION if _OF_A_MACHINE.search(words_in(name)) else _SHORT
-    return len(value) <= most and not may_name_one(name) and bool(_TAME.fullmatch(value))
+    return len(value) <= most and bool(_TAME.fullmatch(value))
 
 
 def looks_like_one(text: str) -> bool:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from bot import secrets
 from bot.readers.document import decoded
 
 # A line of Base64 ends in `=` too, so a value must start with something else.
@@ -23,6 +24,12 @@ def entries(data: bytes) -> dict[str, str]:
         return {name: value.strip().strip("\"'") for name, value in _LINE.findall(text)}
 
 
+def _pair_in(item: dict[str, Any]) -> tuple[Any, Any] | None:
+    """Find a name and its value, as `pip list` and Kubernetes write them."""
+    pairs = ("name", "version"), ("name", "value"), ("key", "value")
+    return next(((item[n], item[v]) for n, v in pairs if n in item and v in item), None)
+
+
 def _flattened(content: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     if len(keys) > _DEEPEST or content is None:
         return
@@ -31,8 +38,11 @@ def _flattened(content: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]
             yield from _flattened(value, (*keys, key))
     elif isinstance(content, list):
         for index, item in enumerate(content):
-            if isinstance(item, dict) and {"name", "version"} <= item.keys():  # as `pip list` has
-                yield from _flattened(item["version"], (*keys, str(item["name"])))
+            before = content[index - 1] if index else None
+            if isinstance(before, str) and secrets.may_name_one(before):  # as after `--password`
+                yield from _flattened(item, (*keys, before))
+            elif isinstance(item, dict) and (pair := _pair_in(item)):
+                yield from _flattened(pair[1], (*keys, str(pair[0])))
             elif isinstance(item, str) and (line := _LINE.fullmatch(item)):
                 yield ".".join((*keys, line[1])), line[2]
             else:

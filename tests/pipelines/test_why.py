@@ -214,3 +214,19 @@ def test_a_golden_with_other_metrics_replaces_nothing(team, gitlab):
     team.mr.push({"golden/train-b.json": None, "golden/train-c.json": '{"bleu": 30}'})
     changes = team.run(team.pipeline(SAME)).report["golden_changes"]
     assert {c["problem"] for c in changes} == {"The golden is deleted.", "The golden is new."}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"secrets": {"db": "%s"}}',
+        '{"env": [{"name": "DB_PASSWORD", "value": "%s"}]}',
+        '{"argv": ["--password", "%s"]}',
+        "GPU_CREDENTIALS_EU=%s",
+        "PASS=%s",
+        "IMAGE_LOGIN=bob:%s",
+        "DRIVER_URL=bob:%s@host",
+    ],
+)
+def test_a_plain_word_is_not_shown_where_its_place_tells_of_a_secret(finding, text):
+    assert "fish" not in json.dumps(finding(text % "swordfish", text % "catfish"))
