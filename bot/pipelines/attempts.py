@@ -9,8 +9,8 @@ from bot.pipelines.results import Result, read_results
 from bot.pipelines.select import Selection
 
 DISAGREE = (
-    "Another attempt of the job does not match the golden, so its result does not carry over to"
-    " this commit. Run the job on this commit."
+    "Another attempt of the job does not match the golden, or cannot be read, so its result does"
+    " not carry over to this commit. Run the job on this commit."
 )
 
 
@@ -42,9 +42,8 @@ def _beside(result: Result, others: list[Result]) -> Result:
     was_compared = all(check.status in ("pass", "fail") for check in own)
     if not (only_another_fails or (was_compared and _off(theirs) - _off(own))):
         return result
-    evidence = [replace(result.evidence[0], error=DISAGREE), *result.evidence[1:]]
     transient = result.transient or any(other.transient for other in others)
-    return replace(result, evidence=evidence, transient=transient)
+    return replace(result.in_doubt(DISAGREE), transient=transient)
 
 
 def _off(checks: list[Check]) -> set[object]:

@@ -10,14 +10,17 @@ from bot.config import Config, suites
 from bot.errors import ConfigError, Forbidden, NotFound, UsageError
 from bot.gitlab import Job, Note, Pipeline
 from bot.gitlab.repository import Difference
+from bot.pipelines.attempts import unless_attempts_disagree
 from bot.pipelines.commits import MergeRequestPipelines
 from bot.pipelines.goldens import may_hold_goldens
 from bot.pipelines.jobs import Carried, PipelineJobs
 from bot.pipelines.merges import select_among, without_replaced
 from bot.pipelines.part import Part
+from bot.pipelines.results import Result
 from bot.pipelines.select import Selection
 from bot.pipelines.staleness import staleness
 from bot.pipelines.target import Target
+from bot.text import listed
 
 MOST_COMMITS = 10  # with a pipeline, that results carry over
 
@@ -61,20 +64,38 @@ def carried_to(
         listings = without_replaced(target.project, target.mr, notes, pipelines.of_commit(commit))
         if any(map(_bars_carrying, listings)):
             break
+        ran = any(each.ran for each in listings)
+        if ran and _has_strays(difference, [*own, *carried, *listings], target):
+            break
         taken = _taken([*own, *carried])
         if any(each.ran for each in (*own, *carried)):  # a test that was given up is not missed
             taken |= _given_up(listings, difference.removed)
         over = Carried(commit, head, frozenset(difference.paths), taken)
         carried = [_with_attempts_in(listings, each) for each in carried]
         carried += [replace(each, carried=over) for each in listings]
-        every = [*own, *carried]
-        if any(each.ran for each in listings) and _has_strays(difference, every, target):
-            return []
     carried = [each for each in carried if each.reported]
     if not any(each.ran or each.stopped for each in carried):
         return []
     stale = staleness(target.project, target.mr, notes, select_among(head, carried))
     return [] if stale.voids_a_pass else carried
+
+
+def unless_in_doubt(results: Sequence[Result], selection: Selection) -> list[Result]:
+    """Hold back the carried results of which only reading shows that they need a real run."""
+    had = {result.match.golden for result in results}
+
+    def unless_beside_strays(result: Result) -> Result:
+        listing, _, match, *_ = result.assignment
+        fitting = match.goldens_among(listing.carried.goldens) if listing.carried else []
+        strays = sorted(path for path in fitting if path not in had)
+        if not (strays and result.evidence) or result.evidence[0].error:
+            return result
+        return result.in_doubt(
+            f"The tests may read {listed(strays, 3)}, which has changed and is no result's golden."
+            " Run the job on this commit."
+        )
+
+    return list(map(unless_beside_strays, unless_attempts_disagree(results, selection)))
 
 
 def _bars_carrying(listing: PipelineJobs) -> bool:
@@ -87,16 +108,19 @@ def _same_code(
     """Go back from the head, for as long as only goldens have changed."""
     earlier = (commit for commit in pipelines.commits() if commit != head)
     with suppress(ConfigError, Forbidden, NotFound):  # a commit that was pushed away may be gone
-        for commit in islice(earlier, MOST_COMMITS):
+        for age, commit in enumerate(islice(earlier, MOST_COMMITS)):
             config = target.config or target.part.config_at(target.project, commit)
             difference = only_goldens(target, config, commit, head) if config else None
-            if not difference or target.project.repository.merge_base(commit, head) != commit:
+            # An empty commit asks for a new run. Further back, no difference means a revert.
+            if difference is None or not (age or difference.paths):
+                return
+            if target.project.repository.merge_base(commit, head) != commit:
                 return
             yield commit, difference
 
 
 def only_goldens(target: Target, config: Config, old: str, new: str) -> Difference | None:
-    """Return None for any other change, and for none: an empty commit asks for a new run."""
+    """Return None if anything else has changed."""
     configs, other_folders = [config, *configs_of_other_parts(target)], []
     roots = {root for each in configs for root in each.golden_roots}
 
@@ -107,7 +131,7 @@ def only_goldens(target: Target, config: Config, old: str, new: str) -> Differen
 
     difference = target.project.repository.difference(old, new, holds_goldens)
     are_goldens = all(is_golden(path, *configs) for path in difference.paths)
-    return difference if difference.paths and are_goldens and not other_folders else None
+    return difference if are_goldens and not other_folders else None
 
 
 def is_golden(path: str, *configs: Config) -> bool:
@@ -128,14 +152,11 @@ def configs_of_other_parts(target: Target) -> list[Config]:
 
 def _has_strays(difference: Difference, listings: list[PipelineJobs], target: Target) -> bool:
     """A wide pattern also fits files that the tests read. A golden is one that a job has."""
-    written = difference.added | difference.edited
+    changed = difference.paths
     matches = (match for each in listings for _, match in replace(each, carried=None).matched)
-    strays = written.difference(*(match.goldens_among(written) for match in matches))
-    configs = [each.config for each in listings if each.config]
-    if any(config.suites_of(path) for config in configs for path in strays):
-        others = configs_of_other_parts(target)
-        return not all(is_golden(path, *others) for path in strays)
-    return False
+    strays = changed.difference(*(match.goldens_among(changed) for match in matches))
+    others = configs_of_other_parts(target) if strays else []
+    return not all(is_golden(path, *others) for path in strays)
 
 
 def _taken(listings: Sequence[PipelineJobs]) -> frozenset[tuple[str, ...]]:

@@ -69,6 +69,13 @@ class Result:
         """Drop what only a refresh needs, so that the runs of 1,500 jobs are not all held."""
         return replace(self, comparison=None, golden_file=None)
 
+    def in_doubt(self, why: str) -> "Result":
+        """It is no pass, and no refresh takes it."""
+        first, *others = self.evidence
+        doubted = replace(first, error=why)
+        comparison = Comparison(doubted) if self.comparison else None
+        return replace(self, evidence=[doubted, *others], comparison=comparison)
+
     def settle(self, evidence: Evidence) -> "Result":
         self.comparison, self.evidence = Comparison(evidence), [evidence]
         return self

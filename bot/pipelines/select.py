@@ -136,18 +136,24 @@ class Selection:
         return replace(self, assignments=list(filter(is_kept, self.assignments)))
 
     def other_attempts(self, assignment: Assignment) -> list[Job]:
-        """List the job's other runs with a result on the same commit, newest first."""
+        """List the job's other runs with a result on the same code, newest first."""
         own = assignment.job
-        runs = self._attempts.get((assignment.listing.pipeline.sha, own.key), {})
+        runs = self._attempts.get((self._code_of(assignment.listing), own.key), {})
         newest_first = (runs[number] for number in sorted(runs, reverse=True))
         return [job for job in newest_first if job.has_result and job.id != own.id]
+
+    def _code_of(self, listing: PipelineJobs) -> Hashable:
+        """Two merges of the same two commits are the same code, whatever their ids."""
+        merge = self.merges.get(listing.pipeline.id)
+        tested = listing.carried.tested if listing.carried else self.commit
+        return (tested, merge.order) if merge else listing.pipeline.sha
 
     @cached_property
     def _attempts(self) -> dict[object, dict[int, Job]]:
         attempts: dict[object, dict[int, Job]] = {}
         for listing in self.listings:
             for job in listing.jobs:
-                runs = attempts.setdefault((listing.pipeline.sha, job.key), {})
+                runs = attempts.setdefault((self._code_of(listing), job.key), {})
                 runs.update((attempt.id, attempt) for attempt in (*job.earlier, job))
         return attempts
 

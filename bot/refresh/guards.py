@@ -97,7 +97,8 @@ def check_tested(target: Target, selection: Selection, head: str) -> None:
     if is_of(selection, head):
         return
     config = target.config or selection.config or target.settings
-    if not only_goldens(target, config, selection.commit, head):
+    difference = only_goldens(target, config, selection.commit, head)
+    if not (difference and difference.paths):
         raise not_tested(selection, head)
 
 

@@ -13,6 +13,7 @@ from bot.judge.speed import has_doubts
 from bot.model import Check, Run
 from bot.model.outcome import Outcome
 from bot.model.severity import worst_first
+from bot.pipelines.carry import unless_in_doubt
 from bot.pipelines.facts import Facts, facts_of, read
 from bot.pipelines.goldens import goldens_of
 from bot.pipelines.other_runs import with_other_runs
@@ -144,7 +145,7 @@ def prepare(
         """The names of a job's several results are known only once it is read."""
         return _is_named(assignment, request) or bool(assignment.match.open_captures)
 
-    results = read(selection, keeps_numbers=may_be_chosen)
+    results = unless_in_doubt(read(selection, keeps_numbers=may_be_chosen), selection)
     chosen = _chosen(selection, results, request, asked_at)
     facts = with_other_runs(facts_of(selection, results, part), target, part)
     if not facts.causes_known and (request.causes or any(map(has_doubts, facts.concluded.checks))):

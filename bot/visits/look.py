@@ -8,8 +8,7 @@ from typing import NamedTuple
 from bot.gitlab import MergeRequest, Note, Pipeline, Project
 from bot.gitlab.cache import Kind
 from bot.pipelines import conflicts, failures, staleness
-from bot.pipelines.attempts import unless_attempts_disagree
-from bot.pipelines.carry import carried_to
+from bot.pipelines.carry import carried_to, unless_in_doubt
 from bot.pipelines.commits import MergeRequestPipelines
 from bot.pipelines.facts import Facts, clean_passes, facts_of, read, with_patch
 from bot.pipelines.failures import Earlier
@@ -275,7 +274,7 @@ def _new_report(visit: Visit, selection: Selection, commits: _Commits) -> NewRep
         at_hand = (
             [r for r in asked.facts.results if r.job.archive_size is not None] if asked else []
         )
-        results = unless_attempts_disagree(read(selection, known=[*at_hand, *passes]), selection)
+        results = unless_in_doubt(read(selection, known=[*at_hand, *passes]), selection)
         facts = for_merge_request(
             facts_of(selection, results, visit.part), visit.target, commits.head
         )

@@ -12,8 +12,7 @@ from bot.errors import ConfigError, Forbidden, GitLabError, UsageError
 from bot.gitlab import MergeRequest, Pipeline, Project
 from bot.model import Report
 from bot.pipelines import find
-from bot.pipelines.attempts import unless_attempts_disagree
-from bot.pipelines.carry import selection_with_carried
+from bot.pipelines.carry import selection_with_carried, unless_in_doubt
 from bot.pipelines.commits import MergeRequestPipelines, source_commit
 from bot.pipelines.conflicts import with_conflicts
 from bot.pipelines.facts import Facts, Progress, facts_of, read, with_local_command, with_patch
@@ -69,7 +68,7 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Ran
         selection, passes = _with_carried(selection, *merge_requests[0], options.part)
     with options.progress() as progress:
         results = read(selection, known=passes, progress=progress)
-    facts = facts_of(selection, unless_attempts_disagree(results, selection), options.part)
+    facts = facts_of(selection, unless_in_doubt(results, selection), options.part)
     if not merge_requests:
         facts = with_jobs_of_no_suite(with_other_runs(facts, None, options.part))
     shown = facts = with_local_command(facts)

@@ -261,3 +261,43 @@ def test_a_carried_report_is_quiet(team):
     without_tests(team, REFRESHED)
     team.poll()
     assert idle_requests(team) <= 3
+
+
+@pytest.mark.parametrize("content", ["[2]", None])
+@pytest.mark.parametrize("name", ["{job}", "{result}"])
+def test_a_file_that_only_fits_the_pattern_may_be_an_input(make_team, name, content):
+    config = GATED.replace("{job}", name).replace("**/metrics.json", f"{name}.json")
+    team = make_team({".mrbot.yml": config, "golden/train-data.json": "[1]"})
+    team.mr.pipeline().start("train-a").end({"train-a.json": HEAVIER["train-a"]})
+    assert team.run(without_tests(team, REFRESHED)).code == 0
+    later = without_tests(team, {"golden/train-data.json": content})
+    assert team.run(later).code == 3 and state(later) == "failed"
+
+
+def test_results_carry_over_from_the_run_after_such_a_file_changed(team, passes):
+    team.pipeline(HEAVIER | B)
+    team.mr.push({"golden/train-data.json": "[1]"})
+    team.pipeline(HEAVIER | B)
+    assert passes(without_tests(team, REFRESHED))
+
+
+def test_another_merge_of_the_same_commits_is_an_attempt(team, passes):
+    team.pipeline(SAME | B, "merge")
+    team.pipeline(HEAVIER | B, "merge")
+    assert not passes(without_tests(team, REFRESHED, "merge"))
+
+
+def test_a_reverted_refresh_fails_again_and_can_be_made_again(team, passes):
+    team.pipeline(HEAVIER | B)
+    assert passes(without_tests(team, REFRESHED))
+    assert not passes(without_tests(team, {A_GOLDEN: training()}))
+    command(team, team.offered_command())
+    assert passes(without_tests(team))
+
+
+def test_a_refresh_takes_no_numbers_that_the_report_holds_back(team):
+    tested = team.pipeline({"train-a": training(loss=2)} | B)
+    tested.start("train-a").end({"metrics.json": HEAVIER["train-a"]})
+    team.run(without_tests(team, {B_GOLDEN: training() + "\n"}))
+    assert "Another attempt" in shown(team)
+    assert "Another attempt" in command(team, "/refresh-golden") and team.golden() == curves()
