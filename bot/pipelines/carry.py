@@ -60,12 +60,13 @@ def carried_to(
     if any(_bars_carrying(each) or (each.waiting and not each.relevant) for each in own):
         return []
     carried: list[PipelineJobs] = []
-    for commit, difference in _same_code(head, pipelines, target):
+    earlier = dict(_same_code(head, pipelines, target))
+    every = [*own, *(each for commit in earlier for each in pipelines.of_commit(commit))]
+    for commit, difference in earlier.items():
         listings = without_replaced(target.project, target.mr, notes, pipelines.of_commit(commit))
         if any(map(_bars_carrying, listings)):
             break
-        ran = any(each.ran for each in listings)
-        if ran and _has_strays(difference, [*own, *carried, *listings], target):
+        if any(each.ran for each in listings) and _has_strays(difference, every, target):
             break
         taken = _taken([*own, *carried])
         if any(each.ran for each in (*own, *carried)):  # a test that was given up is not missed
@@ -153,7 +154,7 @@ def configs_of_other_parts(target: Target) -> list[Config]:
 def _has_strays(difference: Difference, listings: list[PipelineJobs], target: Target) -> bool:
     """A wide pattern also fits files that the tests read. A golden is one that a job has."""
     changed = difference.paths
-    matches = (match for each in listings for _, match in replace(each, carried=None).matched)
+    matches = (match for each in listings for _, match in each.matched)
     strays = changed.difference(*(match.goldens_among(changed) for match in matches))
     others = configs_of_other_parts(target) if strays else []
     return not all(is_golden(path, *others) for path in strays)

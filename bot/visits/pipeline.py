@@ -15,6 +15,7 @@ from bot.pipelines import find
 from bot.pipelines.carry import selection_with_carried, unless_in_doubt
 from bot.pipelines.commits import MergeRequestPipelines, source_commit
 from bot.pipelines.conflicts import with_conflicts
+from bot.pipelines.creep import with_versions
 from bot.pipelines.facts import Facts, Progress, facts_of, read, with_local_command, with_patch
 from bot.pipelines.jobs import PipelineJobs, list_jobs
 from bot.pipelines.no_suite import with_jobs_of_no_suite
@@ -72,6 +73,9 @@ def run_pipeline(project: Project, pipeline_id: int, options: RunOptions) -> Ran
     if not merge_requests:
         facts = with_jobs_of_no_suite(with_other_runs(facts, None, options.part))
     shown = facts = with_local_command(facts)
+    checks = [] if merge_requests else facts.weighed_checks
+    if any(check.at_fault for check in checks):
+        shown = with_versions(facts, checks, listing.project, pipeline.sha, {})
     visits: list[Asked] = []
     unsaved, patch_url = None, None
     try:

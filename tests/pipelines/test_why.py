@@ -230,3 +230,9 @@ def test_a_golden_with_other_metrics_replaces_nothing(team, gitlab):
 )
 def test_a_plain_word_is_not_shown_where_its_place_tells_of_a_secret(finding, text):
     assert "fish" not in json.dumps(finding(text % "swordfish", text % "catfish"))
+
+
+def test_a_pipeline_with_no_merge_request_has_creep_too(team):
+    refreshed(team, (training(memory=1.1), 9))
+    creep = team.run(team.on_main({"train-a": training(memory=1.2)})).metric(PEAK)["creep"]
+    assert (creep["refreshes"], creep["change"]) == (1, pytest.approx(0.2))

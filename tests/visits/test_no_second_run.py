@@ -301,3 +301,10 @@ def test_a_refresh_takes_no_numbers_that_the_report_holds_back(team):
     team.run(without_tests(team, {B_GOLDEN: training() + "\n"}))
     assert "Another attempt" in shown(team)
     assert "Another attempt" in command(team, "/refresh-golden") and team.golden() == curves()
+
+
+def test_results_carry_over_a_commit_that_ran_only_other_jobs(team, passes):
+    team.pipeline(HEAVIER | B)
+    team.mr.push({B_GOLDEN: training() + "\n"})
+    team.pipeline(B)
+    assert passes(without_tests(team, REFRESHED)) and "2 of 2 goldens" in shown(team)
