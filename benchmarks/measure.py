@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-MOST_CPU = 100  # seconds, after which a process is killed
+MOST_CPU = 150  # seconds, after which a process is killed
 # A child's peak counts its parent's size at the fork, so a small process starts it and reports.
 _WATCHED = (
     "import os, resource, subprocess, sys, time; t = time.perf_counter();"

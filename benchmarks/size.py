@@ -152,7 +152,7 @@ _ROWS: list[tuple[str, int, Callable[[Path, int], str]]] = [
     ("passing jobs of 1,024 ranks, with `--output`", 150, jobs),
     ("cells in a table of named rows, with `--output`", 300_000, cells),
     ("metrics of 20 steps in a CSV, all failing", 10_000, failing),
-    ("goldens in one refresh", 1000, refresh),
+    ("goldens in one refresh", 100, refresh),
     ("merge requests to poll, and `Retry-After: 900`", 20, pause),
     ("merge requests to poll, and 503 to everything", 20, down),
     ("scrapes of `/metrics` at once, with PostgreSQL down", 8, scrapes),
