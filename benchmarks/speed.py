@@ -92,8 +92,10 @@ def reader(folder: Path) -> Iterator[Row]:
 
     script = process("-c", _ACCUMULATE, path)
     five = [f"--metric={tag}" for tag in data.FIVE]
-    extract = min(process("-m", "bot", "extract", path, *five).seconds for _ in range(3))
-    yield ratio("`mrbot extract` of the five, whole process", "a script", script.seconds, extract)
+    extract = min(process("-m", "bot", "extract", path, *five).cpu for _ in range(3))
+    yield ratio(
+        "`mrbot extract` of the five, whole process, in CPU time", "a script", script.cpu, extract
+    )
 
     idle = process("-c", _READ)
     one = process("-c", _READ, path)
