@@ -2,7 +2,8 @@
 
     python -m benchmarks.defaults FIXED_SEED.jsonl[.xz] [PAIRS.jsonl[.xz]]
 
-docs/config.md describes the files and the method.
+A line of the first file is a run: its `model`, `seed`, `kind` (`golden`, `harmless` or `bug`) and
+`loss`. The second file is that of benchmarks.verdicts. docs/accuracy.md has the figures.
 """
 
 import json

@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed_noise RUNS.jsonl[.xz]
 
-docs/baseline.md describes the method.
+The file is that of benchmarks.tune. Every twelve sound runs in a row are a golden, ten runs of the
+target, and one to judge, which a slowdown multiplies. docs/accuracy.md has the figures.
 """
 
 import argparse

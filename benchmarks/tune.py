@@ -2,7 +2,8 @@
 
     python -m benchmarks.tune RUNS.jsonl[.xz] [--runs N] [--draws N]
 
-docs/noisy-jobs.md describes the file and the method.
+A line of the file is a run: its `model`, `bug` (null if it is sound) and `metrics`, which has a
+list of numbers for each name. A set's first run is the golden. docs/accuracy.md has the figures.
 """
 
 import argparse

@@ -2,7 +2,10 @@
 
     python -m benchmarks.verdicts PAIRS.jsonl[.xz]
 
-docs/megatron.md describes the file and the method.
+A line of the file is a change to a golden: `commit`, `path`, `old` and `new` (the files' text),
+`null` (whether it is a re-run), and `verdicts[seed|head][deterministic|approximate][metric]`
+(`pass`, `fail` or `error`, by upstream's own code). The other re-runs of a commit stand for a
+change's pipeline. docs/accuracy.md has the figures.
 """
 
 import json

@@ -19,7 +19,8 @@ from bot.readers import formats
 from tests.support import CONFIG, ROOT, curves, git, training, write
 
 PAGES = {p.name: p.read_text() for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-EVERYTHING = "\n".join(PAGES.values())
+# test_tutorial.py follows the tutorial from its start.
+EVERYTHING = "\n".join(text for name, text in PAGES.items() if name != "tutorial.md")
 
 
 def blocks(language, text=EVERYTHING):
@@ -99,7 +100,7 @@ def test_every_command_key_input_and_format_is_in_the_manual():
         for key in model.model_fields
     ]
     names = [*cli.mrbot.commands, *keys, *component["spec"]["inputs"], *formats()]
-    assert [name for name in names if not re.search(f"`{name}[` ]", EVERYTHING)] == []
+    assert [name for name in names if not re.search(f"[`.]{name}[` ]", EVERYTHING)] == []
 
 
 @pytest.mark.parametrize("page", PAGES)
