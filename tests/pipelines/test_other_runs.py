@@ -249,11 +249,13 @@ def test_an_older_failure_of_a_part_is_no_excuse_when_the_newest_run_crashed(aft
 def test_the_budget_holds_when_each_archive_takes_many_requests(after, gitlab, monkeypatch):
     monkeypatch.setattr("bot.pipelines.branch_runs.BUDGET", 100)
     golden, run = series({LOSS: {1: 1, 5: 1}}), series({LOSS: {1: 2, 5: 2}})
-    parts, padding = [f"p{number}" for number in range(9)], random.Random(0).randbytes(70_000)
+    parts, padding = [f"p{number}" for number in range(9)], random.Random(0).randbytes(140_000)
     team = after(
         config=PARTS + "comment: {plots: false}", files={f"parts/{p}.json": golden for p in parts}
     )
-    archive = zipped({f"{p}/m.json": run for p in parts} | {"log": padding})
+    archive = zipped(
+        {f"{p}/{f}": data for p in parts for f, data in {"m.json": run, "log": padding}.items()}
+    )
     on_main, own = team.project.pipeline(), team.mr.pipeline()
     for pipeline in (on_main, own):
         for number in range(12):
