@@ -339,9 +339,18 @@ def _is_later(one: Failure, other: Failure) -> bool:
     return one.pipeline > other.pipeline
 
 
+def _is_retry(run: Failure, failure: Failure) -> bool:
+    return _ends(run, failure) and run.pipeline == failure.pipeline and run.job_id > failure.job_id
+
+
 def _updated(failures: list[Failure], verdicts: list[_Verdict]) -> list[Failure]:
-    kept = [f for f in failures if not any(_ends(v.of, f) and _is_later(v.of, f) for v in verdicts)]
-    new = (verdict.of for verdict in verdicts if verdict.failed)
+    def is_ended(failure: Failure, run: Failure) -> bool:
+        return _is_retry(run, failure) or (_ends(run, failure) and _is_later(run, failure))
+
+    kept = [f for f in failures if not any(is_ended(f, verdict.of) for verdict in verdicts)]
+    # A retry passes by its own commit's golden, and has yet to be judged by the refreshed one.
+    accepted = [failure for failure in failures if failure.accepted_at]
+    new = (v.of for v in verdicts if v.failed or any(_is_retry(v.of, f) for f in accepted))
     return [*kept, *(each for each in new if not any(_stands_for(f, each) for f in kept))]
 
 

@@ -191,6 +191,24 @@ def test_a_failure_stays_ended_while_its_golden_stays(team, passes, seen):
     assert not passes(team.pipeline(B), exit_code_too=False)
 
 
+@pytest.mark.parametrize("seen", [True, False])
+@pytest.mark.parametrize(("retry", "holds"), [(1.2, True), (1, False)])
+def test_a_retry_of_an_accepted_failure_must_match_the_new_golden(team, seen, retry, holds):
+    tested = team.pipeline({"train-a": training(loss=1.2)} | B)
+    team.poll()
+    team.mr.push({A_GOLDEN: training(loss=1.2)})
+    if seen:
+        without_tests(team)
+        team.poll()
+    team.mr.push({"b.py": ""})
+    later = team.pipeline(B)
+    team.poll()
+    assert state(later) == "success"
+    tested.start("train-a").end({"metrics.json": training(loss=retry)})
+    team.poll()
+    assert (state(later) == "success") == holds
+
+
 @pytest.mark.parametrize("doubt", ["other numbers", "failed", "retried", "cancelled since"])
 def test_a_failure_in_doubt_is_not_ended_by_a_new_golden(team, doubt):
     tested = team.pipeline(SAME | B if doubt == "retried" else B)
