@@ -38,7 +38,7 @@ def compare(
             "JOB-GLOB, --all, --metric and the other options of a refresh go with --update."
         )
     if not update:  # an update may make the golden
-        trees.require(golden)
+        trees.require(golden, "To make a first golden from this run, add --update.")
     trees.require(actual)
     loaded = trees.load_config(config, preset, options.limits())
     command = trees.update_command(golden, actual, preset, config)

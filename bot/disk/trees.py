@@ -46,10 +46,11 @@ def _config_bytes(path: Path, limits: Limits) -> bytes:
         raise UsageError(f"`{path}` cannot be read: {error.strerror}.") from None
 
 
-def require(path: Path) -> None:
+def require(path: Path, if_missing: str = "") -> None:
     if not os.access(path, os.R_OK):
-        reason = "permission denied" if path.exists() else "there is no such file or folder"
-        raise UsageError(f"`{path}` cannot be read: {reason}.")
+        missing = f"there is no such file or folder. {if_missing}".rstrip()
+        reason = "permission denied." if path.exists() else missing
+        raise UsageError(f"`{path}` cannot be read: {reason}")
 
 
 def settings_of(path: Path, config: Config) -> Settings:
