@@ -110,7 +110,9 @@ class Scene:
         comments = commands = 0
         for mr in [mr for mr in list(self.team.project.merge_requests.values()) if mr.pipelines]:
             [pipeline], notes = mr.pipelines, self.team.comments(mr)
-            said = "1 failed, 1 passed" if mr.iid % 2 else "2 passed"
+            # A visit that follows the refresh judges the same results by the new golden.
+            refreshed = any(f"goldens of `{mr.head.sha[:8]}`" in note.body for note in notes)
+            said = "1 failed, 1 passed" if mr.iid % 2 and not refreshed else "2 passed"
             words = [f"**{said}**", f"[pipeline {pipeline.id}]"]
             comments += len(notes) == 1 and all(word in notes[0].body for word in words)
             if command := self.commands.get(mr.iid):
