@@ -47,7 +47,7 @@ def ci(tmp_path):
 
     def run(config, *arguments, **variables):
         write(".", {".gitlab-ci.yml": config})
-        write(".", {"templates/mrbot.yml": COMPONENT, "ci/mrbot.yml": COMPONENT})
+        write(".", {f"{place}/mrbot.yml": COMPONENT for place in ("templates", "ci", ".mrbot/ci")})
         git("init", "--initial-branch=main")
         git("add", ".")
         git("commit", "--allow-empty", "-m", "Add the pipeline")
