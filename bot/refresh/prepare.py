@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
@@ -41,9 +42,16 @@ class Refresh:
     goldens: list[str]  # all that the commit holds
     _changes: dict[str, Check] = field(default_factory=dict)
 
+    @cached_property
+    def _results_by_name(self) -> dict[str, list[Result]]:
+        by_name: dict[str, list[Result]] = {}
+        for result in self.facts.results:
+            by_name.setdefault(result.name, []).append(result)
+        return by_name
+
     def results_for(self, path: str) -> list[Result]:
-        names = {comparison.subject.name for comparison in self.plan.sources[path]}
-        return [result for result in self.facts.results if result.name in names]
+        names = dict.fromkeys(comparison.subject.name for comparison in self.plan.sources[path])
+        return [result for name in names for result in self._results_by_name.get(name, [])]
 
     @property
     def written(self) -> list[Result]:
