@@ -37,6 +37,7 @@ _LIKELY_FLAG = re.compile(
 )
 _FAILURE_FLAG = re.compile(
     r"((is|has|had|was|run|job|test)_)?(failed|error(ed)?|oom|crashed|timed_out|diverged|aborted)"
+    r"|(has|had)_nans?|nans?_(detected|found)"
 )
 _OPTION = re.compile(r"(exists?|missing)_ok|(.*_)?(on|if|until)_.*")
 _OPTIONS = re.compile(

@@ -30,6 +30,7 @@ def compare(mrbot, tmp_path):
         ("status", "ok", "Run did not complete successfully"),
         ("status", "ok", None),
         ("passed", True, 0),
+        ("has_nan", False, True),
         ("passed", True, None),
         ("within_tolerance", True, False),
         ("checks", {"shape": True}, {"shape": False}),
