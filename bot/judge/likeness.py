@@ -59,9 +59,14 @@ def likeness(check: Check, runs: Sequence[Check], newest_is_base: bool = False) 
 
     if same := list(itertools.takewhile(is_same, alike)):
         return Likeness("inherited", same, len(same))
-    if newest_is_base and all(
-        fails_alike(r, alike[0], s) or _lies_between(r, alike[0])
-        for r, s in zip(failed, scatters, strict=True)
+    # A resume check has no golden that the two runs could lie on one side of.
+    if (
+        check.golden
+        and newest_is_base
+        and all(
+            fails_alike(r, alike[0], s) or _lies_between(r, alike[0])
+            for r, s in zip(failed, scatters, strict=True)
+        )
     ):
         return Likeness("lesser", alike[:1], 1)
     return Likeness("unsteady" if failing and all(noisy) else "unlike", alike, failing)

@@ -129,7 +129,9 @@ def reported(*jobs):
 def test_a_result_that_the_last_report_knew_is_not_read_again():
     failed = job(status="failed")
     known = Earlier(until=failed.finished_ms)
-    after, failures = with_open_failures(reported(), {"old": [listing(1, failed)]}, known)
+    after, failures = with_open_failures(
+        reported(), {"old": [listing(1, failed)]}, known, None, None
+    )
     assert (failures, after.report.checks, after.complete) == ([], [], True)
 
 

@@ -73,7 +73,7 @@ def test_a_member_that_could_unfold_with_no_bound_is_refused(team):
         ("{{ 'a' | center(10 ** 10) }}", "MRBOT_MAX_TEMPLATE_MB"),
         ("{% macro f(s) %}{{ f(s ~ s) }}{% endmacro %}{{ f('a') }}", "MRBOT_MAX_TEMPLATE_MB"),
         ("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "recursion"),
-        ("{{ 'a' * 1000000 }}", "990,000 characters"),
+        ("{{ 'a' * 1000000 }}", "990,000 bytes"),
     ],
 )
 def test_a_template_past_a_limit_gives_way_to_the_built_in_one(make_team, template, limit):
