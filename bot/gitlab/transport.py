@@ -171,8 +171,9 @@ class RetryingAdapter(HTTPAdapter):
         return response
 
     def _serves(self, token: str, *args: Any, **kwargs: Any) -> bool:
+        """Ask for what no visit can do without, so that one broken route is no outage."""
         headers = {"PRIVATE-TOKEN": token, "User-Agent": "mrbot"}
-        request = requests.Request("GET", f"{self._home}/api/v4/version", headers).prepare()
+        request = requests.Request("GET", f"{self._home}/api/v4/user", headers).prepare()
         try:
             with self._send_once(request, *args, **kwargs) as response:
                 return response.status_code < 500

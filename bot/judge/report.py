@@ -37,6 +37,7 @@ class Context:
     # The comment is about the head, so it also tells of earlier commits.
     open_failures: Sequence[Evidence] = ()
     out_of_date: Sequence[str] = ()
+    partly_read: bool = False
     # An issue is opened by checks alone, so one that `strict` holds back must not pass.
     by_checks_alone: bool = False
 
@@ -49,6 +50,8 @@ def judge(concluded: Concluded, context: Context) -> Report:
     # The comment's table of those has only metrics.
     problems = [check for check in only_by_target if not check.metrics][:_MOST_NOTES]
     said = [f"By the target branch's rules, `{c.name}` says: {c.problem}" for c in problems]
+    if context.partly_read and all(check.status == "pass" for check in checks):
+        said.append("GitLab failed on a part of this report, so it is no pass. Try again.")
     report = Report(
         checks,
         golden_changes=with_creep(context.golden_changes, context.versions),
@@ -66,6 +69,7 @@ def judge(concluded: Concluded, context: Context) -> Report:
         conflicts=list(context.conflicts),
         conflict_commands=list(context.conflict_commands),
         name=context.name,
+        partly_read=context.partly_read,
         out_of_date=list(context.out_of_date),
     )
     report = with_commands(report, context.command)

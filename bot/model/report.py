@@ -208,6 +208,7 @@ class Report:
     answer_url: str | None = None  # the pipeline whose manual job answers a command
     conflicts: list[str] = field(default_factory=list)  # goldens that the target has changed too
     conflict_commands: list[str] = field(default_factory=list)  # shell lines that resolve those
+    partly_read: bool = False  # GitLab failed on something that could keep it from passing
     patch_url: str | None = None  # of `refresh.patch`, where mrbot may not push
     patch_command: str | None = None  # it applies that patch in a checkout
     # The rest is only ever set in the comment, which is about a merge request's head.
@@ -220,9 +221,9 @@ class Report:
         statuses = {check.status for check in self.checks}
         if "fail" in statuses:
             return "fail"
-        if statuses != {"pass"} or self.conflicts or any(entry.strict for entry in self.unchecked):
+        if statuses != {"pass"} or self.conflicts or self.partly_read:
             return "incomplete"
-        return "pass"
+        return "incomplete" if any(entry.strict for entry in self.unchecked) else "pass"
 
     @property
     def pending(self) -> bool:

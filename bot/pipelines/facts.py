@@ -39,7 +39,7 @@ class Facts:
 
     @cached_property
     def report(self) -> Report:
-        return judge(self.concluded, self.context)
+        return judge(self.concluded, replace(self.context, partly_read=not self.complete))
 
     @property
     def weighed_checks(self) -> list[Check]:

@@ -51,8 +51,8 @@ class TaskRunner:
                 outcome = "done"
             except Exception as failure:
                 error = failure
-                # A try that met an outage does not count, however long that lasts.
-                following = [entry] if availability.outages != outages else _again(entry, failure)
+                met_an_outage = availability.outages != outages
+                following = [_later(entry, failure)] if met_an_outage else _again(entry, failure)
                 outcome = "retry" if following else "failed"
         seconds = time.monotonic() - started
         self._metrics.seconds.labels(entry.task.kind).observe(seconds)
@@ -122,6 +122,15 @@ def _log(
     }
     level = logging.INFO if error is None else logging.ERROR
     log.log(level, "pass", extra={"fields": fields}, exc_info=trace)
+
+
+def _later(entry: Entry, failure: Exception) -> Entry:
+    """A try that met an outage does not count, however long that lasts.
+
+    One that met a rate limit goes last, or it could bring on a pause before any other task runs.
+    """
+    is_limited = isinstance(failure, GitLabError) and failure.status == 429
+    return entry._replace(urgent=entry.urgent and not is_limited)
 
 
 def _again(entry: Entry, failure: Exception) -> list[Entry]:

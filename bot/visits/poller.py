@@ -28,6 +28,7 @@ class Poller:
     _pipelines: set[Pipeline] = field(default_factory=set)
     _full_round_at: float | None = None
     _left: list[int] = field(default_factory=list)  # the iids that the last round did not reach
+    _watch_is_left: bool = False
 
     def once(self, *, watch: bool = False) -> list[MrbotError]:
         """An outage ends the round, and one merge request's failure does not.
@@ -43,7 +44,8 @@ class Poller:
         touched = self._touched() if watch else set()
         quiet, self._quiet = self._quiet, {}
         of_targets: OfTargets = {}
-        failures: list[MrbotError] = []
+        is_first, self._watch_is_left = self._watch_is_left, not self._watch_is_left
+        failures = self._visit_watched_branches() if is_first else []
         self._left = [mr.iid for mr in open_now]
         for mr in open_now:
             self.project.connection.availability.require()
@@ -56,7 +58,11 @@ class Poller:
                     self._quiet[mr.iid] = mr.activity
             except Exception as error:
                 failures.append(_logged(f"!{mr.iid}", error))
-        return failures if self.only else failures + self._visit_watched_branches()
+        if self._watch_is_left:
+            self.project.connection.availability.require()
+            self._watch_is_left = False
+            failures += self._visit_watched_branches()
+        return failures
 
     def _merge_requests(self) -> list[MergeRequest]:
         """Go on where the last round ended, or a tight rate limit would starve the last ones."""
@@ -71,7 +77,7 @@ class Poller:
         raise UsageError(f"There is no merge request !{iid} in `{self.project.name}`. Check --mr.")
 
     def _visit_watched_branches(self) -> list[MrbotError]:
-        errors = visit_watched(self.project, self.part)
+        errors = () if self.only else visit_watched(self.project, self.part)
         return [_logged(what, error) for what, error in errors]
 
     def _may_have_results(self, mr: MergeRequest, touched: set[int | str]) -> bool:

@@ -1,6 +1,7 @@
 """A GitLab that is down, or that asks for a long pause."""
 
 import math
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,7 @@ from bot.demo.fake import DROP, Response
 from bot.errors import GitLabError
 from bot.gitlab import availability
 from bot.visits.poller import Poller
-from tests.support import HEAVIER, SAME, training
+from tests.support import CONFIG, HEAVIER, SAME, training
 
 PAUSE = Response(429, headers={"Retry-After": "900"})
 OUTAGES = [PAUSE, Response(503, headers={"Retry-After": "900"}), Response(503), Response(DROP)]
@@ -117,3 +118,47 @@ def test_object_storage_that_is_down_stops_no_request_to_gitlab(team):
     team.gitlab.on("/storage/", lambda _: Response(503, headers={"Retry-After": "900"}), 99)
     team.pipeline(SAME)
     assert team.poll().code == 4 and "1 could not be compared" in team.comment
+
+
+def test_an_earlier_failure_that_cannot_be_read_is_no_pass(team):
+    old = team.pipeline({"train-a": training(memory=2)})
+    team.mr.push({"code.py": "x"})
+    pipeline = team.pipeline({"train-b": training()})
+    team.gitlab.fail(f"/jobs/{old.jobs[0].id}/artifacts", 503, 5)
+    team.poll()
+    assert [state for _, state in pipeline.statuses] == ["failed"]
+    assert "GitLab failed on a part of this report" in team.comment
+
+
+def test_a_conflict_that_cannot_be_looked_up_is_no_pass_until_it_can(team):
+    team.mr.push({"golden/train-a.json": training(memory=2)})
+    pipeline = team.pipeline({"train-a": training(memory=2), "train-b": training()})
+    team.project.repository.push("main", {"README.md": "x"})
+    team.gitlab.fail("/merge_base", 500, 5)
+    team.poll(), team.poll()
+    assert [state for _, state in pipeline.statuses] == ["failed", "success"]
+
+
+def test_one_broken_route_does_not_stall_the_process(team, clock):
+    team.pipeline(SAME)
+    running = poller(team)
+    team.gitlab.fail("/version", 500, math.inf)
+    team.gitlab.fail("/discussions", 503, 4)
+    for _ in range(3):
+        with suppress(GitLabError):
+            running.once()
+        clock.now += 30
+    assert team.comments()
+
+
+def test_a_merge_request_that_always_meets_a_pause_does_not_starve_the_nightly(make_team, clock):
+    team = make_team({".mrbot.yml": CONFIG + "watch: {branches: [main]}"})
+    team.on_main(HEAVIER)
+    team.pipeline(SAME)
+    team.gitlab.on("POST .*merge_requests/.*/(notes|discussions)", lambda _: PAUSE, math.inf)
+    running = poller(team)
+    for _ in range(2):
+        with suppress(GitLabError):
+            running.once(watch=True)
+        clock.now += 1000
+    assert team.gitlab.seen("POST .*/issues")
