@@ -48,6 +48,8 @@ def _finding(group: Group) -> Finding:
         if len(rows) > len(checks):
             where = f"{count(len(rows), 'rank' if rows[0].ranked else 'row')} of {where}"
         verb = _VERBS.get(key.manner or manner(leads[0]), "differs")
+        if len(rows) == 1 and not checks[0].url and verb in ("is higher", "is lower"):
+            verb += " than"  # on disk, a check has its golden's name
         sentences = [
             "Training changed." if _is_training(group) else None,
             f"`{key.metric}` {verb} in {where}{_how_much(group, rows)}.",

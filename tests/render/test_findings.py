@@ -33,12 +33,12 @@ def names(findings):
 SUMMARIES = [
     (
         run_of(HIGHER),
-        "`lm loss` is higher in `a.json`: +3.0% on average and at the end."
+        "`lm loss` is higher than in `a.json`: +3.0% on average and at the end."
         " It differs from step 1: data, initialisation or the model.",
     ),
     (
         run_of([0] * 20 + [-0.04] * 20),
-        "`lm loss` is lower in `a.json`: -2.0% on average, -4.0% at the end."
+        "`lm loss` is lower than in `a.json`: -2.0% on average, -4.0% at the end."
         " It is equal at first, and differs from step 21.",
     ),
     (run_of(with_step(HIGHER, 1, 0)), "Step 1 is equal: the backward pass or the optimiser."),
