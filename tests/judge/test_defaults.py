@@ -197,3 +197,13 @@ def test_what_is_neither_a_tail_nor_a_spread(compare, name, factor, code):
 def test_a_count_beside_the_speeds_does_not_keep_them_from_gating(compare):
     golden, run = (json.dumps({"throughput": rate, "num_done": 32}) for rate in (1000, 700))
     assert compare(golden, run).code == 1
+
+
+@pytest.mark.parametrize(("tripled", "code"), [(range(7, 8), 0), (range(31, 41), 1)])
+def test_a_curve_that_a_tool_leaves_ungated_fails_by_its_quarters(compare, tripled, code):
+    def log(steps):
+        usual = {"critic/rewards/mean": 0.5, "critic/score/mean": 0.5}
+        rows = (usual | {"actor/entropy": 3 if step in steps else 1} for step in range(1, 41))
+        return "\n".join(json.dumps({"step": n, "data": row}) for n, row in enumerate(rows, 1))
+
+    assert compare(log(()), log(tripled)).code == code

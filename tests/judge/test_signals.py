@@ -106,3 +106,10 @@ def test_a_slower_job_must_stand_out_from_the_scatter_of_its_peers(mrbot, peers,
     checks = mrbot("compare", "g", "r", "--format=json").report["checks"]
     (job,) = (check for check in checks if check["name"] == "job.json")
     assert {m["name"]: m["signal"] for m in job["metrics"]}[TIME] == signal
+
+
+@pytest.mark.parametrize(("factor", "signal"), [(1.09, None), (1.15, "worse")])
+def test_a_slowdown_signals_past_four_percent_and_half_the_noise(compare, factor, signal):
+    noisy = {step: (0.9, 1, 1.1)[step % 3] for step in range(1, 51)}  # a noise of 0.14
+    slower = {step: factor * seconds for step, seconds in noisy.items()}
+    assert compare(series({TIME: noisy}), series({TIME: slower})).metric(TIME)["signal"] == signal
