@@ -86,3 +86,8 @@ def shortage(error: BaseException) -> str | None:
 
 def is_transient(error: BaseException) -> bool:
     return isinstance(error, GitLabError) and error.transient
+
+
+def is_worth_another_look_up(error: BaseException) -> bool:
+    """A look-up that used its budget would use it again."""
+    return is_transient(error) and not isinstance(error, OverBudget)

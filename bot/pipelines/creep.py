@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from bot import cpu_budget
 from bot.config import Config
-from bot.errors import GitLabError, OverBudget, OverLimit, TokenError, is_transient
+from bot.errors import GitLabError, OverBudget, OverLimit, TokenError, is_worth_another_look_up
 from bot.gitlab import Project
 from bot.gitlab.cache import Kind
 from bot.gitlab.facts import Commit
@@ -49,7 +49,7 @@ def with_versions(
     except (GitLabError, OverLimit) as error:  # the verdict does not rest on them
         unread = count(len(wanted) - len(versions), "golden")
         facts = facts.with_notes(f"The earlier versions of {unread} were not read. {error}")
-        if is_transient(error) and not isinstance(error, OverBudget):
+        if is_worth_another_look_up(error):
             facts = replace(facts, causes_known=False)
     return replace(facts, context=replace(facts.context, versions=versions))
 

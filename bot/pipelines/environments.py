@@ -7,7 +7,13 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from bot.config import Match
-from bot.errors import ConfigError, GitLabError, OverBudget, ReadError, TokenError, is_transient
+from bot.errors import (
+    ConfigError,
+    GitLabError,
+    ReadError,
+    TokenError,
+    is_worth_another_look_up,
+)
 from bot.gitlab import Job, Pipeline, Project
 from bot.gitlab.cache import Kind
 from bot.gitlab.transport import PARALLEL
@@ -163,7 +169,7 @@ class _LookUp:
         """The verdict does not rest on this look-up, so it gets out all the same."""
         if isinstance(error, TokenError):
             raise error
-        if is_transient(error) and not isinstance(error, OverBudget):
+        if is_worth_another_look_up(error):
             self._is_complete = False
 
 

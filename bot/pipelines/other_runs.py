@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from bot.errors import ConfigError, GitLabError, OverBudget, TokenError, is_transient
+from bot.errors import ConfigError, GitLabError, TokenError, is_worth_another_look_up
 from bot.gitlab import Job, Pipeline, Project
 from bot.judge.check import conclude_all
 from bot.judge.likeness import is_sound
@@ -89,7 +89,7 @@ def _with_attempts(
     except TokenError:
         raise
     except GitLabError as error:
-        read, complete = [], not _may_go_away(error)
+        read, complete = [], not is_worth_another_look_up(error)
     pairs = [(result, evidence) for result in read for evidence in result.evidence]
     by_id: dict[CheckId, list[tuple[Job, Check]]] = {}
     for (result, evidence), check in zip(
@@ -192,7 +192,7 @@ def _noting_gaps(by_id: dict[CheckId, OnTarget]) -> Iterator[None]:
     except (ConfigError, GitLabError) as error:
         for on_target in by_id.values():
             on_target.gap = str(error)
-            on_target.transient |= _may_go_away(error)
+            on_target.transient |= is_worth_another_look_up(error)
 
 
 def _read_back(
@@ -210,7 +210,3 @@ def _read_back(
     for on_target in by_id.values():
         if pipelines and not on_target.runs:
             on_target.gap = absent if own else _NONE_OF_ITS_OWN
-
-
-def _may_go_away(error: Exception) -> bool:
-    return is_transient(error) and not isinstance(error, OverBudget)
