@@ -8,7 +8,6 @@ from bot.config import Config, Match, Suite, suites
 from bot.errors import GitLabError, TokenError
 from bot.judge import account
 from bot.judge.check import Evidence, Subject, conclude, conclude_all
-from bot.judge.other_runs import weighed
 from bot.model import Check, Unchecked
 from bot.pipelines import golden_changes, goldens
 from bot.pipelines.creep import with_versions
@@ -59,7 +58,7 @@ def for_merge_request(facts: Facts, target: Target, head: str | None) -> Facts:
     facts = with_command_for(with_other_runs(facts, target, target.part), target)
     if target.config_error:
         facts = facts.with_notes(f"The target branch's config is broken: {target.config_error}")
-    checks = weighed(facts.concluded.checks, facts.context.other_runs)
+    checks = facts.weighed_checks
     facts = beside_target(facts, checks, target)
     try:
         facts = _with_own_changes(facts, checks, target, head or facts.selection.commit)
