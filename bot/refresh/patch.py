@@ -32,8 +32,7 @@ def patch_of(facts: Facts) -> bytes:
         raise GitLabError(lost.evidence[0].error or "")
     comparisons = [result.comparison for result in results if result.comparison]
     goldens = goldens_of(selection.newest, config)
-    firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
-    neighbours = [*neighbours_of(selection, goldens, firsts), *(c.golden for c in comparisons)]
+    neighbours = neighbours_of(selection, goldens, comparisons)
     wanted = [each for each in comparisons if each.subject.golden in offered]
     plan = plan_refresh(report.checks, wanted, Request(), neighbours)
     refresh = Refresh(replace(facts, results=results), Request(), plan, config, goldens)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from bot.config import Config, Settings, suites
 from bot.errors import GitLabError, ReadError, Refusal
-from bot.judge.comparison import compare_versions, read_golden
+from bot.judge.comparison import Comparison, compare_versions, read_golden
 from bot.judge.speed import has_doubts
 from bot.model import Check, Run
 from bot.model.outcome import Outcome
@@ -160,8 +160,7 @@ def prepare(
         raise GitLabError("The job's other runs, on which its verdict rests, could not be read.")
     comparisons = [result.comparison for result in chosen if result.comparison]
     goldens = goldens_of(listing, listing.config)
-    firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
-    neighbours = [*neighbours_of(selection, goldens, firsts), *(c.golden for c in comparisons)]
+    neighbours = neighbours_of(selection, goldens, comparisons)
     names = {evidence.subject.name for result in chosen for evidence in result.evidence}
     checks = [check for check in facts.report.checks if check.name in names]
     plan = plan_refresh(checks, comparisons, request, neighbours)
@@ -214,8 +213,11 @@ def _chosen(
     return chosen
 
 
-def neighbours_of(selection: Selection, goldens: list[str], firsts: list[str]) -> list[Run]:
-    """Read a few goldens from each folder that gets a new one."""
+def neighbours_of(
+    selection: Selection, goldens: list[str], comparisons: list[Comparison]
+) -> list[Run]:
+    """List a few goldens from each folder that gets a new one, and then the compared ones."""
+    firsts = [c.subject.golden or "" for c in comparisons if c.judged and not c.golden.metrics]
     listing, paths, runs = selection.newest, [], []
     for folder in {posixpath.dirname(path) for path in firsts}:
         paths += [path for path in goldens if posixpath.dirname(path) == folder][:_NEIGHBOURS]
@@ -223,4 +225,4 @@ def neighbours_of(selection: Selection, goldens: list[str], firsts: list[str]) -
     for path, file in listing.project.repository.files(listing.pipeline.sha, paths).items():
         with suppress(ReadError):
             runs.append(read_golden([Source.of(path, file.data)], Settings(), limits))
-    return runs
+    return [*runs, *(comparison.golden for comparison in comparisons)]
