@@ -192,11 +192,6 @@ class Repository:
                 raise
             return []
 
-    def paths_in(self, sha: str, folders: Collection[str]) -> list[str]:
-        with workers(_PARALLEL) as pool:
-            listings = pool.map(lambda folder: self.entries(sha, folder), folders)
-            return [entry.path for entries in listings for entry in entries if not entry.is_folder]
-
     def all_paths(self, sha: str, most: int) -> list[str]:
         return [entry.path for entry in self.entries(sha, "", recursive=True, most=most)]
 

@@ -73,7 +73,8 @@ def test_a_folders_id_changes_with_a_file_deep_inside(server, scratch):
 def test_a_long_list_is_paged_to_its_end(server, scratch):
     paths = {f"contract/many/{number}": b"x" for number in range(105)}
     commit = scratch.push(paths)
-    assert set(server.project.repository.paths_in(commit.sha, ["contract/many"])) == paths.keys()
+    entries = server.project.repository.entries(commit.sha, "contract/many")
+    assert {entry.path for entry in entries if not entry.is_folder} == paths.keys()
 
 
 def test_the_merge_base_is_the_branch_point(server, scratch):
